@@ -1,0 +1,155 @@
+"""Writing to tensors. Values never change: a write gives the tensor a new value.
+
+A graph keeps the values that it saw, so no write can spoil a gradient. The price is that a view
+does not share writes with its base, and such a write must be refused, not lost.
+"""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import ops
+from .graph import Node
+from .modes import current_mode, no_grad
+from .ops import Op
+from .tensor import Tensor, apply, as_tensor
+
+
+class ViewOf(NamedTuple):
+    """Where a view came from. Once no base is alive, nobody can miss a write."""
+
+    base: weakref.ref[Tensor]
+    root: weakref.ref[Tensor]
+    at: tuple[Any, ...] | None  # the index into `base`, if the view is a slice of it
+
+
+def view(op: Op, base: Tensor, *settings: Any) -> Tensor:
+    """Apply an op whose result NumPy users expect to share writes with `base`."""
+    out = apply(op, base, *settings)
+    near = weakref.ref(base)
+    earlier = getattr(base, "_view_of", None)
+    root = earlier.root if earlier is not None and earlier.root() is not None else near
+    out._view_of = tuple.__new__(ViewOf, (near, root, settings if op is ops.getitem else None))
+    return out
+
+
+def _refuse_view(tensor: Tensor) -> None:
+    origin = getattr(tensor, "_view_of", None)
+    if origin is not None and (origin.base() is not None or origin.root() is not None):
+        raise ValueError(
+            "this tensor is a view of another, which would not see the write. Index the original "
+            "once, as in `o[0, 1] = v` for `o[0][1] = v`, or write to a .copy()"
+        )
+
+
+def _rebind(tensor: Tensor, source: Tensor) -> None:
+    watcher = current_mode().watcher
+    if watcher is not None:
+        watcher.touch(tensor)
+        watcher.touch(source)
+    tensor._value = source._value
+
+
+def _fitted(data: Any, like: Tensor, what: str) -> Tensor:
+    """`data` as a constant with the shape and dtype of `like`."""
+    source = as_tensor(data)
+    if source.shape != like.shape and source.ndim:
+        raise ValueError(f"{what} has shape {like.shape}, and cannot be given shape {source.shape}")
+    if not np.can_cast(source.dtype, like.dtype, "same_kind"):
+        raise TypeError(f"{what} holds {like.dtype}, and would lose part of a {source.dtype} value")
+    source = source.detach()
+    if source.dtype != like.dtype:
+        source = source.astype(like.dtype)
+    return source if source.shape == like.shape else apply(ops.broadcast_to, source, like.shape)
+
+
+def set_data(tensor: Tensor, data: Any) -> None:
+    """Carry out `tensor.data = data`."""
+    if not tensor.is_leaf:
+        raise ValueError(
+            "this tensor was computed from others, so a new value would not match its gradient. "
+            "Change a leaf, or .detach() it first"
+        )
+    source = _fitted(data, tensor, "the tensor")
+    origin = getattr(tensor, "_view_of", None)
+    base = None if origin is None or origin.at is None else origin.base()
+    if origin is not None and base is not None:
+        set_item(base, origin.at, source)  # as in `for row in matrix: row -= 1`
+    else:
+        _refuse_view(tensor)
+    _rebind(tensor, source)
+
+
+def set_item(tensor: Tensor, index: Any, data: Any) -> None:
+    """Carry out `tensor[index] = data`, for an index that is already a tuple of parts."""
+    _refuse_view(tensor)
+    recording = current_mode().recording
+    if recording and tensor.requires_grad and tensor.is_leaf:
+        raise ValueError(
+            "this leaf collects a gradient. To update it, assign under `with tn.no_grad():`; "
+            "to compute with a changed version, assign into a .copy()"
+        )
+    values = as_tensor(data)
+    if values.dtype.kind == "f" and tensor.dtype.kind != "f":
+        raise TypeError(f"a tensor of {tensor.dtype} cannot hold floats; use .astype(float) first")
+    while values.ndim and values.shape[0] == 1 and not ops.is_fancy(index):
+        values = values[0]  # NumPy allows spare leading axes
+    if not recording and not tensor.is_leaf:
+        raise ValueError("a write under no_grad would be missing from this tensor's graph")
+    written = apply(ops.setitem, tensor, values, *index)
+    _rebind(tensor, written)
+    if written._node is not None:
+        written._node.name = tensor.name
+        tensor._node = written._node
+
+
+def augmented(op: Op, tensor: Tensor, other: Any) -> Tensor:
+    """Carry out `tensor += other` and its relatives."""
+    if not current_mode().recording and tensor.is_leaf:
+        result = apply(op, tensor, other)
+        is_state = tensor.requires_grad or result.shape == tensor.shape
+        if not is_state:
+            return result  # a running total that grows by broadcasting, as when recording
+        set_data(tensor, result)
+        return tensor
+    node = tensor._node
+    is_trained = node is not None and (node.grad is not None or type(tensor) is not Tensor)
+    if is_trained and tensor.is_leaf:
+        raise ValueError(
+            "an augmented assignment would leave this parameter as it is. To update it, write "
+            "`p.data -= ...` or use `with tn.no_grad():`; to compute with it, write `y = p - ...`"
+        )
+    return apply(op, tensor, other)
+
+
+def set_grad(tensor: Tensor, gradient: Any) -> None:
+    """Carry out `tensor.grad = gradient`."""
+    node = tensor._node
+    if node is None:
+        if gradient is None:
+            return
+        raise ValueError("a constant has no gradient; make it with requires_grad=True")
+    watcher = current_mode().watcher
+    if watcher is not None:
+        watcher.touch_grad(node, reading=False)
+    if gradient is None:
+        node.grad = None
+    else:
+        with no_grad():
+            node.grad = _fitted(gradient, tensor, "the gradient")
+
+
+def set_requires_grad(tensor: Tensor, wanted: bool) -> None:
+    """Freeze or unfreeze a leaf."""
+    if wanted == tensor.requires_grad:
+        return
+    if not tensor.is_leaf:
+        raise ValueError("only a leaf can be frozen; use .detach() on a computed tensor")
+    if tensor.dtype.kind != "f":
+        raise TypeError(f"only floating-point tensors have gradients, not {tensor.dtype}")
+    # A new node: a graph recorded while the leaf was frozen lacks some of its uses.
+    name, tensor._node = tensor.name, Node()
+    tensor._node.name, tensor._node.requires_grad = name, bool(wanted)

@@ -1,0 +1,114 @@
+"""Running a backward pass: on arrays for speed, or on tensors so that it is itself recorded."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from . import unselected
+from .graph import Node, Pull, backpropagate, history
+from .modes import current_mode, is_tracing, no_grad
+from .ops import Array
+from .tensor import Tensor, as_tensor, constant, wrap
+
+
+def run(root: Tensor, gradient: Any) -> None:
+    """Carry out `root.backward(gradient)`."""
+    if root._node is None or not root._node.requires_grad:
+        raise RuntimeError(
+            "backward() was called on a constant. Make its inputs with requires_grad=True, "
+            "and compute it outside tn.no_grad()"
+        )
+    nodes = history([root._node])
+    seed = seed_for(root, gradient)
+    if is_tracing():
+        with no_grad():
+            _store(gradients_as_tensors(nodes, seed))
+    else:
+        _store(gradients_as_arrays(nodes, seed._value))
+
+
+def seed_for(root: Tensor, gradient: Any) -> Tensor:
+    """The gradient that a pass starts from: 1 for a scalar, since dC/dC = 1."""
+    value = root._value
+    if gradient is None:
+        if value.size != 1:
+            raise ValueError(
+                f"a gradient needs a scalar, but the shape is {root.shape}. Reduce it with "
+                ".sum() or .mean(), or give backward() a gradient of that shape"
+            )
+        return constant(np.ones_like(value) if value.ndim else value.dtype.type(1))
+    seed = as_tensor(gradient, value.dtype)
+    if seed.shape != root.shape:
+        raise ValueError(f"the gradient has shape {seed.shape}, but its tensor has {root.shape}")
+    return seed
+
+
+def _store(grads: dict[Node, Array]) -> None:
+    watcher = current_mode().watcher
+    for node, g in grads.items():
+        if watcher is not None:
+            watcher.touch_grad(node, reading=not node.parents)
+        if node.parents or node.grad is None:
+            node.grad = g
+        elif isinstance(g, Tensor):
+            node.grad = stored_gradient(node) + g
+        else:
+            node.grad = stored_value(node) + g
+    if watcher is not None and watcher.tracing:
+        for node in grads:  # ops may hand one tensor to several nodes; each needs its own
+            node.grad = as_tensor(node.grad).detach()
+
+
+def stored_gradient(node: Node) -> Any:
+    """A node's gradient as a tensor. It is always the same one, so writes to it are kept."""
+    watcher = current_mode().watcher
+    if watcher is not None:
+        watcher.touch_grad(node, reading=True)
+    if node.grad is not None and not isinstance(node.grad, Tensor):
+        node.grad = wrap(node.grad)
+    return node.grad
+
+
+def stored_value(node: Node) -> Array:
+    """A node's gradient as an array, or None."""
+    return node.grad._value if isinstance(node.grad, Tensor) else node.grad
+
+
+def _watched(pull: Pull) -> Pull:
+    watcher = current_mode().watcher
+    return pull if watcher is None else watcher.around(pull)
+
+
+@np.errstate(all="ignore")  # a NaN may be in an element that was not selected
+def gradients_as_arrays(nodes: list[Node], seed: Array) -> dict[Node, Array]:
+    """The fast pass. Its results are constants."""
+    if current_mode().watcher is None:
+        grads = backpropagate(nodes, seed)
+        if not unselected.may_have_leaked(nodes, grads):
+            return grads
+    return backpropagate(
+        nodes, seed, _watched(unselected.masking(nodes, seed, Node.pull, Node.pull))
+    )
+
+
+@np.errstate(all="ignore")
+def gradients_as_tensors(nodes: list[Node], seed: Tensor) -> dict[Node, Array]:
+    """The same rules run on tensors, so that the gradients have a graph of their own."""
+    on_tensors = functools.lru_cache(1)(_on_tensors)
+
+    def pull(node: Node, position: int, g: Array, used: Array = None) -> Array:
+        return on_tensors(node).pull(position, as_tensor(g), used)  # g may be plain zeros
+
+    masked = unselected.masking(nodes, seed, pull, pull if is_tracing() else Node.pull)
+    return backpropagate(nodes, seed, _watched(masked))
+
+
+def _on_tensors(node: Node) -> Node:
+    inputs = [
+        wrap(value, parent) if isinstance(value, np.ndarray | np.generic) else value
+        for value, parent in zip(node.inputs, node.parents, strict=True)
+    ]
+    return Node(node.op, tuple(inputs), node.parents, wrap(node.value, node))

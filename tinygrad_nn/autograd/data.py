@@ -1,0 +1,97 @@
+"""The border between users' data and the engine's values: copy in, and hand out read-only."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .ops import Array
+
+
+class HiddenValueError(TypeError):
+    """A tensor's value was taken out where the engine could not follow it."""
+
+
+def real_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    """`dtype` as a NumPy dtype, if tensors can have it."""
+    resolved = np.dtype(dtype)
+    if resolved.kind not in "fiub":
+        raise TypeError(f"a tensor holds real numbers or booleans, not {resolved}")
+    return resolved
+
+
+def copy_in(data: Any, dtype: DTypeLike | None = None) -> Array:
+    """A private copy of `data`: an array, or a NumPy scalar if it has no axes."""
+    if type(data) is not np.ndarray and hasattr(data, "_mask") and np.ma.is_masked(data):
+        raise ValueError("the data has masked elements; fill them first with .filled(value)")
+    try:
+        array = np.array(
+            data, dtype if type(data) is np.ndarray and data.dtype.kind == "f" else None
+        )
+    except ValueError as error:
+        raise ValueError(f"the data is ragged: its rows differ in length ({error})") from None
+    if array.dtype.kind not in "fiub" or not array.dtype.isnative:
+        array = _as_numbers(array)
+    if dtype is not None:
+        array = array.astype(real_dtype(dtype), copy=False)
+    return array if array.ndim else array[()]
+
+
+def _as_numbers(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.kind in "fiub":
+        return array.astype(array.dtype.newbyteorder("="))
+    if array.dtype.kind == "O":  # as from a DataFrame whose columns differ in type
+        for item in array.flat:
+            if not isinstance(item, int | float | np.integer | np.floating | np.bool_):
+                raise TypeError(f"a tensor holds real numbers, but the data has {item!r:.60}")
+        numbers = np.array(array.tolist())
+        return numbers.astype(float) if numbers.dtype.kind == "O" else numbers
+    found = {"U": "strings", "S": "bytes", "c": "complex numbers"}.get(array.dtype.kind)
+    raise TypeError(f"a tensor holds real numbers, but the data has {found or array.dtype}")
+
+
+def read_only(value: Array) -> Array:
+    """`value` in a form that cannot be written to."""
+    if not isinstance(value, np.ndarray):
+        return value
+    view = value.view()
+    view.setflags(write=False)
+    return view
+
+
+def _augmented(plain: Callable[[Any, Any], Any], in_place: Callable[[Any, Any], Any]) -> Any:
+    return lambda self, other: (in_place if self.flags.writeable else plain)(self, other)
+
+
+class FrozenArray(np.ndarray[Any, Any]):
+    """A tensor's `.data`. `p.data -= x` makes a new array, which `p` is then given."""
+
+    __iadd__ = _augmented(operator.add, np.ndarray.__iadd__)
+    __isub__ = _augmented(operator.sub, np.ndarray.__isub__)
+    __imul__ = _augmented(operator.mul, np.ndarray.__imul__)
+    __itruediv__ = _augmented(operator.truediv, np.ndarray.__itruediv__)
+    __ipow__ = _augmented(operator.pow, np.ndarray.__ipow__)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if not self.flags.writeable:
+            raise ValueError(
+                "a tensor's .data is read-only; write `t[i] = value` (under tn.no_grad() for a "
+                "parameter), or assign a whole array with `t.data = array`"
+            )
+        super().__setitem__(index, value)
+
+    def __array_wrap__(self, array: Any, context: Any = None, scalar: bool = False, /) -> Any:
+        return array[()] if scalar else array
+
+    def copy(self, order: Any = "C") -> Any:
+        return np.array(self, order=order)
+
+    def __reduce_ex__(self, protocol: Any, /) -> Any:
+        return self.copy().__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))

@@ -1,0 +1,98 @@
+"""Functions that make new tensors. Each also takes `requires_grad` and `name`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import ops
+from ..tensor import Tensor, TensorLike, apply, as_tensor
+from .axes import as_shape
+
+
+def full(
+    shape: int | Sequence[int],
+    fill_value: TensorLike,
+    dtype: DTypeLike | None = None,
+    **options: Any,
+) -> Tensor:
+    """A tensor filled with one value."""
+    fill = as_tensor(fill_value, dtype)
+    return Tensor(apply(ops.broadcast_to, fill, as_shape(shape)), **options)
+
+
+def zeros(shape: int | Sequence[int], dtype: DTypeLike | None = None, **options: Any) -> Tensor:
+    """A tensor of zeros."""
+    return full(shape, 0.0, dtype, **options)
+
+
+def ones(shape: int | Sequence[int], dtype: DTypeLike | None = None, **options: Any) -> Tensor:
+    """A tensor of ones."""
+    return full(shape, 1.0, dtype, **options)
+
+
+def full_like(
+    x: TensorLike, fill_value: TensorLike, dtype: DTypeLike | None = None, **options: Any
+) -> Tensor:
+    """One value, in the shape and dtype of `x`."""
+    x = as_tensor(x)
+    return full(x.shape, fill_value, x.dtype if dtype is None else dtype, **options)
+
+
+def zeros_like(x: TensorLike, dtype: DTypeLike | None = None, **options: Any) -> Tensor:
+    """Zeros, in the shape and dtype of `x`."""
+    return full_like(x, 0, dtype, **options)
+
+
+def ones_like(x: TensorLike, dtype: DTypeLike | None = None, **options: Any) -> Tensor:
+    """Ones, in the shape and dtype of `x`."""
+    return full_like(x, 1, dtype, **options)
+
+
+def eye(
+    n: int, m: int | None = None, k: int = 0, dtype: DTypeLike = float, **options: Any
+) -> Tensor:
+    """A matrix with ones on diagonal `k`."""
+    return Tensor(np.eye(n, m, k, dtype), **options)
+
+
+def arange(*bounds: float, dtype: DTypeLike | None = None, **options: Any) -> Tensor:
+    """Evenly spaced values: (stop), (start, stop) or (start, stop, step)."""
+    return Tensor(np.arange(*bounds, dtype=dtype), **options)  # type: ignore[call-overload]
+
+
+def linspace(
+    start: TensorLike,
+    stop: TensorLike,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    **options: Any,
+) -> Tensor:
+    """`num` evenly spaced values from `start` to `stop`."""
+    first, last = as_tensor(start), as_tensor(stop)
+    if first is not start and last is not stop:
+        return Tensor(
+            np.linspace(first.numpy(), last.numpy(), num, endpoint, dtype=dtype), **options
+        )
+    span = first - stop if first is start else start - last  # type: ignore[operator]
+    along = np.linspace(0, 1, num, endpoint, dtype=(span * 1.0).dtype).reshape(-1, *[1] * span.ndim)
+    return Tensor(start - span * along, dtype=dtype, **options)  # type: ignore[operator]
+
+
+def _draw(op: ops.Op, shape: tuple[Any, ...], dtype: DTypeLike, options: dict[str, Any]) -> Tensor:
+    lengths = as_shape(shape[0] if len(shape) == 1 else shape)
+    return Tensor(apply(op, lengths, np.dtype(dtype)), **options)
+
+
+def rand(*shape: Any, dtype: DTypeLike = float, **options: Any) -> Tensor:
+    """Random numbers, uniform on [0, 1). `tn.seed` makes them repeatable."""
+    return _draw(ops.uniform, shape, dtype, options)
+
+
+def randn(*shape: Any, dtype: DTypeLike = float, **options: Any) -> Tensor:
+    """Random numbers from N(0, 1). `tn.seed` makes them repeatable."""
+    return _draw(ops.normal, shape, dtype, options)

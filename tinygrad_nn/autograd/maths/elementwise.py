@@ -1,0 +1,194 @@
+"""Functions that treat each element on its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import ops
+from ..data import real_dtype
+from ..ops import Op
+from ..tensor import Tensor, TensorLike, apply, as_tensor
+
+
+def _unary(op: Op, doc: str) -> Callable[[TensorLike], Tensor]:
+    def function(x: TensorLike) -> Tensor:
+        return apply(op, x if type(x) is Tensor else as_tensor(x))
+
+    function.__name__ = function.__qualname__ = op.name
+    function.__doc__ = doc
+    return function
+
+
+def _binary(op: Op, doc: str) -> Callable[[TensorLike, TensorLike], Tensor]:
+    def function(a: TensorLike, b: TensorLike) -> Tensor:
+        return apply(op, *_one_a_tensor(a, b))
+
+    function.__name__ = function.__qualname__ = op.name
+    function.__doc__ = doc
+    return function
+
+
+def _one_a_tensor(a: TensorLike, b: TensorLike) -> tuple[TensorLike, TensorLike]:
+    """A Python number takes the other operand's dtype, so it is converted only beside another."""
+    return (as_tensor(a), b) if type(b) in (float, int, bool) else (a, b)
+
+
+negative = _unary(ops.negative, "-x.")
+absolute = _unary(ops.absolute, "|x|, with gradient 0 at 0.")
+sign = _unary(ops.sign, "-1, 0 or 1.")
+sqrt = _unary(ops.sqrt, "The square root.")
+exp = _unary(ops.exp, "e to the power x.")
+expm1 = _unary(ops.expm1, "exp(x) - 1, accurate near 0.")
+log = _unary(ops.log, "The natural logarithm.")
+log1p = _unary(ops.log1p, "log(1 + x), accurate near 0.")
+log2 = _unary(ops.log2, "The logarithm to base 2.")
+log10 = _unary(ops.log10, "The logarithm to base 10.")
+sin = _unary(ops.sin, "The sine.")
+cos = _unary(ops.cos, "The cosine.")
+tan = _unary(ops.tan, "The tangent.")
+arcsin = _unary(ops.arcsin, "The inverse sine.")
+arccos = _unary(ops.arccos, "The inverse cosine.")
+arctan = _unary(ops.arctan, "The inverse tangent.")
+sinh = _unary(ops.sinh, "The hyperbolic sine.")
+cosh = _unary(ops.cosh, "The hyperbolic cosine.")
+tanh = _unary(ops.tanh, "The hyperbolic tangent.")
+arcsinh = _unary(ops.arcsinh, "The inverse hyperbolic sine.")
+arccosh = _unary(ops.arccosh, "The inverse hyperbolic cosine.")
+arctanh = _unary(ops.arctanh, "The inverse hyperbolic tangent.")
+floor = _unary(ops.floor, "Round down.")
+ceil = _unary(ops.ceil, "Round up.")
+trunc = _unary(ops.trunc, "Round towards 0.")
+rint = _unary(ops.rint, "Round to the nearest integer, halves to even.")
+isnan = _unary(ops.isnan, "Where x is NaN.")
+isinf = _unary(ops.isinf, "Where x is infinite.")
+isfinite = _unary(ops.isfinite, "Where x is neither NaN nor infinite.")
+invert = _unary(ops.invert, "~x.")
+relu = _unary(ops.relu, "max(0, x), with gradient 0 at 0.")
+step = _unary(ops.step, "1 where x >= 0, else 0. Its gradient is 0.")
+
+add = _binary(ops.add, "a + b.")
+subtract = _binary(ops.subtract, "a - b.")
+multiply = _binary(ops.multiply, "a * b.")
+divide = _binary(ops.divide, "a / b.")
+power = _binary(ops.power, "a ** b.")
+mod = _binary(ops.mod, "a % b, with the sign of b.")
+floor_divide = _binary(ops.floor_divide, "a // b.")
+maximum = _binary(ops.maximum, "The larger of a and b. A tie shares the gradient.")
+minimum = _binary(ops.minimum, "The smaller of a and b. A tie shares the gradient.")
+hypot = _binary(ops.hypot, "sqrt(a² + b²), without overflow.")
+arctan2 = _binary(ops.arctan2, "The angle of the point (b, a).")
+logaddexp = _binary(ops.logaddexp, "log(exp(a) + exp(b)), without overflow.")
+equal = _binary(ops.equal, "a == b.")
+not_equal = _binary(ops.not_equal, "a != b.")
+less = _binary(ops.less, "a < b.")
+less_equal = _binary(ops.less_equal, "a <= b.")
+greater = _binary(ops.greater, "a > b.")
+greater_equal = _binary(ops.greater_equal, "a >= b.")
+bitwise_and = _binary(ops.bitwise_and, "a & b.")
+bitwise_or = _binary(ops.bitwise_or, "a | b.")
+bitwise_xor = _binary(ops.bitwise_xor, "a ^ b.")
+
+abs = absolute
+
+
+def as_float(x: TensorLike) -> Tensor:
+    """`x` as a tensor, with integers and booleans turned to float64."""
+    tensor = as_tensor(x)
+    return tensor if tensor._value.dtype.kind == "f" else astype(tensor, np.float64)
+
+
+def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
+    """Convert to another dtype. Integers and booleans have no gradient."""
+    target, tensor = real_dtype(dtype), as_tensor(x)
+    return apply(ops.astype, tensor if target.kind == "f" else tensor.detach(), target)
+
+
+def copy(x: TensorLike) -> Tensor:
+    """A tensor that can be assigned into without changing `x`. The gradient flows back to `x`."""
+    return apply(ops.identity, as_tensor(x))
+
+
+positive = copy
+
+
+def square(x: TensorLike) -> Tensor:
+    """x ** 2."""
+    return apply(ops.power, as_tensor(x), 2)
+
+
+def reciprocal(x: TensorLike) -> Tensor:
+    """1 / x."""
+    return apply(ops.divide, 1, as_tensor(x))
+
+
+def round(x: TensorLike, decimals: int = 0) -> Tensor:
+    """Round to a number of decimals, halves to even."""
+    x = as_tensor(x)
+    if decimals < 0:
+        return (rint(x / 10.0**-decimals) * 10.0**-decimals).astype(x.dtype)
+    if x.dtype.kind != "f":
+        return copy(x)
+    return rint(x * 10.0**decimals) / 10.0**decimals if decimals else rint(x)
+
+
+def where(condition: TensorLike, a: TensorLike, b: TensorLike) -> Tensor:
+    """`a` where the condition holds, else `b`. A NaN in the other stays out of the gradient."""
+    return apply(ops.where, as_tensor(condition, bool), a, b)
+
+
+def clip(x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
+    """Limit `x` to a range. At a bound, the gradient with respect to `x` is 0."""
+    out = as_tensor(x)
+    if min is not None:
+        out = where((out > min) | (out != out), out, min)  # a NaN stays
+    if max is not None:
+        out = where((out < max) | (out != out), out, max)
+    return copy(out) if out is x else out
+
+
+def _truth(x: Any) -> Tensor:
+    return as_tensor(x, bool)
+
+
+def logical_and(a: TensorLike, b: TensorLike) -> Tensor:
+    """Where both are non-zero."""
+    return _truth(a) & _truth(b)
+
+
+def logical_or(a: TensorLike, b: TensorLike) -> Tensor:
+    """Where either is non-zero."""
+    return _truth(a) | _truth(b)
+
+
+def logical_xor(a: TensorLike, b: TensorLike) -> Tensor:
+    """Where exactly one is non-zero."""
+    return _truth(a) ^ _truth(b)
+
+
+def logical_not(x: TensorLike) -> Tensor:
+    """Where x is zero."""
+    return ~_truth(x)
+
+
+def sigmoid(x: TensorLike) -> Tensor:
+    """1 / (1 + exp(-x))."""
+    return apply(ops.sigmoid, as_float(x))
+
+
+def leaky_relu(x: TensorLike, negative_slope: float = 0.01) -> Tensor:
+    """x where it is positive, else `negative_slope * x`."""
+    return apply(ops.leaky_relu, as_float(x), float(negative_slope))
+
+
+def softplus(x: TensorLike) -> Tensor:
+    """log(1 + exp(x)), without overflow."""
+    return apply(ops.softplus, as_float(x))
+
+
+def log_sigmoid(x: TensorLike) -> Tensor:
+    """log(sigmoid(x)), without overflow."""
+    return -softplus(-as_float(x))

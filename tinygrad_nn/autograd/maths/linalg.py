@@ -1,0 +1,82 @@
+"""Linear algebra, as in `numpy.linalg`. Leading axes are batches."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from .. import ops
+from ..tensor import Tensor, TensorLike, apply, as_tensor
+from .axes import Axes, some_axes
+from .elementwise import as_float, where
+
+__all__ = ["cholesky", "det", "inv", "norm", "slogdet", "solve"]
+
+
+def norm(
+    x: TensorLike, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False
+) -> Tensor:
+    """A vector norm of any order, or a matrix norm of order "fro", ±1 or ±inf.
+
+    Its gradient at 0 is 0.
+    """
+    x = as_float(x)
+    axes = some_axes(axis, x.ndim)
+    if len(axes) not in (1, 2) and not (ord is None and axis is None):
+        raise ValueError(f"a norm is taken over one axis or two, not {len(axes)}")
+    if ord is None or ord == (2 if len(axes) == 1 else "fro"):
+        return apply(ops.root, (x**2).sum(axes, keepdims=keepdims))
+    if len(axes) == 1 and not isinstance(ord, str):
+        return _vector_norm(abs(x), float(ord), axes[0], keepdims)
+    if isinstance(ord, str) or abs(ord) not in (1, math.inf):
+        raise ValueError(f"there is no gradient rule for a norm of order {ord!r} over {axes}")
+    sums = abs(x).sum(axes[0] if abs(ord) == 1 else axes[1], keepdims=True)
+    return sums.max(axes, keepdims=keepdims) if ord > 0 else sums.min(axes, keepdims=keepdims)
+
+
+def _vector_norm(sizes: Tensor, order: float, axis: int, keepdims: bool) -> Tensor:
+    if math.isinf(order):
+        return (sizes.max if order > 0 else sizes.min)(axis, keepdims=keepdims)
+    if order in (0, 1):
+        return (sizes if order else sizes.sign()).sum(axis, keepdims=keepdims)
+    powers = _power_of_size(sizes, order) if 0 < order < 1 else sizes**order
+    return _power_of_size(powers.sum(axis, keepdims=keepdims), 1 / order)
+
+
+def _power_of_size(size: Tensor, exponent: float) -> Tensor:
+    """size ** exponent, with gradient 0 where the slope at 0 would be infinite."""
+    return where(size == 0, size.detach() ** exponent, size**exponent)
+
+
+def solve(a: TensorLike, b: TensorLike) -> Tensor:
+    """The x for which a @ x = b."""
+    a, b = as_tensor(a), as_tensor(b)
+    return apply(ops.solve, a, b[:, None])[..., 0] if b.ndim == 1 else apply(ops.solve, a, b)
+
+
+def inv(a: TensorLike) -> Tensor:
+    """The inverse of a matrix."""
+    return apply(ops.inv, as_tensor(a))
+
+
+def det(a: TensorLike) -> Tensor:
+    """The determinant. Its gradient is also right for a singular matrix."""
+    return apply(ops.det, as_tensor(a))
+
+
+class SlogdetResult(NamedTuple):
+    """A determinant as sign * exp(logabsdet)."""
+
+    sign: Tensor
+    logabsdet: Tensor
+
+
+def slogdet(a: TensorLike) -> SlogdetResult:
+    """The sign and the logarithm of the size of the determinant."""
+    a = as_tensor(a)
+    return SlogdetResult(apply(ops.det_sign, a), apply(ops.log_abs_det, a))
+
+
+def cholesky(a: TensorLike) -> Tensor:
+    """The lower triangular L with L @ L.T = a. Only the lower triangle of `a` is read."""
+    return apply(ops.cholesky, as_tensor(a))

@@ -1,0 +1,134 @@
+"""Functions that combine elements along axes."""
+
+from __future__ import annotations
+
+import builtins
+import math
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import ops
+from ..ops import Op
+from ..tensor import Tensor, TensorLike, apply, as_tensor
+from .axes import Axes, along, one_axis, some_axes
+from .elementwise import as_float
+from .joining import concatenate
+
+
+def _reduce(op: Op, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    return apply(op, x, some_axes(axis, x.ndim), bool(keepdims))
+
+
+def sum(
+    x: TensorLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """Add up the elements along some axes, or all."""
+    return as_tensor(_reduce(ops.sum, as_tensor(x, dtype), axis, keepdims), dtype)
+
+
+def mean(
+    x: TensorLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """The average along some axes, or all."""
+    x = as_float(as_tensor(x, dtype))
+    if x.dtype == np.float16:  # its sum would overflow
+        return _reduce(ops.mean, x.astype(np.float32), axis, keepdims).astype(np.float16)
+    return _reduce(ops.mean, x, axis, keepdims)
+
+
+def max(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The largest element. Ties share the gradient equally."""
+    return _reduce(ops.max, as_tensor(x), axis, keepdims)
+
+
+def min(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The smallest element. Ties share the gradient equally."""
+    return _reduce(ops.min, as_tensor(x), axis, keepdims)
+
+
+def _widened(x: Tensor) -> Tensor:
+    """Small integers as NumPy multiplies them."""
+    return x if x.dtype.kind == "f" else x.astype(np.uint64 if x.dtype.kind == "u" else np.int64)
+
+
+def prod(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Multiply the elements. Every derivative is right when some of them are 0."""
+    out = _widened(as_tensor(x))
+    axes = some_axes(axis, out.ndim)
+    for k in axes:
+        if out.shape[k] == 0:
+            out = sum(out, k, keepdims=True) + 1
+        while (length := out.shape[k]) > 1:  # half by half, so the rule needs no division
+            half = length // 2
+            pairs = out[along(k, slice(half))] * out[along(k, slice(half, 2 * half))]
+            out = concatenate([pairs, out[along(k, slice(-1, None))]], k) if length % 2 else pairs
+    return (out if keepdims else out.squeeze(axes)).copy()
+
+
+def var(x: TensorLike, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    """The variance: the sum of squared deviations over (count - ddof)."""
+    x = as_float(x)
+    axes = some_axes(axis, x.ndim)
+    squares = (x - mean(x, axes, keepdims=True)) ** 2
+    count = math.prod([x.shape[k] for k in axes])
+    return sum(squares, axes, keepdims=keepdims) / builtins.max(count - float(ddof), 0)
+
+
+def std(x: TensorLike, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    """The standard deviation. Its gradient is 0 where all the values are equal."""
+    return apply(ops.root, var(x, axis, ddof=ddof, keepdims=keepdims))
+
+
+def _flat_if_none(x: TensorLike, axis: int | None) -> tuple[Tensor, int]:
+    x = as_tensor(x)
+    if axis is None or x.ndim == 0:
+        x = x.ravel()
+    return x, one_axis(axis or 0, x.ndim)
+
+
+def cumsum(x: TensorLike, axis: int | None = None) -> Tensor:
+    """Running totals along an axis, or over the flattened tensor."""
+    return apply(ops.cumsum, *_flat_if_none(x, axis))
+
+
+def logsumexp(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """log(sum(exp(x))), without overflow."""
+    x = as_float(x)
+    axes = some_axes(axis, x.ndim)
+    if x.size == 0:
+        return sum(x, axes, keepdims=keepdims) - math.inf
+    out = apply(ops.logsumexp, x, axes)
+    return out if keepdims else out.squeeze(axes)
+
+
+def softmax(x: TensorLike, axis: Axes = -1) -> Tensor:
+    """exp(x), scaled to add up to 1 along an axis."""
+    x = as_float(x)
+    return apply(ops.softmax, x, some_axes(axis, x.ndim)) if x.size else x.copy()
+
+
+def log_softmax(x: TensorLike, axis: Axes = -1) -> Tensor:
+    """log(softmax(x)), without overflow."""
+    x = as_float(x)
+    return apply(ops.log_softmax, x, some_axes(axis, x.ndim)) if x.size else x.copy()
+
+
+def argmax(x: TensorLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The index of the first largest element."""
+    return apply(ops.argmax, as_tensor(x), axis, keepdims)
+
+
+def argmin(x: TensorLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The index of the first smallest element."""
+    return apply(ops.argmin, as_tensor(x), axis, keepdims)
+
+
+def any(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Whether some element is non-zero."""
+    return sum(as_tensor(x, bool), axis, keepdims=keepdims) > 0
+
+
+def all(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Whether every element is non-zero."""
+    return sum(~as_tensor(x, bool), axis, keepdims=keepdims) == 0

@@ -1,0 +1,96 @@
+"""What the running thread is doing: recording or not, inside which module, watched by whom."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from .ops import Array, Op
+
+if TYPE_CHECKING:
+    from .graph import Node, Pull
+    from .tensor import Tensor
+
+# One call of a module: a weak reference to it, its class, and the call that it was made from.
+Scope: TypeAlias = "tuple[Callable[[], Any], type, Scope | None]"
+
+
+class Watcher:
+    """Sees what the engine does. `detect_anomaly` and the compiler's tracer override these."""
+
+    tracing = False  # if set, all arithmetic must be done on tensors, where it can be seen
+
+    def run(self, op: Op, inputs: Sequence[Any]) -> Array:
+        """Compute an op's value."""
+        return op.forward(*inputs)
+
+    def recorded(self, node: Node) -> None:
+        """An op has left a node."""
+
+    def around(self, pull: Pull) -> Pull:
+        """The function that a backward pass should call in place of `pull`."""
+        return pull
+
+    def created(self, value: Array) -> Array:
+        """The value for a tensor that is being made from plain data."""
+        return value
+
+    def touch(self, tensor: Tensor) -> None:
+        """A tensor's value is about to be used or replaced."""
+
+    def touch_grad(self, node: Node, reading: bool) -> None:
+        """A node's gradient is about to be used or replaced."""
+
+    def reveal(self, tensor: Tensor, how: str) -> None:
+        """A tensor's value is about to leave the engine."""
+
+
+class Mode:
+    """The engine's settings. A change makes a new one."""
+
+    __slots__ = ("recording", "scope", "transforming", "watcher")
+
+    def __init__(
+        self, recording: bool, watcher: Watcher | None, scope: Scope | None, transforming: bool
+    ) -> None:
+        self.recording = recording
+        self.watcher = watcher
+        self.scope = scope
+        self.transforming = transforming  # inside the function given to grad or its relatives
+
+
+MODE = ContextVar("mode", default=Mode(True, None, None, False))  # noqa: B039 (never mutated)
+current_mode = MODE.get
+
+
+@contextmanager
+def changed_mode(**changes: Any) -> Iterator[None]:
+    """Change some settings until the block ends."""
+    old = current_mode()
+    new = Mode(old.recording, old.watcher, old.scope, old.transforming)
+    for setting, value in changes.items():
+        setattr(new, setting, value)
+    token = MODE.set(new)
+    try:
+        yield
+    finally:
+        MODE.reset(token)
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """Record no graph in this block, or decorated function, on this thread."""
+    old = current_mode()
+    token = MODE.set(Mode(False, old.watcher, old.scope, old.transforming))
+    try:
+        yield
+    finally:
+        MODE.reset(token)
+
+
+def is_tracing() -> bool:
+    """Whether `tn.jit` is recording the running code."""
+    watcher = current_mode().watcher
+    return watcher is not None and watcher.tracing

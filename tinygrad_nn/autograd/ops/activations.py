@@ -1,0 +1,45 @@
+"""The functions that neurons apply, in forms that do not overflow."""
+
+import numpy as np
+
+from .arithmetic import astype, flat, where
+from .op import Array, elementwise
+
+
+@np.errstate(over="ignore")  # exp(1000) is inf, and 1 / inf is the right answer
+def _sigmoid(z: Array) -> Array:
+    return np.reciprocal(np.exp(-z) + 1.0)
+
+
+sigmoid = elementwise("sigmoid", _sigmoid, lambda g, out, z: g * out * (1 - out))
+relu = elementwise("relu", lambda z: np.maximum(z, 0), lambda g, out, z: g * (z > 0))
+step = elementwise("step", lambda z: astype(z >= 0, z.dtype), flat, composite=True)
+
+
+def _leaky_relu_rule(g: Array, out: Array, z: Array, slope: float) -> Array:
+    at_kink = min(max(slope, 0.0), 1.0)  # of the slopes between `slope` and 1, the nearest to 0
+    return where(z > 0, g, where(z == 0, g * at_kink, g * slope))
+
+
+leaky_relu = elementwise(
+    "leaky_relu", lambda z, slope: where(z > 0, z, z * slope), _leaky_relu_rule, composite=True
+)
+softplus = elementwise(
+    "softplus",
+    lambda z: np.maximum(z, 0) + np.log1p(np.exp(-abs(z))),
+    lambda g, out, z: g * sigmoid(z),
+    composite=True,
+)
+
+
+def _gap(a: Array, b: Array) -> Array:
+    """a - b, but 0 for two equal infinities, which then share the gradient."""
+    return where((a == b) & np.isinf(a), 0, a - b)
+
+
+logaddexp = elementwise(
+    "logaddexp",
+    np.logaddexp,
+    lambda g, out, a, b: g * sigmoid(_gap(a, b)),
+    lambda g, out, a, b: g * sigmoid(_gap(b, a)),
+)

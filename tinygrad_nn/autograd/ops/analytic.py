@@ -1,0 +1,60 @@
+"""Roots, exponentials, logarithms and trigonometry."""
+
+import math
+
+import numpy as np
+
+from .arithmetic import where
+from .op import Array, elementwise
+
+
+def _unless_zero(divisor: Array) -> Array:
+    """A divisor that gives 0, the subgradient of least norm, at the tip of a cone."""
+    return where(divisor == 0, math.inf, divisor)
+
+
+sqrt = elementwise("sqrt", np.sqrt, lambda g, out, a: g / (2 * out))
+# The square root of a sum of squares, as in a norm or a standard deviation.
+root = elementwise("root", np.sqrt, lambda g, out, a: g / (2 * _unless_zero(out)))
+hypot = elementwise(
+    "hypot",
+    np.hypot,
+    lambda g, out, a, b: g * (a / _unless_zero(out)),
+    lambda g, out, a, b: g * (b / _unless_zero(out)),
+)
+
+exp = elementwise("exp", np.exp, lambda g, out, a: g * out)
+expm1 = elementwise("expm1", np.expm1, lambda g, out, a: g * np.exp(a))
+log = elementwise("log", np.log, lambda g, out, a: g / a)
+log1p = elementwise("log1p", np.log1p, lambda g, out, a: g / (1 + a))
+log2 = elementwise("log2", np.log2, lambda g, out, a: g / (a * math.log(2)))
+log10 = elementwise("log10", np.log10, lambda g, out, a: g / (a * math.log(10)))
+
+sin = elementwise("sin", np.sin, lambda g, out, a: g * np.cos(a))
+cos = elementwise("cos", np.cos, lambda g, out, a: -g * np.sin(a))
+tan = elementwise("tan", np.tan, lambda g, out, a: g * (1 + out * out))
+arcsin = elementwise("arcsin", np.arcsin, lambda g, out, a: g / np.sqrt((1 - a) * (1 + a)))
+arccos = elementwise("arccos", np.arccos, lambda g, out, a: -g / np.sqrt((1 - a) * (1 + a)))
+arctan = elementwise("arctan", np.arctan, lambda g, out, a: g / (1 + a * a))
+
+
+def _over_squared_radius(top: Array, y: Array, x: Array) -> Array:
+    radius = np.hypot(y, x)  # x * x + y * y would overflow or vanish first
+    return top / radius / radius
+
+
+arctan2 = elementwise(
+    "arctan2",
+    np.arctan2,
+    lambda g, out, y, x: g * _over_squared_radius(x, y, x),
+    lambda g, out, y, x: -g * _over_squared_radius(y, y, x),
+)
+
+sinh = elementwise("sinh", np.sinh, lambda g, out, a: g * np.cosh(a))
+cosh = elementwise("cosh", np.cosh, lambda g, out, a: g * np.sinh(a))
+tanh = elementwise("tanh", np.tanh, lambda g, out, a: g * (1 - out * out))
+arcsinh = elementwise("arcsinh", np.arcsinh, lambda g, out, a: g / np.hypot(a, 1))
+arccosh = elementwise(
+    "arccosh", np.arccosh, lambda g, out, a: g / (np.sqrt(a - 1) * np.sqrt(a + 1))
+)
+arctanh = elementwise("arctanh", np.arctanh, lambda g, out, a: g / ((1 - a) * (1 + a)))

@@ -1,0 +1,48 @@
+"""Costs that are single ops, for speed and for a gradient that is exact at the extremes."""
+
+import numpy as np
+
+from .activations import sigmoid, softplus
+from .arithmetic import where
+from .op import Array, declare, elementwise
+from .reductions import log_softmax, softmax, sum
+
+
+def _squared_error(a: Array, y: Array, scale: float) -> Array:
+    error = a - y
+    return sum(error * error, tuple(range(error.ndim)), False) * scale
+
+
+# scale * Σ (a - y)². Its first rule is the ∇ₐC of BP1.
+squared_error = declare(
+    "squared_error",
+    _squared_error,
+    lambda g, out, a, y, scale: (a - y) * (g * (2 * scale)),
+    lambda g, out, a, y, scale: (y - a) * (g * (2 * scale)),
+    composite=True,
+)
+
+
+def _one_hot(labels: Array, logits: Array) -> Array:
+    return labels[:, None] == np.arange(logits.shape[1])
+
+
+# -log softmax(logits)[label] for each row. `where` keeps a logit of -inf out of the sum.
+cross_entropy = declare(
+    "cross_entropy",
+    lambda logits, labels: (
+        -sum(where(_one_hot(labels, logits), log_softmax(logits, (1,)), 0), (1,), False)
+    ),
+    lambda g, out, logits, labels: g[:, None] * (softmax(logits, (1,)) - _one_hot(labels, logits)),
+    None,
+    composite=True,
+)
+
+# -y log σ(z) - (1 - y) log(1 - σ(z)). The σ' of BP1 cancels, which leaves δ = σ(z) - y.
+logistic_loss = elementwise(
+    "logistic_loss",
+    lambda z, y: softplus(-abs(z)) + (np.maximum(z, 0) - z * y),
+    lambda g, out, z, y: g * (sigmoid(z) - y),
+    lambda g, out, z, y: -g * z,
+    composite=True,
+)

@@ -1,0 +1,98 @@
+"""Matrix products and factorisations. Leading axes are batches, and broadcast."""
+
+import operator
+
+import numpy as np
+
+from .op import Array, declare
+
+
+def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
+    if b.ndim == 1:
+        return g[..., None] * b
+    if a.ndim == 1:
+        return (b @ g[..., None])[..., 0]
+    return g @ b.mT
+
+
+def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
+    if a.ndim == 1:
+        return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
+    if b.ndim == 1:
+        return (g[..., None, :] @ a)[..., 0, :]
+    if b.ndim == 2:  # one product over the whole batch, not one per matrix and then a sum
+        return _rows(a).T @ _rows(g)
+    return a.mT @ g
+
+
+def _rows(a: Array) -> Array:
+    """A batch of any shape as a matrix with one sample per row."""
+    if a.ndim == 2:
+        return a
+    count = 1
+    for size in a.shape[:-1]:
+        count *= size
+    return a.reshape(count, a.shape[-1])
+
+
+matmul = declare("matmul", operator.matmul, _matmul_by_left, _matmul_by_right)
+
+
+def _by_rows(x: Array, matrix: Array) -> Array:
+    """x @ matrix as one product. NumPy would make one for each matrix of a 3-D batch."""
+    if x.ndim <= 2:
+        return x @ matrix
+    return (_rows(x) @ matrix).reshape(*x.shape[:-1], matrix.shape[1])
+
+
+# z = Wa + b for each row a of x. With δ = g, its three rules are BP2's Wᵀδ, BP4 and BP3.
+linear = declare(
+    "linear",
+    lambda x, weight, bias: _by_rows(x, weight.T) + bias,
+    lambda g, out, x, weight, bias: _by_rows(g, weight),
+    lambda g, out, x, weight, bias: _rows(g).T @ _rows(x),
+    lambda g, out, x, weight, bias: g,
+    composite=True,
+)
+
+inv = declare("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT)
+solve = declare(
+    "solve",
+    np.linalg.solve,
+    lambda g, out, a, b: -solve(a.mT, g) @ out.mT,
+    lambda g, out, a, b: solve(a.mT, g),
+)
+
+
+def _cofactors(a: Array) -> Array:
+    """det(a) * inv(a).T, by the SVD, so that it also exists for a singular matrix."""
+    u, singular, vt = np.linalg.svd(a)
+    others = np.where(np.eye(a.shape[-1], dtype=bool), 1, singular[..., None, :]).prod(-1)
+    orientation = np.sign(np.linalg.det(u @ vt))[..., None, None]
+    return orientation * (u * others[..., None, :]) @ vt
+
+
+def _cofactors_rule(g: Array, out: Array, a: Array) -> Array:
+    inverse = inv(a).mT
+    return (g * out).sum((-2, -1), keepdims=True) * inverse - out @ g.mT @ inverse
+
+
+cofactors = declare("cofactors", _cofactors, _cofactors_rule)
+det = declare("det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a))
+det_sign = declare("det_sign", lambda a: np.linalg.slogdet(a).sign, None)
+log_abs_det = declare(
+    "log_abs_det",
+    lambda a: np.linalg.slogdet(a).logabsdet,
+    lambda g, out, a: g[..., None, None] * inv(a).mT,
+)
+
+
+def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
+    size = a.shape[-1]
+    lower_half = np.tri(size, dtype=g.dtype) - np.eye(size, dtype=g.dtype) / 2
+    full = solve(out.mT, solve(out.mT, (out.mT @ g * lower_half).mT).mT)
+    # NumPy reads only the lower triangle, so that is where the whole gradient goes.
+    return (full + full.mT) * lower_half
+
+
+cholesky = declare("cholesky", np.linalg.cholesky, _cholesky_rule)

@@ -1,0 +1,96 @@
+"""Ops along axes. `axes` is always a tuple of non-negative numbers."""
+
+import math
+
+import numpy as np
+
+from .arithmetic import astype, where
+from .layout import broadcast_to
+from .op import Array, Shape, declare
+
+
+def _keep_axes(reduced: Array, a: Array, axes: Shape) -> Array:
+    """Put back the reduced axes, with length 1, so that a result broadcasts against its input."""
+    if reduced.ndim in (0, a.ndim):
+        return reduced
+    return reduced.reshape([1 if axis in axes else size for axis, size in enumerate(a.shape)])
+
+
+def _count(a: Array, axes: Shape) -> int:
+    return math.prod([a.shape[axis] for axis in axes])
+
+
+def _sum_rule(g: Array, out: Array, a: Array, axes: Shape, keepdims: bool) -> Array:
+    return broadcast_to(_keep_axes(g, a, axes), a.shape)
+
+
+def _extreme_rule(g: Array, out: Array, a: Array, axes: Shape, keepdims: bool) -> Array:
+    winners = astype(a == _keep_axes(out, a, axes), g.dtype)
+    return winners * (_keep_axes(g, a, axes) / winners.sum(axes, keepdims=True))
+
+
+sum = declare(
+    "sum",
+    lambda a, axes, keepdims: np.add.reduce(a, axes, None, None, keepdims),
+    _sum_rule,
+    moves=True,
+)
+mean = declare(
+    "mean",
+    lambda a, axes, keepdims: sum(a, axes, keepdims) / _count(a, axes),
+    lambda g, out, a, axes, keepdims: _sum_rule(g / _count(a, axes), out, a, axes, keepdims),
+    moves=True,
+    composite=True,
+)
+max = declare(
+    "max", lambda a, axes, keepdims: np.maximum.reduce(a, axes, None, None, keepdims), _extreme_rule
+)
+min = declare(
+    "min", lambda a, axes, keepdims: np.minimum.reduce(a, axes, None, None, keepdims), _extreme_rule
+)
+argmax = declare("argmax", lambda a, axis, keepdims: a.argmax(axis, keepdims=keepdims), None)
+argmin = declare("argmin", lambda a, axis, keepdims: a.argmin(axis, keepdims=keepdims), None)
+cumsum = declare(
+    "cumsum",
+    lambda a, axis: a.cumsum(axis),
+    lambda g, out, a, axis: np.flip(np.flip(g, axis).cumsum(axis), axis),
+    moves=True,
+)
+
+
+@np.errstate(divide="ignore")  # a row of -inf has the logarithm of 0, which is -inf
+def _logsumexp(a: Array, axes: Shape) -> Array:
+    # Subtracting the largest element keeps exp from overflowing.
+    top = max(a, axes, True)
+    top = where(np.isfinite(top), top, 0)
+    return np.log(sum(np.exp(a - top), axes, True)) + top
+
+
+def _logsumexp_rule(g: Array, out: Array, a: Array, axes: Shape) -> Array:
+    empty = out == -math.inf  # no element of such a row moves the result
+    return where(empty, 0, g * softmax(where(empty, 0, a), axes))
+
+
+def _softmax(a: Array, axes: Shape) -> Array:
+    weights = np.exp(a - max(a, axes, True))
+    return weights / sum(weights, axes, True)
+
+
+def _log_softmax(a: Array, axes: Shape) -> Array:
+    shifted = a - max(a, axes, True)
+    return shifted - np.log(sum(np.exp(shifted), axes, True))
+
+
+logsumexp = declare("logsumexp", _logsumexp, _logsumexp_rule, composite=True)
+softmax = declare(
+    "softmax",
+    _softmax,
+    lambda g, out, a, axes: out * (g - sum(g * out, axes, True)),
+    composite=True,
+)
+log_softmax = declare(
+    "log_softmax",
+    _log_softmax,
+    lambda g, out, a, axes: g - np.exp(out) * sum(g, axes, True),
+    composite=True,
+)

@@ -1,0 +1,123 @@
+"""Convolution and pooling over images of shape (batch, channels, height, width).
+
+Results are stored with the batch axis innermost. Every inner loop then runs over a long,
+contiguous stretch, however small the image is.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arithmetic import where
+from .indexing import Patch, add_patches
+from .op import Array, declare
+
+_BATCH_LAST = (1, 2, 3, 0)
+_BATCH_FIRST = (3, 0, 1, 2)
+
+
+class Window(NamedTuple):
+    """A kernel's path over an image. Each field is (rows, columns)."""
+
+    image: tuple[int, int]
+    kernel: tuple[int, int]
+    stride: tuple[int, int]
+    dilation: tuple[int, int]
+
+    @property
+    def output(self) -> tuple[int, ...]:
+        return tuple(
+            (size - dilation * (kernel - 1) - 1) // stride + 1
+            for size, kernel, stride, dilation in zip(*self, strict=True)
+        )
+
+    def taps(self) -> list[tuple[slice, slice]]:
+        """For each element of the kernel, in reading order, the pixels that it meets."""
+        rows, columns = (
+            [slice(k * gap, k * gap + (count - 1) * stride + 1, stride) for k in range(kernel)]
+            for kernel, stride, gap, count in zip(*self[1:], self.output, strict=True)
+        )
+        return [(row, column) for row in rows for column in columns]
+
+
+def _matrix(images: Array) -> Array:
+    """One row per channel."""
+    return images.transpose(_BATCH_LAST).reshape(images.shape[1], -1)
+
+
+def _unfold(x: Array, window: Window) -> Array:
+    """A column for each position of the kernel, holding the pixels under it."""
+    x = np.ascontiguousarray(x.transpose(_BATCH_LAST))
+    taps = window.taps()
+    columns = np.empty((len(x), len(taps), *window.output, x.shape[-1]), x.dtype)
+    for k, tap in enumerate(taps):
+        columns[:, k] = x[:, *tap]
+    return columns.reshape(len(x) * len(taps), -1)
+
+
+def _convolve(x: Array, weight: Array, window: Window) -> Array:
+    out = weight.reshape(len(weight), -1) @ _unfold(x, window)
+    return out.reshape(len(weight), *window.output, len(x)).transpose(_BATCH_FIRST)
+
+
+def _convolve_to_input(g: Array, weight: Array, window: Window) -> Array:
+    taps, channels = window.taps(), weight.shape[1]
+    columns = weight.reshape(len(weight), -1).T @ _matrix(g)
+    columns = columns.reshape(channels, len(taps), *window.output, len(g))
+    x = np.zeros((channels, *window.image, len(g)), columns.dtype)
+    for k, tap in enumerate(taps):
+        x[:, *tap] += columns[:, k]
+    return x.transpose(_BATCH_FIRST)
+
+
+def _convolve_to_weight(g: Array, x: Array, window: Window) -> Array:
+    return (_matrix(g) @ _unfold(x, window).T).reshape(g.shape[1], x.shape[1], *window.kernel)
+
+
+# Convolution is linear in both inputs, so these three are each other's rules.
+convolve = declare(
+    "convolve",
+    _convolve,
+    lambda g, out, x, weight, window: convolve_to_input(g, weight, window),
+    lambda g, out, x, weight, window: convolve_to_weight(g, x, window),
+)
+convolve_to_input = declare(
+    "convolve_to_input",
+    _convolve_to_input,
+    lambda g, out, y, weight, window: convolve(g, weight, window),
+    lambda g, out, y, weight, window: convolve_to_weight(y, g, window),
+)
+convolve_to_weight = declare(
+    "convolve_to_weight",
+    _convolve_to_weight,
+    lambda g, out, y, x, window: convolve(x, g, window),
+    lambda g, out, y, x, window: convolve_to_input(y, g, window),
+)
+
+
+def _max_pool_rule(g: Array, out: Array, x: Array, window: Window) -> Array:
+    patches = []
+    unclaimed: Any = True
+    for tap in window.taps():
+        first = (x[..., *tap] == out) & unclaimed
+        unclaimed = unclaimed ^ first
+        patches.append(Patch(where(first, g, 0), (..., *tap), x.shape))
+    return add_patches(patches)
+
+
+max_pool = declare(
+    "max_pool",
+    lambda x, window: functools.reduce(np.maximum, [x[..., *tap] for tap in window.taps()]),
+    _max_pool_rule,
+    composite=True,
+)
+sum_pool = declare(
+    "sum_pool",
+    lambda x, window: functools.reduce(np.add, [x[..., *tap] for tap in window.taps()]),
+    lambda g, out, x, window: add_patches(
+        [Patch(g, (..., *tap), x.shape) for tap in window.taps()]
+    ),
+    composite=True,
+    moves=True,
+)

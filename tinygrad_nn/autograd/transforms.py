@@ -1,0 +1,258 @@
+"""Functions that turn a function into its derivative. They nest, and leave `.grad` alone.
+
+An argument may be a number, an array, a tensor, a list, tuple or dict of these, or a model. A
+list of plain numbers counts as one array. A model's derivative is a dict by parameter name.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import backward, maths, ops, trees
+from .graph import Node, history, next_number
+from .modes import changed_mode, current_mode, is_tracing
+from .tensor import Tensor, as_tensor, constant, wrap
+
+Function = Callable[..., Any]
+
+
+def _is_plain_list(tree: Any) -> bool:
+    return type(tree) is list and all(
+        _is_plain_list(item) or isinstance(item, int | float | np.number) for item in tree
+    )
+
+
+def _as_tensors(tree: Any) -> Any:
+    """`tree` with tensors for data. A model stays as it is."""
+    if isinstance(tree, dict):
+        return {key: _as_tensors(branch) for key, branch in tree.items()}
+    if isinstance(tree, list | tuple) and not _is_plain_list(tree):
+        branches = map(_as_tensors, tree)
+        return getattr(tree, "_make", tuple if isinstance(tree, tuple) else list)(branches)
+    return tree if hasattr(tree, "named_parameters") else maths.as_float(tree)
+
+
+class _Call:
+    """One run of a function, from which gradients can be pulled back any number of times."""
+
+    def __init__(self, function: Function, arguments: Sequence[Any]) -> None:
+        self.start = next_number()
+        self.recording = current_mode().recording
+        self.borrowed: dict[Tensor, Node | None] = {}
+        try:
+            given = trees.map_leaves(self._fresh, _as_tensors(tuple(arguments)))
+            self.inputs = trees.map_leaves(_snapshot, given)
+            with changed_mode(recording=True, transforming=True):
+                self.output = trees.map_leaves(_as_output, function(*given))
+        finally:
+            for parameter, node in self.borrowed.items():
+                parameter._node = node
+        self.paths = [self._path(output) for output in trees.leaves(self.output)]
+        self._retire_arguments()
+
+    def _fresh_node(self, tensor: Tensor) -> Node:
+        """A node of its own for an argument, so that nested derivatives are not confused."""
+        value = tensor.detach()._value
+        parent = tensor._node if self.recording and tensor.requires_grad else None
+        node = Node(ops.identity, (value,), (parent,), value, current_mode().scope)
+        node.name = tensor.name
+        return node
+
+    def _fresh(self, argument: Any) -> Any:
+        if isinstance(argument, Tensor):
+            node = self._fresh_node(argument)
+            return wrap(node.value, node)
+        for parameter in argument.parameters():  # a model reads its own parameters
+            if parameter not in self.borrowed:
+                self.borrowed[parameter] = parameter._node
+                parameter._node = self._fresh_node(parameter)
+        return argument
+
+    def _path(self, output: Tensor) -> tuple[list[Node], list[Node]]:
+        """The nodes that this call made for an output, and those that depend on an argument."""
+        node = output._node
+        made = history([node], self.start) if node is not None and node.requires_grad else []
+        dependent = {tensor._node for tensor in trees.leaves(self.inputs)}
+        for node in reversed(made):
+            if not dependent.isdisjoint(node.parents):
+                dependent.add(node)
+        return made, [node for node in made if node in dependent]
+
+    def _retire_arguments(self) -> None:
+        """From now on, a value needs a gradient only if something outside the call does."""
+        arguments = [tensor._node for tensor in trees.leaves(self.inputs)]
+        for nodes in (arguments, *(reversed(made) for made, _ in self.paths)):
+            for node in nodes:
+                if node.parents and node.number > self.start:
+                    node.requires_grad = any(
+                        p is not None and p.requires_grad for p in node.parents
+                    )
+
+    def value(self) -> Any:
+        """The function's result."""
+        return trees.map_leaves(
+            lambda out: out if self.recording and out.requires_grad else out.detach(), self.output
+        )
+
+    def pull(self, which: int, seed: Any) -> list[Tensor]:
+        """The gradient at each input, given the gradient `seed` at one of the outputs."""
+        output, (_, nodes) = trees.leaves(self.output)[which], self.paths[which]
+        start = backward.seed_for(output, seed)
+        recording = current_mode().recording and (
+            start.requires_grad or (self.recording and output.requires_grad)
+        )
+        grads: dict[Any, Any] = {}
+        if nodes and (recording or is_tracing()):
+            with changed_mode(recording=recording):
+                grads = backward.gradients_as_tensors(nodes, start)
+        elif nodes:
+            grads = backward.gradients_as_arrays(nodes, start._value)
+        return [_result(grads.get(x._node), x) for x in trees.leaves(self.inputs)]
+
+
+def _snapshot(argument: Any) -> Any:
+    """Handles that keep their node, whatever the function assigns to its arguments."""
+    if isinstance(argument, Tensor):
+        return wrap(argument._value, argument._node)
+    return {name: _snapshot(parameter) for name, parameter in argument.named_parameters()}
+
+
+def _as_output(result: Any) -> Tensor:
+    if result is None:
+        raise TypeError("the function returned None; a derivative needs it to return its value")
+    return as_tensor(result)
+
+
+def _result(g: Any, like: Tensor) -> Tensor:
+    if g is None:
+        return constant(np.zeros(like.shape, like.dtype)[()])
+    if not isinstance(g, Tensor):
+        return constant(g)
+    return g.copy() if g.requires_grad and current_mode().recording else g.detach()
+
+
+def _call(f: Function, argnums: int | Sequence[int], args: Sequence[Any], kwargs: Any) -> _Call:
+    positions = [argnums] if isinstance(argnums, int) else list(argnums)
+    if not all(-len(args) <= k < len(args) for k in positions):
+        raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
+    if len({k % len(args) for k in positions}) < len(positions):
+        raise ValueError(f"argnums names an argument twice: {argnums}")
+
+    def of_chosen(*chosen: Any) -> Any:
+        merged = list(args)
+        for position, argument in zip(positions, chosen, strict=True):
+            merged[position] = argument
+        return f(*merged, **kwargs)
+
+    return _Call(of_chosen, [args[k] for k in positions])
+
+
+def _like_arguments(call: _Call, argnums: int | Sequence[int], parts: Sequence[Tensor]) -> Any:
+    tree = trees.with_leaves(call.inputs, parts)
+    return tree[0] if isinstance(argnums, int) else tree
+
+
+def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
+    """A function that gives both the scalar `f(...)` and its gradient."""
+
+    @functools.wraps(f, updated=())
+    def both(*args: Any, **kwargs: Any) -> tuple[Tensor, Any]:
+        call = _call(f, argnums, args, kwargs)
+        if not isinstance(call.output, Tensor) or call.output.size != 1:
+            found = getattr(call.output, "shape", type(call.output).__name__)
+            raise ValueError(
+                f"grad needs a function with a scalar result, but it returned {found}. "
+                "Reduce it with .sum(), or use tn.jacobian"
+            )
+        return call.value(), _like_arguments(call, argnums, call.pull(0, None))
+
+    return both
+
+
+def grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
+    """The gradient of the scalar function `f` with respect to the arguments at `argnums`."""
+    both = value_and_grad(f, argnums)
+    return functools.wraps(f, updated=())(lambda *args, **kwargs: both(*args, **kwargs)[1])
+
+
+def jacobian(f: Function, argnums: int | Sequence[int] = 0) -> Function:
+    """All the first derivatives of `f`, with shape (*output.shape, *argument.shape).
+
+    It takes one backward pass for each element of the output.
+    """
+
+    def blocks(call: _Call, which: int, output: Tensor) -> list[Tensor]:
+        rows = []
+        for index in np.ndindex(output.shape):
+            seed = np.zeros(output.shape, output.dtype)
+            seed[index] = 1
+            rows.append(call.pull(which, seed))
+        return [
+            maths.stack([row[k] for row in rows]).reshape(output.shape + x.shape)
+            if rows
+            else maths.zeros(output.shape + x.shape, x.dtype)
+            for k, x in enumerate(trees.leaves(call.inputs))
+        ]
+
+    @functools.wraps(f, updated=())
+    def derivatives(*args: Any, **kwargs: Any) -> Any:
+        call = _call(f, argnums, args, kwargs)
+        each = [
+            _like_arguments(call, argnums, blocks(call, which, output))
+            for which, output in enumerate(trees.leaves(call.output))
+        ]
+        return trees.with_leaves(call.output, each)
+
+    return derivatives
+
+
+def hessian(f: Function, argnums: int | Sequence[int] = 0) -> Function:
+    """All the second derivatives of `f`."""
+    return jacobian(jacobian(f, argnums), argnums)
+
+
+def _matched(given: Any, like: Any, what: str) -> list[Any]:
+    """The parts of `given` that stand for the tensors in `like`."""
+    if isinstance(like, Tensor):
+        return [given]
+    if isinstance(like, dict) and isinstance(given, dict) and given.keys() == like.keys():
+        return [part for key in like for part in _matched(given[key], like[key], what)]
+    if (
+        isinstance(like, list | tuple)
+        and isinstance(given, list | tuple)
+        and len(given) == len(like)
+    ):
+        return [part for pair in zip(given, like, strict=True) for part in _matched(*pair, what)]
+    raise ValueError(f"{what} must have the structure {trees.map_leaves(np.shape, like)}")
+
+
+def _pullback(call: _Call, cotangent: Any) -> list[Tensor]:
+    seeds = _matched(cotangent, call.output, "the cotangent")
+    shares = [call.pull(which, seed) for which, seed in enumerate(seeds)]
+    return [functools.reduce(maths.add, parts) for parts in zip(*shares, strict=True)]
+
+
+def vjp(f: Function, *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """`f(*primals)`, and a function from a cotangent v to vᵀJ, with one entry per primal."""
+    call = _Call(f, primals)
+    return call.value(), lambda v: trees.with_leaves(call.inputs, _pullback(call, v))
+
+
+def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """`f(*primals)`, and its derivative Jv in the direction of `tangents`.
+
+    Both are tuples with one entry per argument, or each is the only argument's.
+    """
+    if not isinstance(primals, tuple):
+        primals, tangents = (primals,), (tangents,)
+    call = _Call(f, primals)
+    # uᵀJ is linear in u, so its own gradient with respect to u, along v, is Jv.
+    transposed = _Call(
+        lambda u: _pullback(call, u), [trees.map_leaves(maths.zeros_like, call.output)]
+    )
+    directions = _matched(tangents, call.inputs, "the tangents")
+    return call.value(), trees.with_leaves(call.output, _pullback(transposed, directions))

@@ -1,0 +1,53 @@
+"""Keeps a NaN that the result never used out of the gradient.
+
+In `where(x < 2, 3 * x, sqrt(x - 2))` the square root gets a gradient of 0 where it was not
+selected, but its rule then computes 0 / NaN. Treating every 0 * NaN as 0 would hide real faults.
+So we work out which elements were selected, and zero the shares of the others alone.
+"""
+
+import numpy as np
+
+from . import ops
+from .graph import Node, Pull, backpropagate
+from .modes import no_grad
+from .ops import Array
+
+
+def _any_selection(nodes: list[Node]) -> bool:
+    return any(node.parents and node.op.selects for node in nodes)
+
+
+def may_have_leaked(nodes: list[Node], grads: dict[Node, Array]) -> bool:
+    """Whether a pass that was run with no masks has to be run again with them."""
+    return _any_selection(nodes) and any(
+        np.isnan(g).any()
+        for node, g in grads.items()
+        if not any(parent in grads for parent in node.parents)  # a NaN ends up in a leaf
+    )
+
+
+def masking(nodes: list[Node], seed: Array, pull: Pull, move: Pull) -> Pull:
+    """`pull`, changed to pass on nothing from unselected elements. `move` runs rules on masks."""
+    if not _any_selection(nodes):
+        return pull
+
+    def count_uses(node: Node, position: int, uses: Array) -> Array:
+        if node.op.moves:
+            return move(node, position, uses)
+        seen = node.inputs[position]
+        if node.op.elementwise:
+            return ops.unbroadcast(uses, seen)
+        return ops.broadcast_to(seen.dtype.type(1), seen.shape)
+
+    with no_grad():
+        uses = backpropagate(nodes, np.ones(seed.shape, seed.dtype), count_uses)
+
+    def masked_pull(node: Node, position: int, g: Array) -> Array:
+        if not node.op.elementwise or node.op in (ops.add, ops.where):
+            return pull(node, position, g)
+        used = uses[node] > 0
+        if not isinstance(used, ops.Operand) and used.all():
+            return pull(node, position, g)
+        return pull(node, position, g, used)
+
+    return masked_pull
