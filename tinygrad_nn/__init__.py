@@ -24,6 +24,19 @@ from .autograd.transforms import vjp as vjp
 if TYPE_CHECKING:
     from . import nn as nn
     from . import optim as optim
+    from .check import GradientError as GradientError
+    from .check import backprop as backprop
+    from .check import gradcheck as gradcheck
+    from .compiler import JitError as JitError
+    from .compiler import jit as jit
+    from .training.checkpoint import load as load
+    from .training.checkpoint import save as save
+    from .training.estimators import MLPClassifier as MLPClassifier
+    from .training.estimators import MLPRegressor as MLPRegressor
+    from .training.loop import fit as fit
+    from .training.objective import Objective as Objective
+    from .viz import draw as draw
+    from .viz import plot as plot
 
 __version__ = "0.1.0"
 
@@ -31,6 +44,19 @@ __version__ = "0.1.0"
 _LAZY = {
     "nn": "nn",
     "optim": "optim",
+    "backprop": "check.backprop",
+    "gradcheck": "check:gradcheck",
+    "GradientError": "check:GradientError",
+    "draw": "viz:draw",
+    "plot": "viz.plot",
+    "jit": "compiler:jit",
+    "JitError": "compiler:JitError",
+    "fit": "training.loop:fit",
+    "save": "training.checkpoint:save",
+    "load": "training.checkpoint:load",
+    "Objective": "training.objective:Objective",
+    "MLPClassifier": "training.estimators:MLPClassifier",
+    "MLPRegressor": "training.estimators:MLPRegressor",
 }
 
 
