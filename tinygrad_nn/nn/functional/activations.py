@@ -1,0 +1,106 @@
+"""Activation functions, and the table of those that a layer takes by name."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+from ...autograd import maths
+from ...autograd.maths.elementwise import (
+    as_float,
+    leaky_relu,
+    log_sigmoid,
+    relu,
+    sigmoid,
+    step,
+    tanh,
+)
+from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ..checks import one_of
+from .gaussian import normal_cdf
+
+Activation: TypeAlias = str | Callable[[Tensor], Tensor] | None
+
+
+def identity(x: TensorLike) -> Tensor:
+    """x itself: the activation of a regression's output."""
+    return as_tensor(x)
+
+
+def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
+    """x · Φ(x), where Φ is the normal distribution function. "tanh" approximates Φ."""
+    x = as_float(x)
+    if one_of("approximate", approximate, ("none", "tanh")) == "none":
+        return x * apply(normal_cdf, x)
+    # (1 + tanh(u)) / 2 is sigmoid(2u).
+    return x * sigmoid(x * (x * x * 0.044715 + 1) * math.sqrt(8 / math.pi))
+
+
+def silu(x: TensorLike) -> Tensor:
+    """x · sigmoid(x), also called swish."""
+    x = as_float(x)
+    return x * sigmoid(x)
+
+
+def elu(x: TensorLike, alpha: float = 1.0) -> Tensor:
+    """x where it is positive, else alpha · (exp(x) - 1)."""
+    x = as_float(x)
+    # At 0 the slopes are alpha and 1, and the gradient is the smaller.
+    linear = x > 0 if alpha <= 1 else x >= 0
+    return maths.where(linear, x, maths.expm1(maths.where(linear, 0, x)) * float(alpha))
+
+
+def softplus(x: TensorLike, beta: float = 1.0) -> Tensor:
+    """log(1 + exp(beta · x)) / beta: a smooth ReLU, which does not overflow."""
+    if beta == 1:
+        return maths.softplus(x)
+    if beta == 0:
+        raise ValueError("softplus divides by beta, so beta cannot be 0")
+    return maths.softplus(as_float(x) * float(beta)) / float(beta)
+
+
+def softmax(x: TensorLike, dim: int = -1) -> Tensor:
+    """exp(x), scaled to add up to 1 along `dim`."""
+    return maths.softmax(x, dim)
+
+
+def log_softmax(x: TensorLike, dim: int = -1) -> Tensor:
+    """log(softmax(x)), without overflow."""
+    return maths.log_softmax(x, dim)
+
+
+def logsigmoid(x: TensorLike) -> Tensor:
+    """log(sigmoid(x)), without overflow."""
+    return log_sigmoid(x)
+
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "step": step,
+    "sigmoid": sigmoid,
+    "tanh": tanh,
+    "relu": relu,
+    "leaky_relu": leaky_relu,
+    "identity": identity,
+    "gelu": gelu,
+    "silu": silu,
+    "elu": elu,
+    "softplus": softplus,
+    "softmax": softmax,
+}
+
+
+def activation_function(activation: Activation) -> Callable[[Tensor], Tensor]:
+    """The function meant by a name from `ACTIVATIONS`, a callable, or None for the identity."""
+    if activation is None:
+        return identity
+    if isinstance(activation, str):
+        return (
+            ACTIVATIONS.get(activation)
+            or ACTIVATIONS[one_of("activation", activation, ACTIVATIONS)]
+        )
+    if isinstance(activation, type):
+        raise TypeError(f"the activation is a class; make one with {activation.__name__}()")
+    if not callable(activation):
+        raise TypeError(f"an activation is a name, a function or None, not {activation!r}")
+    return activation

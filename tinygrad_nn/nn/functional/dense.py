@@ -1,0 +1,65 @@
+"""Weighted sums, table look-ups and dropout."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...autograd import maths, ops
+from ...autograd.maths.elementwise import as_float
+from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ..checks import as_indices, check_width, number, shaped, whole
+
+
+def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
+    """z = Wa + b for each sample a along the last axis of `x`. `weight` is (nout, nin)."""
+    if not isinstance(weight, Tensor) or weight._value.dtype.kind != "f":
+        weight = as_float(weight)
+    matrix = weight._value
+    if matrix.ndim != 2:
+        raise ValueError(f"the weight must have shape (nout, nin), but has shape {matrix.shape}")
+    x = as_tensor(x, matrix.dtype)
+    if x._value.shape[-1:] != matrix.shape[1:]:
+        x = maths.atleast_1d(x)
+        check_width(x, matrix.shape[1], "linear")
+    if bias is None:
+        return apply(ops.linear, x, weight, 0.0)
+    return apply(ops.linear, x, weight, shaped("the bias", bias, matrix.shape[:1], matrix.dtype))
+
+
+def embedding(x: TensorLike, weight: TensorLike, padding_idx: int | None = None) -> Tensor:
+    """The row of `weight` for each id in `x`. Row `padding_idx` gets no gradient."""
+    weight = as_tensor(weight)
+    if weight.ndim != 2:
+        raise ValueError(f"the weight must have shape (ids, width), but has shape {weight.shape}")
+    ids, count = as_indices(as_tensor(x), "ids"), len(weight)
+    message = f"an embedding of {count} rows takes ids from 0 to {count - 1}, but one is {{}}"
+    ops.require((ids >= 0) & (ids < count), ids, IndexError, message)
+    ids = as_tensor(ids)
+    rows = weight[ids]
+    if padding_idx is None:
+        return rows
+    if not -count <= padding_idx < count:
+        raise IndexError(f"padding_idx is {padding_idx}, but the embedding has {count} rows")
+    return maths.where((ids == padding_idx % count)[..., None], rows.detach(), rows)
+
+
+def one_hot(labels: TensorLike, num_classes: int) -> Tensor:
+    """Integer rows that are 1 at each label and 0 elsewhere."""
+    indices = class_labels(as_indices(as_tensor(labels), "labels"), whole("classes", num_classes))
+    return (as_tensor(indices)[..., None] == np.arange(num_classes)).astype(np.int64)
+
+
+def class_labels(labels: ops.Array, classes: int) -> ops.Array:
+    """`labels`, if each names one of the classes."""
+    message = f"with {classes} classes, labels run from 0 to {classes - 1}, but one is {{}}"
+    ops.require((labels >= 0) & (labels < classes), labels, ValueError, message)
+    return labels
+
+
+def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
+    """Zero each element with probability `p`, and scale the rest to keep the mean."""
+    x, p = as_float(x), number("the dropout probability", p, most=1)
+    if not training or p == 0:
+        return x
+    kept = maths.rand(x.shape, dtype=np.float32) >= p
+    return x * (kept.astype(x.dtype) * (0.0 if p == 1 else 1 / (1 - p)))

@@ -1,0 +1,48 @@
+"""The normal distribution function Φ, which GELU needs and NumPy lacks.
+
+The tail is Φ(-z√2) = exp(-z²) · erfcx(z) / 2. With r = 1 / (L + z), Weideman's expansion gives
+erfcx(z) = r / √π + 2r² · p(2Lr - 1), where the coefficients of the polynomial p are the Fourier
+coefficients of (L² + t²) · exp(-t²) along t = L · tan(θ / 2).
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from ...autograd.ops import Array, Op, where
+
+_L = 4.0
+_TERMS = 64
+_FAR = 40.0  # beyond this, the density is 0 in float64; squaring a larger number might overflow
+
+
+@functools.cache
+def _coefficients(dtype: np.dtype[Any]) -> list[float]:
+    """Those of p, highest power first, and no more of them than `dtype` can resolve."""
+    count = 4 * _TERMS
+    t = _L * np.tan(np.pi * np.fft.fftfreq(count))
+    series = np.fft.rfft((_L**2 + t**2) * np.exp(-(t**2))).real[1 : _TERMS + 1] / count
+    # On [-1, 1], a Chebyshev series reaches the same accuracy with half the terms.
+    chebyshev = np.polynomial.chebyshev
+    short = chebyshev.chebtrim(chebyshev.poly2cheb(series), float(np.finfo(dtype).eps))
+    return [float(c) for c in chebyshev.cheb2poly(short)[::-1]]
+
+
+def _normal_cdf(x: Array) -> Array:
+    distance = np.minimum(abs(x), _FAR)
+    r = 1 / (distance * math.sqrt(0.5) + _L)
+    u = r * (2 * _L) - 1
+    p, *rest = _coefficients(x.dtype)
+    for coefficient in rest:
+        p = p * u + coefficient
+    tail = np.exp(distance * distance * -0.5) * (r * (r * p + 0.5 / math.sqrt(math.pi)))
+    return where(x < 0, tail, 1 - tail)
+
+
+def _rule(g: Array, out: Array, x: Array) -> Array:
+    return g * np.exp(x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
+
+
+normal_cdf = Op("normal_cdf", _normal_cdf, _rule, elementwise=True, composite=True)

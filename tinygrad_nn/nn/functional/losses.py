@@ -1,0 +1,167 @@
+"""Losses that compare each prediction with its own target.
+
+`reduction` is "mean", "sum" or "none". Targets are cast to the predictions' dtype.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...autograd import maths, ops
+from ...autograd.maths.elementwise import as_float
+from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ..checks import bare, number, one_of
+
+REDUCTIONS = ("mean", "sum", "none")
+
+
+def reduce(losses: Tensor, reduction: str) -> Tensor:
+    """The mean or the sum of `losses`, or all of them."""
+    if reduction == "mean":
+        return losses.mean()
+    return losses.sum() if one_of("reduction", reduction, REDUCTIONS) == "sum" else losses
+
+
+def predictions(data: TensorLike) -> Tensor:
+    """`data` as a floating-point tensor that has elements."""
+    tensor = as_float(data)
+    if not tensor._value.size:
+        raise ValueError(f"the batch is empty (shape {tensor.shape}); a loss needs a sample")
+    return tensor
+
+
+def _paired(input: TensorLike, target: TensorLike) -> tuple[Tensor, Tensor]:
+    """Predictions and targets in one shape. Broadcasting would compare every pair of samples."""
+    a = predictions(input)
+    y = as_tensor(target, a._value.dtype)
+    if a._value.shape == y._value.shape:
+        return a, y
+    if a.shape == (*y.shape, 1) or y.shape == (*a.shape, 1):
+        return a, y.reshape(a.shape)
+    raise ValueError(
+        f"the predictions have shape {a.shape}, but the targets have shape {y.shape}. Give one "
+        "target for each prediction; for class labels, use F.cross_entropy or F.one_hot"
+    )
+
+
+def _weighted(losses: Tensor, weight: TensorLike | None, name: str = "weight") -> Tensor:
+    """`losses` times a weight for each element, each row (a column of weights) or each output."""
+    if weight is None:
+        return losses
+    weight = as_tensor(weight, losses.dtype)
+    if losses.shape == (*weight.shape, 1) or weight.shape == (*losses.shape, 1):
+        weight = weight.reshape(losses.shape)
+    aligned = zip(weight.shape[::-1], losses.shape[::-1], strict=False)
+    if weight.ndim > losses.ndim or any(size not in (1, full) for size, full in aligned):
+        raise ValueError(
+            f"{name} has shape {weight.shape}, which does not broadcast to the predictions' "
+            f"shape {losses.shape}. For a weight per sample, give a column"
+        )
+    return losses * weight
+
+
+def check_probabilities(target: Tensor) -> None:
+    """Refuse targets outside [0, 1]."""
+    y = bare(target)
+    message = "the targets are probabilities, from 0 to 1, but one is {}"
+    ops.require((y >= 0) & (y <= 1), y, ValueError, message)
+
+
+def quadratic_cost(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
+    """C = Σ ‖y - a‖² / 2n: summed over outputs and averaged over the n samples.
+
+    Samples are rows, so two flat vectors are one sample. If either is a column, each element
+    is a sample.
+    """
+    target = as_tensor(target)
+    a, y = _paired(input, target)
+    is_batch = a._value.ndim > 1 or target._value.ndim > 1
+    if reduction == "mean":
+        return apply(ops.squared_error, a, y, 0.5 / len(a._value) if is_batch else 0.5)
+    return reduce(((a - y) ** 2).sum(tuple(range(is_batch, a.ndim))) * 0.5, reduction)
+
+
+def mse_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
+    """(a - y)², averaged over every element."""
+    a, y = _paired(input, target)
+    if reduction == "mean":
+        return apply(ops.squared_error, a, y, 1 / a._value.size)
+    return reduce((a - y) ** 2, reduction)
+
+
+def l1_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
+    """|a - y|, averaged over every element."""
+    a, y = _paired(input, target)
+    return reduce(abs(a - y), reduction)
+
+
+def huber_loss(
+    input: TensorLike, target: TensorLike, reduction: str = "mean", delta: float = 1.0
+) -> Tensor:
+    """(a - y)² / 2 for errors up to `delta`, and linear beyond, so that outliers pull less."""
+    a, y = _paired(input, target)
+    delta = number("delta", delta)
+    if delta == 0:
+        raise ValueError("delta must be above 0; for a loss with no quadratic part, use l1_loss")
+    error = a - y
+    near = maths.clip(error, -delta, delta)
+    return reduce(near * (error - near * 0.5), reduction)
+
+
+def hinge_loss(
+    input: TensorLike, target: TensorLike, *, margin: float = 1.0, reduction: str = "mean"
+) -> Tensor:
+    """max(0, margin - y · score) for targets of -1 and +1: a support vector machine's loss."""
+    scores, y = _paired(input, target)
+    signs = bare(y)
+    message = "hinge targets are -1 or +1, but one is {}. For labels 0 and 1, pass 2 * y - 1"
+    ops.require(abs(signs) == 1, signs, ValueError, message)
+    return reduce(maths.relu(number("margin", margin) - y * scores), reduction)
+
+
+def binary_cross_entropy_with_logits(
+    input: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: TensorLike | None = None,
+) -> Tensor:
+    """-y ln σ(z) - (1 - y) ln(1 - σ(z)), from z itself. The gradient is σ(z) - y at any z.
+
+    `pos_weight` scales the first term, for each output.
+    """
+    z, y = _paired(input, target)
+    check_probabilities(y)
+    if pos_weight is None:
+        losses = apply(ops.logistic_loss, z, y)
+    else:
+        positive = _weighted(y * maths.softplus(-z), pos_weight, "pos_weight")
+        losses = positive + (1 - y) * maths.softplus(z)
+    return reduce(_weighted(losses, weight), reduction)
+
+
+def binary_cross_entropy(
+    input: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    *,
+    reduction: str = "mean",
+) -> Tensor:
+    """-y ln a - (1 - y) ln(1 - a), for probabilities a.
+
+    A probability that has rounded to 0 or 1 on the wrong side has lost its gradient, and is
+    refused. `binary_cross_entropy_with_logits` has no such limit.
+    """
+    a, y = _paired(input, target)
+    check_probabilities(y)
+    p, wanted = bare(a), bare(y)
+    cure = " Pass the values from before the sigmoid to F.binary_cross_entropy_with_logits"
+    message = "binary_cross_entropy takes probabilities, from 0 to 1, but one is {}."
+    ops.require(~((p < 0) | (p > 1)), p, ValueError, message + cure)
+    lost = ((p == 1) & (wanted < 1)) | ((p < float(np.finfo(a.dtype).tiny)) & (wanted > 0))
+    message = "a probability has rounded to {} against its target, so its gradient is lost."
+    ops.require(~lost, p, ValueError, message + cure)
+    # Where a logarithm would be infinite, its factor is 0, and so is the term.
+    log_yes, log_no = maths.where(a == 0, 1, a).log(), maths.where(a == 1, 0, -a).log1p()
+    return reduce(_weighted((y - 1) * log_no - y * log_yes, weight), reduction)

@@ -1,0 +1,237 @@
+"""`Module`, the base of every net. Its state is whatever its attributes hold."""
+
+from __future__ import annotations
+
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self
+
+from numpy.typing import DTypeLike
+
+from ..autograd.modes import MODE, Mode, current_mode
+from ..autograd.tensor import Tensor, TensorLike
+from . import describe
+from .checks import parameter_dtype
+from .parameter import Buffer, Parameter, is_parameter
+from .state import UnmatchedKeys, load_into, snapshot
+
+
+class Module:
+    """A function with parameters. Subclass it, set attributes, and define `forward`.
+
+    Parameters, buffers and other modules are found in attributes, and in lists, tuples and
+    dicts nested to any depth. Nothing has to be registered.
+    """
+
+    training = True
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the output. Call the module itself, not this method."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward()")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Ops note the scope they ran in, so that drawings and errors can name the layer.
+        old = current_mode()
+        scope = (weakref.ref(self), type(self), old.scope)
+        token = MODE.set(Mode(old.recording, old.watcher, scope, old.transforming))
+        try:
+            return self.forward(*args, **kwargs)
+        finally:
+            MODE.reset(token)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Assigning data to a parameter or buffer sets its value, so optimizers keep hold of it."""
+        held = vars(self).get(name)
+        if not isinstance(held, Parameter | Buffer) or isinstance(value, _REPLACEMENTS):
+            super().__setattr__(name, value)
+        elif isinstance(held, Parameter) and isinstance(value, Tensor) and value.requires_grad:
+            raise TypeError(
+                f"{type(self).__name__}.{name} is a parameter, so no gradient would reach the "
+                f"tensor assigned to it. To copy the value, write `.{name}.data = tensor`; to "
+                "tie weights, assign a Parameter; to derive them, compute them in forward()"
+            )
+        else:
+            held.data = value
+
+    def register_buffer(
+        self, name: str, tensor: TensorLike | None, persistent: bool = True
+    ) -> None:
+        """PyTorch's spelling of `self.name = Buffer(tensor)`."""
+        buffer = None if tensor is None else Buffer(tensor, persistent=persistent)
+        super().__setattr__(name, buffer)
+
+    def _attributes(self) -> Iterable[tuple[str, Any]]:
+        """Where to look for state. A container lists its items here."""
+        return vars(self).items()
+
+    def _members(self) -> list[tuple[str, Tensor | Module]]:
+        """The tensors and modules that this module holds itself."""
+        return list(_search(self._attributes(), "", ()))
+
+    def _walk(self, repeats: bool = False) -> Iterator[tuple[str, Tensor | Module]]:
+        """Every module and then its tensors, depth first. With `repeats`, under every name."""
+        seen: set[int] = set()
+        pending: list[tuple[str, Module, tuple[int, ...]]] = [("", self, ())]
+        while pending:
+            path, module, ancestors = pending.pop()
+            if id(module) in (ancestors if repeats else seen):
+                continue
+            seen.add(id(module))
+            yield path, module
+            prefix, children = path and f"{path}.", []
+            for name, member in module._members():
+                if isinstance(member, Module):
+                    children.append((prefix + name, member, (*ancestors, id(module))))
+                elif repeats or id(member) not in seen:
+                    seen.add(id(member))
+                    yield prefix + name, member
+            pending += reversed(children)
+
+    def named_modules(self) -> list[tuple[str, Module]]:
+        """This module, named "", and all those inside it, with their dotted paths."""
+        return [(name, found) for name, found in self._walk() if isinstance(found, Module)]
+
+    def named_children(self) -> list[tuple[str, Module]]:
+        """The modules that this one holds itself, with their names."""
+        children: dict[int, tuple[str, Module]] = {}
+        for name, member in self._members():
+            if isinstance(member, Module):
+                children.setdefault(id(member), (name, member))
+        return list(children.values())
+
+    def named_parameters(self) -> list[tuple[str, Tensor]]:
+        """Every parameter, frozen or not, with its dotted path. A tied one is listed once."""
+        return [(n, p) for n, p in self._walk() if isinstance(p, Tensor) and is_parameter(p)]
+
+    def named_buffers(self) -> list[tuple[str, Tensor]]:
+        """Every buffer, with its dotted path."""
+        return [(name, found) for name, found in self._walk() if isinstance(found, Buffer)]
+
+    def modules(self) -> list[Module]:
+        """This module and all those inside it."""
+        return [module for _, module in self.named_modules()]
+
+    def children(self) -> list[Module]:
+        """The modules that this one holds itself."""
+        return [module for _, module in self.named_children()]
+
+    def parameters(self) -> list[Tensor]:
+        """Every parameter, once."""
+        return [parameter for _, parameter in self.named_parameters()]
+
+    def buffers(self) -> list[Tensor]:
+        """Every buffer, once."""
+        return [buffer for _, buffer in self.named_buffers()]
+
+    def apply(self, function: Callable[[Module], object]) -> Self:
+        """Call `function` on every module, children before their parent."""
+        done: set[int] = set()
+
+        def visit(module: Module) -> None:
+            if id(module) not in done:
+                done.add(id(module))
+                for child in module.children():
+                    visit(child)
+                function(module)
+
+        visit(self)
+        return self
+
+    def zero_grad(self) -> None:
+        """Forget the gradient of every parameter."""
+        for parameter in self.parameters():
+            parameter.zero_grad()
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout and batch statistics on, or off, here and in every module inside."""
+        if not isinstance(mode, bool):
+            raise TypeError("train() takes True or False; to fit a model to data, use tn.fit")
+        for module in self.modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        """Short for `train(False)`."""
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or unfreeze every parameter. Optimizers leave frozen ones as they are."""
+        named = self.named_parameters()
+        for name, parameter in named:
+            if not (requires_grad or isinstance(parameter, Parameter)):
+                raise TypeError(f"{name} would be a plain constant once frozen; use nn.Parameter")
+        for _, parameter in named:
+            parameter.requires_grad = requires_grad
+        return self
+
+    def freeze(self) -> Self:
+        """Short for `requires_grad_(False)`."""
+        return self.requires_grad_(False)
+
+    def unfreeze(self) -> Self:
+        """Short for `requires_grad_(True)`."""
+        return self.requires_grad_(True)
+
+    def to(self, dtype: DTypeLike) -> Self:
+        """Convert the parameters and floating-point buffers. Make the optimizer afterwards."""
+        dtype = parameter_dtype(dtype)
+        for tensor in self.parameters() + self.buffers():
+            if tensor.dtype.kind == "f" and tensor.dtype != dtype:
+                tensor._value = tensor.numpy().astype(dtype)[()]
+                if tensor.requires_grad:  # start afresh: earlier graphs hold the old dtype
+                    tensor.requires_grad = False
+                    tensor.requires_grad = True
+        return self
+
+    def _state(self) -> dict[str, Tensor]:
+        state: dict[str, Tensor] = {}
+        for name, found in self._walk(repeats=True):
+            is_saved = found.persistent if isinstance(found, Buffer) else is_parameter(found)
+            if (
+                is_saved
+                and isinstance(found, Tensor)
+                and state.setdefault(name, found) is not found
+            ):
+                raise ValueError(f"two tensors have the path {name!r}; rename a key that holds one")
+        return state
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """A snapshot of the parameters and buffers, by path. A tied one has each of its paths."""
+        return snapshot(self._state())
+
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> UnmatchedKeys:
+        """Set the parameters and buffers from tensors or arrays. On an error, nothing changes.
+
+        With `strict=False`, keys that only one side has are returned instead of refused.
+        """
+        return load_into(self._state(), state, "model", strict)
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows between the brackets."""
+        return ""
+
+    def __repr__(self) -> str:
+        return describe.outline(self)
+
+    def summary(self) -> str:
+        """A table of the modules, with the shapes and counts of their parameters."""
+        return describe.table(self)
+
+
+_REPLACEMENTS = (Parameter, Buffer, Module, type(None))
+_CONTAINERS = (list, tuple, dict, deque, set, frozenset)
+
+
+def _search(
+    items: Iterable[tuple[Any, Any]], prefix: str, inside: tuple[int, ...]
+) -> Iterator[tuple[str, Tensor | Module]]:
+    for key, value in items:
+        if isinstance(value, (Tensor, Module)):
+            yield f"{prefix}{key}", value
+        elif isinstance(value, _CONTAINERS) and id(value) not in inside:
+            entries = value.items() if isinstance(value, dict) else enumerate(value)
+            for name, found in _search(entries, f"{prefix}{key}.", (*inside, id(value))):
+                if isinstance(value, set | frozenset):
+                    raise TypeError(f"{prefix}{key} is a set, which has no order; use a list")
+                yield name, found

@@ -1,0 +1,38 @@
+"""The two kinds of tensor that make up a module's state."""
+
+from __future__ import annotations
+
+from numpy.typing import DTypeLike
+
+from ..autograd.tensor import Tensor, TensorLike, as_tensor
+
+
+class Parameter(Tensor):
+    """A leaf that a module owns and an optimizer trains. `requires_grad=False` freezes it."""
+
+    def __init__(
+        self,
+        data: TensorLike,
+        requires_grad: bool = True,
+        dtype: DTypeLike | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(as_tensor(data).detach(), True, dtype, name)
+        self.requires_grad = requires_grad
+
+
+class Buffer(Tensor):
+    """State that has no gradient, such as a running mean. If `persistent`, it is saved."""
+
+    def __init__(
+        self, data: TensorLike, *, persistent: bool = True, dtype: DTypeLike | None = None
+    ) -> None:
+        super().__init__(as_tensor(data).detach(), dtype=dtype)
+        self.persistent = persistent
+
+
+def is_parameter(value: object) -> bool:
+    """Whether a module that holds `value` trains it. A `Value` counts, as in micrograd."""
+    return isinstance(value, Parameter) or (
+        isinstance(value, Tensor) and value.requires_grad and value.is_leaf
+    )

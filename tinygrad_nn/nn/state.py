@@ -1,0 +1,79 @@
+"""Loading saved state into live tensors: all of it, or none."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..autograd.tensor import Tensor, as_tensor
+
+_MOST_LISTED = 8
+
+
+class UnmatchedKeys(NamedTuple):
+    """What `load_state_dict(strict=False)` passed over."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The present values. Later training does not change them."""
+    return {key: tensor.detach() for key, tensor in tensors.items()}
+
+
+def load_into(
+    targets: Mapping[str, Tensor], state: Mapping[str, Any], owner: str, strict: bool = True
+) -> UnmatchedKeys:
+    """Give each of `targets` its value from `state`, once every value is known to fit."""
+    if not isinstance(state, Mapping):
+        raise TypeError(
+            f"load_state_dict takes a dict from state_dict() or tn.load(path), "
+            f"not a {type(state).__name__}"
+        )
+    unmatched = UnmatchedKeys(
+        [key for key in targets if key not in state], [key for key in state if key not in targets]
+    )
+    faults = []
+    if strict:
+        faults += [f"{key!r} is missing" for key in unmatched.missing_keys]
+        faults += [f"{key!r} is unexpected" for key in unmatched.unexpected_keys]
+
+    values: dict[Tensor, tuple[str, NDArray[Any]]] = {}
+    for key, target in targets.items():
+        if key not in state:
+            continue
+        try:
+            value = _fitted(state[key], target)
+        except (TypeError, ValueError) as error:
+            faults.append(f"{key!r}: {error}")
+            continue
+        twin, earlier = values.setdefault(target, (key, value))
+        if twin != key and not np.array_equal(earlier, value, equal_nan=True):
+            faults.append(f"{twin!r} and {key!r} are tied here, but their saved values differ")
+
+    if faults:
+        rest = len(faults) - _MOST_LISTED
+        listed = "; ".join(faults[:_MOST_LISTED]) + (f"; and {rest} more" if rest > 0 else "")
+        raise ValueError(
+            f"the state does not match this {owner}, so nothing was loaded: {listed}. "
+            f"Build the {owner} as it was when the state was saved"
+        )
+    for target, (_, value) in values.items():
+        target.data = value
+    return unmatched
+
+
+def _fitted(saved: Any, target: Tensor) -> NDArray[Any]:
+    value = as_tensor(saved).numpy()
+    if value.shape != target.shape:
+        raise ValueError(f"the saved shape is {value.shape}, but {target.shape} is needed")
+    with np.errstate(all="ignore"):
+        cast = value.astype(target.dtype)
+    kept = np.isfinite(cast) == np.isfinite(value) if target.dtype.kind == "f" else cast == value
+    if not kept.all():
+        raise ValueError(f"the saved value {value[~kept].flat[0]} does not fit in {target.dtype}")
+    return cast
