@@ -1,0 +1,1 @@
+"""Pictures: computation graphs, network diagrams and plots."""

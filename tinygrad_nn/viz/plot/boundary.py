@@ -1,0 +1,160 @@
+"""The regions into which a classifier divides the plane."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...autograd import ops
+from ...autograd.modes import no_grad
+from ...autograd.tensor import Tensor
+from ...nn import Module
+from ...nn.checks import whole
+from ..colors import INK, PAPER
+from ..models import evaluating
+from .common import MARKERS, Floats, Limits, around, axes, color, floats, interval, legend, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BATCH = 4096  # points given to the model at a time, so that a wide net needs little memory
+
+
+def decision_boundary(
+    model: Any,
+    x: Any = None,
+    y: Any = None,
+    ax: Axes | None = None,
+    *,
+    threshold: float | None = None,
+    limits: tuple[Limits, Limits] | None = None,
+    resolution: int = 300,
+) -> Axes:
+    """Shade the plane by the class that `model` gives it, under the points `x` with labels `y`.
+
+    `model` is a module, a function of a batch of points, or an estimator with `predict`. Of
+    several outputs the largest wins. A single output is cut at `threshold`, by default 0.5 for a
+    probability or a fit to labels 0 and 1, and 0 for a logit or a fit to -1 and 1. `limits`,
+    ((left, right), (bottom, top)), defaults to a frame round the points.
+    """
+    points = np.empty((0, 2)) if x is None else floats(x)
+    if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all():
+        raise ValueError(f"x must hold finite points in shape (n, 2); its shape is {points.shape}")
+    labels = None if y is None else _labels(y, len(points))
+    if limits is None and not len(points):
+        raise ValueError("give points as x, or limits=((left, right), (bottom, top))")
+    frame = [around(column, 0.1) for column in points.T] if limits is None else limits
+    across, up = (
+        np.linspace(*interval(side, "each of limits"), whole("resolution", resolution, 2))
+        for side in frame
+    )
+    grid = np.stack(np.meshgrid(across, up), -1).reshape(-1, 2)
+    classes, scores, note = _scores(model, grid, x, labels, threshold)
+
+    ax = axes(ax)
+    _shade(ax, across, up, scores.reshape(len(up), len(across), -1))
+    handles: list[Any] = []
+    if labels is None:
+        ax.scatter(*points.T, s=18, color=INK)
+    else:
+        classes += [label for label in np.unique(labels).tolist() if label not in classes]
+    for index, label in enumerate(classes):
+        members = points[:0] if labels is None else points[labels == label]
+        style: dict[str, Any] = {"color": color(index), "marker": MARKERS[index % len(MARKERS)]}
+        name = literal(f"{label:g}" if isinstance(label, float) else label)
+        handles.append(ax.scatter(*members.T, s=28, ec=PAPER, lw=0.6, label=name, **style))
+    if note:
+        handles += ax.plot([], [], color=INK, linewidth=1.2, label=note)
+    legend(ax, handles, loc="upper right", fontsize="small")
+    names = [literal(name) for name in getattr(x, "columns", ("x₁", "x₂"))]
+    ax.set(xlabel=names[0], ylabel=names[1], xlim=across[[0, -1]], ylim=up[[0, -1]])
+    return ax
+
+
+def _labels(y: Any, count: int) -> NDArray[Any]:
+    labels = y.numpy() if isinstance(y, Tensor) else np.asarray(y)
+    if labels.ndim == 2:  # a column, or one-hot rows
+        labels = labels[:, 0] if labels.shape[1] == 1 else labels.argmax(1)
+    if labels.shape != (count,):
+        raise ValueError(f"x has {count} points, but y has shape {np.shape(y)}; give a label each")
+    return labels
+
+
+def _outputs(function: Callable[[Any], Any], points: Floats) -> NDArray[Any]:
+    """A row of outputs for each point."""
+    rows = []
+    with no_grad(), evaluating(function):
+        for start in range(0, len(points), _BATCH):
+            batch = points[start : start + _BATCH]
+            out = np.asarray(function(batch))
+            if out.ndim > 2 or out.shape[:1] != (len(batch),):
+                raise ValueError(
+                    f"the model must give a result for each row, but for points of shape "
+                    f"{batch.shape} it gave shape {out.shape}"
+                )
+            rows.append(out.reshape(len(batch), -1))
+    return np.concatenate(rows)
+
+
+def _scores(
+    model: Any, grid: Floats, x: Any, labels: NDArray[Any] | None, threshold: float | None
+) -> tuple[list[Any], Floats, str]:
+    """The classes, a score for each of them at each grid point, and a note on the boundary."""
+    known = [] if labels is None else np.unique(labels).tolist()
+    if hasattr(model, "predict") and not isinstance(model, Module):
+        predicted = _outputs(lambda batch: model.predict(_in_form_of(x, batch)), grid)
+        classes = sorted({*known, *np.unique(predicted).tolist()})
+        if len(classes) > 100:
+            raise ValueError(f"predict gave {len(classes)} different values; it must give classes")
+        return classes, (predicted == np.array(classes)).astype(float), ""
+    outputs = floats(_outputs(model, grid))
+    width = outputs.shape[1]
+    if width > 1:
+        if set(known) <= set(range(width)):
+            return list(range(width)), outputs, ""
+        if len(known) == width:
+            return known, outputs, ""
+    elif len(known) <= 2:
+        classes = known if len(known) == 2 else [-1 if -1 in known else 0, 1]
+        if threshold is None:
+            threshold = _usual_threshold(model, outputs, x, labels, classes)
+        scores = np.hstack([np.full_like(outputs, threshold), outputs])
+        return classes, scores, f"output = {threshold:g}"
+    raise ValueError(
+        f"y has {len(known)} classes, but the model has {width} output(s). Give it an output for "
+        "each class, or pass an object whose predict() returns classes"
+    )
+
+
+def _in_form_of(x: Any, batch: Floats) -> Any:
+    """An estimator that was fitted on a DataFrame expects one, with the same columns."""
+    return type(x)(dict(zip(x.columns, batch.T, strict=True))) if hasattr(x, "columns") else batch
+
+
+def _usual_threshold(
+    model: Any, outputs: Floats, x: Any, labels: NDArray[Any] | None, classes: list[Any]
+) -> float:
+    """0.5 for an output that stands for a label of 0 or 1, and 0 for one read by its sign."""
+    if not ((outputs < 0) | (outputs > 1)).any():
+        return 0.5
+    if labels is None or classes[0] == -1:
+        return 0.0
+    # A fit to the labels is nearer to them as it is, and a logit after the sigmoid.
+    output, wanted = floats(_outputs(model, floats(x)))[:, 0], labels == classes[1]
+    is_fit = np.abs(output - wanted).sum() < np.abs(ops.sigmoid(output) - wanted).sum()
+    return 0.5 if is_fit else 0.0
+
+
+def _shade(ax: Axes, across: Floats, up: Floats, scores: Floats) -> None:
+    if scores.shape[-1] == 1:
+        scores = np.dstack([scores, scores - 1])
+    for index in range(scores.shape[-1]):
+        # A class's lead over its best rival crosses 0 between grid points: a smooth boundary.
+        lead = np.ma.masked_invalid(scores[..., index] - np.delete(scores, index, -1).max(-1))
+        if lead.count() and lead.max() > 0:
+            ax.contourf(across, up, lead, [0, lead.max()], colors=[color(index)], alpha=0.2)
+            if lead.min() < 0:
+                ax.contour(across, up, lead, [0], colors=INK, linewidths=1.2)

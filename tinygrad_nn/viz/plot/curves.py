@@ -1,0 +1,161 @@
+"""Line plots: an activation, a training history, and the gradient through the layers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...autograd.tensor import Tensor
+from ...autograd.transforms import vjp
+from ...nn import Module
+from ...nn.functional.activations import Activation, activation_function
+from ..colors import LINE
+from ..models import activation_name, evaluating
+from .common import MARKERS, Floats, Limits, axes, color, floats, interval, legend, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def activation(function: Activation, ax: Axes | None = None, *, limits: Limits = (-5, 5)) -> Axes:
+    """An activation, given by name or as a function, with the derivative that the engine finds."""
+    name, phi = activation_name(function), activation_function(function)
+    z = np.linspace(*interval(limits, "limits"), 1001)
+    with evaluating(phi):
+        values, pull = vjp(phi, z)
+        is_elementwise = values.shape == z.shape and np.allclose(
+            floats(phi(Tensor(z[:500]))), floats(values)[:500], equal_nan=True
+        )
+    if not is_elementwise:
+        raise ValueError(f"{name} does not act on each number alone, so it has no one curve")
+    ax = axes(ax)
+    hue = color(len(_named_lines(ax)) // 2)
+    ax.axhline(0, color=LINE, linewidth=0.6)
+    ax.axvline(0, color=LINE, linewidth=0.6)
+    ax.plot(z, floats(values), color=hue, linewidth=2, label=literal(f"{name}(z)"))
+    slopes = floats(pull(np.ones_like(z))[0])
+    ax.plot(z, slopes, "--", color=hue, linewidth=1.6, label=literal(f"{name}′(z)"))
+    ax.set(xlabel="z", xlim=(z[0], z[-1]))
+    ax.legend(framealpha=0.9)
+    return ax
+
+
+def _named_lines(ax: Axes) -> list[Any]:
+    """What earlier calls drew, so that a further curve gets a colour of its own."""
+    return [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
+
+
+def history(
+    series: Mapping[str, Sequence[Any]],
+    ax: Axes | None = None,
+    *,
+    keys: str | Sequence[str] | None = None,
+    log: bool = False,
+) -> Axes:
+    """Values by epoch, such as the history that `tn.fit` returns, or only its `keys`.
+
+    "val_x" is dashed, in the colour of "x". Accuracies drawn beside other series get their own
+    scale, on the right. `log` makes the left scale logarithmic.
+    """
+    curves = _curves(series, keys)
+    accuracies = [name for name in curves if "accuracy" in name]
+    on_right = accuracies if len(accuracies) < len(curves) else []
+    ax = axes(ax)
+    earlier = _named_lines(ax)
+    right = ax.twinx() if on_right else ax
+    quantities = list(dict.fromkeys(name.removeprefix("val_") for name in curves))
+    lines = []
+    for name, values in curves.items():
+        lines += (right if name in on_right else ax).plot(
+            np.arange(1, len(values) + 1),
+            values,
+            linestyle="--" if name.startswith("val_") else "-",
+            marker="." if len(values) <= 20 else "",
+            color=color(len(earlier) + quantities.index(name.removeprefix("val_"))),
+            label=literal(name),
+        )
+    on_left = [name for name in quantities if not on_right or "accuracy" not in name]
+    ax.set(xlabel="epoch", ylabel=literal(on_left[0]) if len(on_left) == 1 else "")
+    ax.locator_params(axis="x", integer=True)
+    if log:
+        ax.set_yscale("log")
+    if on_right:
+        right.set_ylabel("accuracy")
+    # Matplotlib finds the best place by the lines of one scale only; these curves part in the middle.
+    legend(right, earlier + lines, loc="center right" if on_right else "best")
+    return ax
+
+
+def _curves(series: Any, keys: str | Sequence[str] | None) -> dict[str, Floats]:
+    if not hasattr(series, "keys"):
+        raise TypeError('a history maps names to lists of values, such as {"loss": losses}')
+    known = list(series.keys())
+    curves = {}
+    for key in known if keys is None else [keys] if isinstance(keys, str) else keys:
+        if key not in known:
+            raise KeyError(f"the history has no {key!r}; it has {known}")
+        values = floats(series[key])
+        if values.shape[1:] not in ((), (1,)) or not values.ndim:
+            raise ValueError(f"{key!r} must hold a number per epoch, but has shape {values.shape}")
+        if len(values):
+            curves[str(key)] = values.ravel()
+    if not curves:
+        raise ValueError("the history has no values to plot")
+    return curves
+
+
+def gradient_sizes(
+    source: Module | Sequence[Any],
+    ax: Axes | None = None,
+    *,
+    of: str | None = None,
+    label: str | None = None,
+) -> Axes:
+    """The norm of the gradient in each layer, on a logarithmic scale.
+
+    `source` is a model after `backward()`, or a list with an array or a norm for each layer.
+    `of` keeps only the parameters of that name: by BP3, "bias" gives ‖δ‖. To compare nets, plot
+    each on the same axes with a `label`.
+    """
+    layers = _gradients(source, of) if isinstance(source, Module) else list(map(floats, source))
+    if not layers:
+        raise ValueError("there are no layers to plot")
+    # hypot, because the squares of a vanishing gradient would round to 0.
+    sizes = np.array([np.hypot.reduce(np.abs(g).ravel()) for g in layers])
+    numbers = np.arange(1, len(sizes) + 1)
+    ax = axes(ax)
+    index = len(ax.lines)
+    hue, marker = color(index), MARKERS[index % len(MARKERS)]
+    visible = np.isfinite(sizes) & (sizes > 0)
+    name = None if label is None else literal(label)
+    ax.plot(numbers, np.where(visible, sizes, np.nan), marker=marker, color=hue, label=name)
+    ax.update_datalim([(1, 1), (len(sizes), 1)], updatey=False)
+    ax.set(xlabel="layer", ylabel=literal(f"norm of the {of or 'whole'} gradient"), yscale="log")
+    # A logarithmic scale has no place for 0, inf or NaN, which matter most; write them out.
+    for number, size in zip(numbers[~visible], sizes[~visible], strict=True):
+        edge = 0.02 if size == 0 else 0.95
+        ax.text(
+            number, edge, f"{size:g}", color=hue, ha="center", transform=ax.get_xaxis_transform()
+        )
+    ax.locator_params(axis="x", integer=True)
+    ax.grid(alpha=0.25)
+    if label is not None:
+        legend(ax, _named_lines(ax))
+    return ax
+
+
+def _gradients(model: Module, of: str | None) -> list[Floats]:
+    """The gradients of each module that holds parameters, end to end. A frozen one gets 0."""
+    layers: dict[str, list[Tensor | None]] = {}
+    for path, parameter in model.named_parameters():
+        owner, _, name = path.rpartition(".")
+        if of in (None, name):
+            layers.setdefault(owner, []).append(parameter.grad)
+    if not layers:
+        raise ValueError("the model has no parameters" + (f" named {of!r}" if of else ""))
+    found = [[floats(g).ravel() for g in grads if g is not None] for grads in layers.values()]
+    if not any(found):
+        raise ValueError("the model has no gradients yet; call loss.backward() first")
+    return [np.concatenate(grads) if grads else np.zeros(1) for grads in found]

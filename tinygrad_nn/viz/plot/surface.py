@@ -1,0 +1,105 @@
+"""The path that an optimizer takes over a cost."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...autograd.modes import no_grad
+from ...autograd.tensor import Tensor
+from ...nn.checks import whole
+from ..colors import LINE, PAPER
+from .common import MARKERS, Floats, around, axes, color, floats, interval, legend, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def descent(
+    cost: Callable[[Tensor], Any],
+    path: Any,
+    ax: Axes | None = None,
+    *,
+    limits: Any = None,
+    resolution: int = 60,
+) -> Axes:
+    """A `path` of points over the contours of `cost`, a function of one tensor of two numbers.
+
+    For a cost of one number, the path goes over its curve. A dict of paths by name compares
+    optimizers. On 3-D axes the cost is a surface. `limits` has a (low, high) for each variable,
+    and defaults to a frame round the paths.
+    """
+    named = path if isinstance(path, Mapping) else {"": path}
+    paths = {name: floats(points) for name, points in named.items()}
+    shape = _shape_of_a_point(paths)
+    paths = {name: points.reshape(len(points), -1) for name, points in paths.items()}
+    visited = np.concatenate(list(paths.values()))
+    frame = _frame(visited) if limits is None else floats(limits).reshape(-1, 2).tolist()
+    if len(frame) != visited.shape[1]:
+        raise ValueError(f"limits needs a (low, high) for each of {visited.shape[1]} variables")
+    count = whole("resolution", resolution, 2) * (4 if len(frame) == 1 else 1)
+    grid = np.meshgrid(*(np.linspace(*interval(side, "limits"), count) for side in frame))
+
+    def costs(points: Floats) -> Floats:
+        with no_grad(), np.errstate(all="ignore"):  # the frame may reach outside the domain
+            values = [floats(cost(Tensor(point.reshape(shape)))) for point in points]
+        if values[0].size != 1:
+            raise ValueError(f"the cost must be one number, but has shape {values[0].shape}")
+        return np.ravel(values)
+
+    heights = costs(np.stack(grid, -1).reshape(-1, len(frame))).reshape(grid[0].shape)
+    if not np.isfinite(heights).any():
+        raise ValueError(f"the cost is nowhere finite within {frame}; give other limits")
+    ax = axes(ax)
+    has_height = _background(ax, grid, np.ma.masked_invalid(heights))
+    lines = []
+    for index, (name, points) in enumerate(paths.items()):
+        track = [*points.T, costs(points)] if has_height else list(points.T)
+        style: dict[str, Any] = {"color": color(index), "zorder": 3}
+        marker = MARKERS[index % len(MARKERS)]
+        lines += ax.plot(*track, marker=marker, ms=3, lw=1.3, label=literal(name), **style)
+        ax.plot(*(axis[:1] for axis in track), "o", ms=8, mfc=PAPER, mew=1.6, **style)
+        ax.plot(*(axis[-1:] for axis in track), "*", ms=14, mec=PAPER, **style)
+    if isinstance(path, Mapping):
+        legend(ax, lines)
+    return ax
+
+
+def _shape_of_a_point(paths: Mapping[Any, Floats]) -> tuple[int, ...]:
+    shapes = {points.shape[1:] for points in paths.values()}
+    usable = all(points.ndim and np.isfinite(points[:1]).any() for points in paths.values())
+    if not usable or len(shapes) != 1 or np.prod(next(iter(shapes))) not in (1, 2):
+        found = ", ".join(str(points.shape) for points in paths.values()) or "none"
+        raise ValueError(
+            "a path is a list of points that starts at a finite one, in shape (steps, 2) or "
+            f"(steps,); the shapes given are {found}"
+        )
+    return shapes.pop()
+
+
+def _frame(visited: Floats) -> list[tuple[float, float]]:
+    return [around(column, 0.25) for column in visited.T]
+
+
+def _background(ax: Any, grid: Any, heights: Any) -> bool:
+    """Draw the cost. Returns whether it has an axis of its own."""
+    ax.set_xlim(grid[0].min(), grid[0].max())
+    if len(grid) == 1:
+        ax.plot(grid[0], heights, color=LINE)
+        ax.set(xlabel="v", ylabel="cost")
+        return True
+    ax.set(xlabel="v₁", ylabel="v₂", ylim=(grid[1].min(), grid[1].max()))
+    if ax.name == "3d":
+        ax.plot_surface(*grid, heights.filled(np.nan), cmap="Greys", alpha=0.45, linewidth=0)
+        ax.set_zlabel("cost")
+        return True
+    # Levels by area, not by height, so that a flat valley gets contours too.
+    levels = np.unique(np.quantile(heights.compressed(), np.linspace(0, 1, 12) ** 2))
+    if len(levels) > 1:
+        greys = [str(shade) for shade in np.linspace(1, 0.78, len(levels) - 1)]
+        ax.contourf(*grid, heights, levels, colors=greys)
+        contours = ax.contour(*grid, heights, levels, colors=LINE, linewidths=0.5, linestyles="-")
+        ax.clabel(contours, levels[2:-1:2], fmt="%.3g", fontsize="x-small")
+    return False
