@@ -88,6 +88,12 @@ def shaped(name: str, data: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -
     return tensor
 
 
+def broadcasts_to(shape: tuple[int, ...], full: tuple[int, ...]) -> bool:
+    """Whether `shape` stretches to `full` without making it any larger."""
+    aligned = zip(shape[::-1], full[::-1], strict=False)
+    return len(shape) <= len(full) and all(size in (1, length) for size, length in aligned)
+
+
 def bare(tensor: Tensor) -> Array:
     """A value to compute on with no gradient: the array itself, unless a watcher must see it."""
     return tensor._value if current_mode().watcher is None else tensor.detach()
@@ -97,10 +103,7 @@ def as_indices(data: Tensor, what: str) -> Array:
     """Labels or token ids as bare int64 values. Floats are taken if they are whole."""
     values = bare(data)
     if values.dtype.kind == "f":
-        is_whole = (values == np.floor(values)) & (abs(values) < min(2.0**62, _top(values.dtype)))
+        castable = min(2.0**62, float(np.finfo(values.dtype).max))
+        is_whole = (values == np.floor(values)) & (abs(values) < castable)
         ops.require(is_whole, values, ValueError, what + " must be whole numbers, but one is {}")
     return values if values.dtype == np.int64 else ops.astype(values, np.dtype(np.int64))
-
-
-def _top(dtype: np.dtype[Any]) -> float:
-    return float(np.finfo(dtype).max)

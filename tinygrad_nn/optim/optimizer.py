@@ -128,7 +128,7 @@ class Optimizer:
         for key in group:
             one_of("a setting", key, ["params", *self.defaults])
         params = list(dict.fromkeys(map(_trainable, listed(group["params"]))))
-        if {p for other in self.param_groups for p in other.params}.intersection(params):
+        if set(self.parameters()).intersection(params):
             raise ValueError("a parameter is in two groups, whose settings may differ; keep one")
         options = {key: group.get(key, default) for key, default in self.defaults.items()}
         self.param_groups.append(ParamGroup(params, options.pop("lr"), options, type(self)))
@@ -187,6 +187,16 @@ class Optimizer:
             else:
                 tensor._value = value
         return loss
+
+    def parameters(self) -> list[Tensor]:
+        """The parameters of every group."""
+        return [p for group in self.param_groups for p in group.params]
+
+    def buffers(self) -> list[Tensor]:
+        """The optimizer's own live tensors: learning rates, step counts and running averages."""
+        groups = self.param_groups
+        kept = [tensor for group in groups for state in group.states for tensor in state.values()]
+        return [group.rate for group in groups] + kept
 
     def _state(self) -> dict[str, Tensor]:
         """The live rates and state, and copies of the other settings."""

@@ -13,7 +13,9 @@ from .activations import (
     softmax,
     softplus,
 )
+from .attention import scaled_dot_product_attention
 from .classification import cross_entropy, nll_loss
+from .convolution import conv1d, conv2d
 from .dense import dropout, embedding, linear, one_hot
 from .losses import (
     binary_cross_entropy,
@@ -24,12 +26,19 @@ from .losses import (
     mse_loss,
     quadratic_cost,
 )
+from .normalization import batch_norm, layer_norm
+from .pooling import avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
 
 __all__ = [
     "ACTIVATIONS",
     "activation_function",
+    "avg_pool1d",
+    "avg_pool2d",
+    "batch_norm",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "conv1d",
+    "conv2d",
     "cross_entropy",
     "dropout",
     "elu",
@@ -39,15 +48,19 @@ __all__ = [
     "huber_loss",
     "identity",
     "l1_loss",
+    "layer_norm",
     "leaky_relu",
     "linear",
     "log_softmax",
     "logsigmoid",
+    "max_pool1d",
+    "max_pool2d",
     "mse_loss",
     "nll_loss",
     "one_hot",
     "quadratic_cost",
     "relu",
+    "scaled_dot_product_attention",
     "sigmoid",
     "silu",
     "softmax",

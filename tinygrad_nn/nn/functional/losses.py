@@ -10,7 +10,7 @@ import numpy as np
 from ...autograd import maths, ops
 from ...autograd.maths.elementwise import as_float
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from ..checks import bare, number, one_of
+from ..checks import bare, broadcasts_to, number, one_of
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -51,8 +51,7 @@ def _weighted(losses: Tensor, weight: TensorLike | None, name: str = "weight") -
     weight = as_tensor(weight, losses.dtype)
     if losses.shape == (*weight.shape, 1) or weight.shape == (*losses.shape, 1):
         weight = weight.reshape(losses.shape)
-    aligned = zip(weight.shape[::-1], losses.shape[::-1], strict=False)
-    if weight.ndim > losses.ndim or any(size not in (1, full) for size, full in aligned):
+    if not broadcasts_to(weight.shape, losses.shape):
         raise ValueError(
             f"{name} has shape {weight.shape}, which does not broadcast to the predictions' "
             f"shape {losses.shape}. For a weight per sample, give a column"

@@ -1,0 +1,96 @@
+"""Convolution as neural nets mean it: the kernel is not flipped."""
+
+from __future__ import annotations
+
+from ...autograd import maths, ops
+from ...autograd.maths.elementwise import as_float
+from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ..checks import caller, one_of, shaped, whole
+from .windows import Margins, Size, check_batch, padded, per_axis, shaped_like, window_on
+
+# PyTorch's names for the ways to pad, and NumPy's.
+PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+def conv1d(
+    input: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    dilation: Size = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Slide kernels (out, in / groups, size) along signals (batch, in, length)."""
+    return convolve(1, input, weight, bias, stride, padding, dilation, groups, "zeros")
+
+
+def conv2d(
+    input: TensorLike, weight: TensorLike, bias: TensorLike | None = None, stride: Size = 1,
+    padding: Size | str = 0, dilation: Size = 1, groups: int = 1,
+) -> Tensor:  # fmt: skip
+    """Slide kernels (out, in / groups, rows, columns) over images (batch, in, height, width).
+
+    `padding` is a number of zeros for each side, "valid" for none, or "same" to keep the size.
+    """
+    return convolve(2, input, weight, bias, stride, padding, dilation, groups, "zeros")
+
+
+def margins_for(
+    padding: Size | str, kernel: tuple[int, ...], stride: tuple[int, ...], gaps: tuple[int, ...]
+) -> Margins:
+    """The padding before and after each spatial axis."""
+    if not isinstance(padding, str):
+        return [(side, side) for side in per_axis("padding", padding, len(kernel), least=0)]
+    if one_of("padding", padding, ("valid", "same")) == "valid":
+        return [(0, 0)] * len(kernel)
+    if max(stride) > 1:
+        raise ValueError(f'padding="same" needs a stride of 1, not {stride}; give a number instead')
+    totals = [gap * (size - 1) for size, gap in zip(kernel, gaps, strict=True)]
+    return [(total // 2, total - total // 2) for total in totals]
+
+
+def convolve(
+    rank: int,
+    input: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None,
+    stride: Size,
+    padding: Size | str,
+    dilation: Size,
+    groups: int,
+    padding_mode: str,
+) -> Tensor:
+    """Convolution over `rank` spatial axes."""
+    function, weight = f"conv{rank}d", as_float(weight)
+    x = as_tensor(input, weight.dtype)
+    check_batch(x, rank, function)
+    if weight.ndim != rank + 2 or len(weight) % whole("groups", groups) or not weight.size:
+        raise ValueError(
+            f"{function} takes a weight (out, in / groups, ...) with {rank + 2} axes, where out "
+            f"is a multiple of groups={groups}, but got shape {weight.shape}"
+        )
+    channels, given = weight.shape[1] * groups, x.shape[-rank - 1]
+    if given != channels:
+        cure = "x[:, None] adds that axis" if channels == 1 else "move them with x.moveaxis(-1, 1)"
+        raise ValueError(
+            f"{caller(function)} takes {channels} input channels, but got {given} (shape "
+            f"{x.shape}). Channels come straight after the batch axis; {cure}"
+        )
+
+    settings = (
+        weight.shape[2:],
+        per_axis("stride", stride, rank),
+        per_axis("dilation", dilation, rank),
+    )
+    images = padded(x, margins_for(padding, *settings), PADDING_MODES[padding_mode])
+    window = window_on(images, function, *settings)
+    kernels = weight.expand_dims(2) if rank == 1 else weight
+    if groups == 1:
+        out = apply(ops.convolve, images, kernels, window)
+    else:
+        parts = zip(images.split(groups, 1), kernels.split(groups), strict=True)
+        out = maths.concatenate([apply(ops.convolve, *part, window) for part in parts], 1)
+    if bias is not None:
+        out = out + shaped("the bias", bias, weight.shape[:1], weight.dtype).reshape(-1, 1, 1)
+    return shaped_like(out, x, rank)
