@@ -1,0 +1,1 @@
+"""Training: `fit`, checkpoints, and the bridges to SciPy and scikit-learn."""

@@ -1,0 +1,135 @@
+"""Checkpoints: safetensors files with a format version and a checksum. Nothing is pickled."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import safetensors
+import safetensors.numpy
+
+from ..files import write_whole
+from .layout import Arrays, join, split
+
+FORMAT = "1"
+_VERSION, _LAYOUT, _CHECKSUM = (
+    f"tinygrad_nn.{field}" for field in ("format_version", "layout", "checksum")
+)
+# How safetensors reports a file whose length is not what its header says.
+_WRONG_LENGTH = ("header too small", "invalid header length", "not fully covered")
+
+
+class CheckpointError(ValueError):
+    """A checkpoint is damaged, too new, or does not match what it is being loaded into."""
+
+
+def save(state: Any, path: str | os.PathLike[str]) -> None:
+    """Write `state` to `path`. If that fails, even by a crash, the old file stays whole.
+
+    `state` is a state dict, or an object that has one. Its values may be arrays, numbers,
+    strings, None, further such objects, and dicts and lists of all these:
+
+        tn.save({"model": model, "optimizer": optimizer, "random": tn.random_state}, path)
+    """
+    if not (isinstance(state, Mapping) or hasattr(state, "state_dict")):
+        raise TypeError(
+            "save(state, path) takes a dict, or an object with a state_dict(), and then the "
+            f"path, but `state` is of type {type(state).__name__}"
+        )
+    arrays: Arrays = {}
+    layout = json.dumps(split(state, arrays), separators=(",", ":"))
+    metadata = {_VERSION: FORMAT, _LAYOUT: layout, _CHECKSUM: _checksum(layout, arrays)}
+    write_whole(path, safetensors.numpy.save(arrays, metadata))
+
+
+def load(path: str | os.PathLike[str], into: Any = None) -> dict[Any, Any]:
+    """The state that was saved at `path`, with NumPy arrays for tensors.
+
+    `into` is an object with `load_state_dict`, or a dict of them under the keys that they were
+    saved with. All of them are restored, or there is a `CheckpointError` and none is changed.
+    A plain safetensors file, such as PyTorch's weights, loads too, with no checksum to verify.
+    """
+    path = os.fspath(path)
+    arrays, metadata = _read(path)
+    is_ours = any(field in metadata for field in (_VERSION, _LAYOUT, _CHECKSUM))
+    state: dict[Any, Any] = _verified(path, arrays, metadata) if is_ours else arrays
+    if into is not None:
+        _restore(path, _pairs(path, into, state, ()))
+    return state
+
+
+def _checksum(layout: str, arrays: Arrays) -> str:
+    digest = hashlib.sha256(layout.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"\n{name}\n{array.dtype.name}\n{','.join(map(str, array.shape))}\n".encode())
+        digest.update(array.astype(array.dtype.newbyteorder("<"), copy=False).ravel().data)
+    return f"sha256:{digest.hexdigest()}"
+
+
+def _read(path: str) -> tuple[Arrays, dict[str, str]]:
+    open(path, "rb").close()  # for Python's own errors, which name the file
+    try:
+        # Not mmap, which crashes the process if the file shrinks meanwhile.
+        with safetensors.safe_open(path, "numpy", backend="pread") as file:
+            return file.get_tensors(), file.metadata() or {}
+    except safetensors.SafetensorError as error:
+        if any(sign in str(error) for sign in _WRONG_LENGTH):
+            cause = "is truncated, or has been added to. Copy it again, or use an earlier one"
+        else:
+            cause = "is not a safetensors file, or its header is damaged. Pickles are never read"
+        raise CheckpointError(f"{path} {cause} ({error})") from None
+    except (TypeError, AttributeError) as error:
+        raise CheckpointError(
+            f"{path} holds a type that NumPy lacks. Convert it to float32 before saving ({error})"
+        ) from None
+
+
+def _verified(path: str, arrays: Arrays, metadata: dict[str, str]) -> Any:
+    version, layout = metadata.get(_VERSION), metadata.get(_LAYOUT, "")
+    if version not in (FORMAT, None):
+        raise CheckpointError(
+            f"{path} is in checkpoint format {version!r}, but this release reads format {FORMAT}. "
+            "Upgrade tinygrad_nn"
+        )
+    if version is None or metadata.get(_CHECKSUM) != _checksum(layout, arrays):
+        raise CheckpointError(
+            f"{path} failed its checksum: it has changed since it was saved. Copy it again, or "
+            "use an earlier one"
+        )
+    return join(json.loads(layout), arrays)
+
+
+def _pairs(path: str, into: Any, state: Any, keys: tuple[Any, ...]) -> list[tuple[str, Any, Any]]:
+    """Each object to restore: what to call it, the object, and its part of the state."""
+    name = repr("/".join(map(str, keys))) if keys else f"this {type(into).__name__}"
+    if not (hasattr(into, "load_state_dict") or isinstance(into, Mapping)):
+        raise TypeError(f"{name} has no load_state_dict(); read it from the dict that load returns")
+    if not isinstance(state, Mapping):
+        raise CheckpointError(f"{path} does not match {name}: it has no state dict there")
+    if hasattr(into, "load_state_dict"):
+        return [(name, into, state)]
+    for key in into:
+        if key not in state:
+            raise CheckpointError(
+                f"{path} does not match: it has no {key!r}. Its keys begin {list(state)[:8]}"
+            )
+    return [pair for key in into for pair in _pairs(path, into[key], state[key], (*keys, key))]
+
+
+def _restore(path: str, pairs: list[tuple[str, Any, Any]]) -> None:
+    backups = []
+    try:
+        for name, target, state in pairs:
+            arrays: Arrays = {}
+            backups.append((target, join(split(target, arrays), arrays)))
+            try:
+                target.load_state_dict(state)
+            except (ValueError, TypeError, LookupError) as error:
+                raise CheckpointError(f"{path} does not match {name}: {error}") from error
+    except BaseException:
+        for target, backup in reversed(backups):
+            target.load_state_dict(backup)
+        raise

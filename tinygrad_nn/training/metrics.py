@@ -1,0 +1,114 @@
+"""The losses and metrics that can be asked for by name."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..autograd.tensor import Tensor
+from ..nn import functional as F
+from ..nn.activations import FunctionModule
+from ..nn.checks import one_of
+
+Score: TypeAlias = Callable[[Any, Any], Any]  # (outputs, targets) -> one number
+Metrics: TypeAlias = str | Score | Iterable[str | Score] | Mapping[str, str | Score]
+
+LOSSES: dict[str, Score] = {
+    "cross_entropy": F.cross_entropy,
+    "nll": F.nll_loss,
+    "binary_cross_entropy": F.binary_cross_entropy,
+    "binary_cross_entropy_with_logits": F.binary_cross_entropy_with_logits,
+    "hinge": F.hinge_loss,
+    "quadratic": F.quadratic_cost,
+    "mse": F.mse_loss,
+    "l1": F.l1_loss,
+    "huber": F.huber_loss,
+}
+_ERRORS: dict[str, Score] = {"mse": F.mse_loss, "mae": F.l1_loss}
+_ON_LOGITS = (F.binary_cross_entropy_with_logits, F.hinge_loss)
+_ON_TARGETS = (F.binary_cross_entropy, F.quadratic_cost, F.mse_loss, F.l1_loss, F.huber_loss)
+
+
+def loss_function(loss: str | Score) -> Score:
+    """`loss` itself, or the function with that name: a key of `LOSSES`, or its name in `F`."""
+    if isinstance(loss, type):
+        raise TypeError(f"loss is a class; pass an instance of it, as in {loss.__name__}()")
+    if callable(loss):
+        return loss
+    in_full = {function.__name__: function for function in LOSSES.values()}
+    if isinstance(loss, str) and loss in in_full:
+        return in_full[loss]
+    return LOSSES[one_of("loss, unless it is a function of (outputs, targets),", loss, LOSSES)]
+
+
+def metric_functions(metrics: Metrics, loss: Score, y: Tensor) -> dict[str, Score]:
+    """Each metric as a function, by name. `loss` and the targets `y` say what accuracy means."""
+    if isinstance(metrics, Mapping):
+        named = list(metrics.items())
+    else:
+        listed = [metrics] if isinstance(metrics, str) or callable(metrics) else metrics
+        named = [(getattr(m, "__name__", m if isinstance(m, str) else "metric"), m) for m in listed]
+    functions: dict[str, Score] = {}
+    for name, metric in named:
+        if name in functions or name == "loss" or name.startswith("val_"):
+            raise ValueError(f"the metric name {name!r} is taken; name each one in a dict")
+        if callable(metric):
+            functions[name] = metric
+        elif one_of("a metric's name", metric, ["accuracy", *_ERRORS]) == "accuracy":
+            functions[name] = _accuracy(loss, y)
+        else:
+            functions[name] = _ERRORS[metric]
+    return functions
+
+
+def plain_loss(loss: Score) -> Score:
+    """The function inside a `functools.partial` or a loss module."""
+    if isinstance(loss, FunctionModule):
+        return type(loss).function
+    return loss.func if isinstance(loss, functools.partial) else loss
+
+
+def threshold(loss: Score, low: float) -> float | None:
+    """The output that parts the labels `low` and 1, if the loss says what outputs mean."""
+    if plain_loss(loss) in _ON_LOGITS:
+        return 0.0
+    return (low + 1) / 2 if plain_loss(loss) in _ON_TARGETS else None
+
+
+def _accuracy(loss: Score, y: Tensor) -> Score:
+    values = y.data
+    low = -1.0 if values.min() < 0 else 0.0
+    is_yes_or_no = bool(((values == low) | (values == 1)).all())
+    has_one_class = y.ndim > 1 and bool(
+        np.allclose(values.sum(1), 1, atol=1e-3) or ((values > 0).sum(1) == 1).all()
+    )
+    boundary = threshold(loss, low)
+    ignored = getattr(loss, "keywords", {}).get("ignore_index", getattr(loss, "ignore_index", None))
+
+    def accuracy(outputs: Tensor, targets: Tensor) -> Tensor:
+        if outputs.ndim > 1 and outputs.shape[1] > 1:
+            if outputs.shape != targets.shape:
+                chosen = outputs.argmax(1)
+                labels = targets.reshape(chosen.shape)
+                hits: Tensor = chosen == labels
+                return hits.mean() if ignored is None else hits.sum() / (labels != ignored).sum()
+            if has_one_class:
+                hits = outputs.argmax(1) == targets.argmax(1)
+                return hits.mean()
+        if not is_yes_or_no:
+            raise ValueError(
+                "accuracy needs class labels, one-hot rows, or targets that are all 0 or 1 (or "
+                f"all -1 or 1) for outputs of shape {outputs.shape}. For a regression, use 'mae'"
+            )
+        if boundary is None:
+            raise ValueError(
+                "with a loss of your own, accuracy cannot tell if the outputs are logits or "
+                "probabilities. Give metrics={'accuracy': lambda out, y: ((out > 0) == y).mean()}"
+            )
+        hits = (outputs > boundary) == (targets.reshape(outputs.shape) > 0)
+        return hits.mean()
+
+    return accuracy

@@ -1,0 +1,175 @@
+"""Running training steps in chunks, eagerly or compiled, so that a failure can be undone.
+
+The data, the order of the rows, a cursor and a log of the scores are all tensors. So a step takes
+no arguments, and compiled code can run thousands in a row without coming back to Python.
+"""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..autograd import ops
+from ..autograd.tensor import Tensor
+from .batches import Batches
+from .dataset import Dataset
+from .history import EpochMeans
+from .learner import Learner
+from .snapshot import Snapshot
+
+_CHUNK_SECONDS = 0.05  # how long Ctrl-C and the progress bar may have to wait
+_EAGER_CHUNK = 256  # few steps, since an eager write copies the whole log
+_COMPILED_CHUNK = 2**14
+_CHUNK_ROWS = 2**18  # bounds the memory that the order takes
+
+
+class DivergenceError(FloatingPointError):
+    """Training reached NaN or infinity. The model is left at the last step before that."""
+
+
+class Stepper:
+    """Takes a run's `steps` a chunk at a time. With `pauses`, no chunk goes past an epoch's end."""
+
+    def __init__(
+        self, learner: Learner, data: Dataset, batches: Batches, steps: int, pauses: bool, jit: bool
+    ) -> None:
+        self.done = 0
+        self._learner = learner
+        self._batches = batches
+        # A buffer such as an attention mask may hold infinities on purpose.
+        self._watched = [t for t in learner.state if t.dtype.kind == "f" and _is_finite(t)]
+        # Drawing later epochs' orders early would change the numbers that dropout gets, and a
+        # run would then depend on its chunks. Only compiled steps always draw alike.
+        if not pauses and batches.shuffler is ops.generator():
+            first = slice(batches.size)
+            pauses = not jit or learner.draws(data.x[first], data.y[first])
+        self._span = batches.per_epoch if pauses else max(steps, 1)
+        self._capacity = min(self._span, _COMPILED_CHUNK if jit else _EAGER_CHUNK)
+        self._order = None
+        if not batches.whole:
+            self._capacity = min(self._capacity, max(_CHUNK_ROWS // batches.size, 1))
+            self._order = Tensor(np.zeros((self._capacity, batches.size), np.intp))
+        self._affordable = 1
+        self._cursor = Tensor(0)
+        self._logs = [Tensor(np.zeros(self._capacity)) for _ in learner.scorer.names]
+        self._means = EpochMeans(batches.shares())
+        self._repeat = {
+            size: _repeater(_step(learner, data, self._order, size, self._cursor, self._logs), jit)
+            for size in {batches.size, batches.last_size}
+        }
+
+    def run(self) -> list[list[float]]:
+        """Take a chunk of steps. For each score, return its mean in each epoch that ended."""
+        count = min(self._span - self.done % self._span, self._affordable, self._capacity)
+        start = time.perf_counter()
+        scores = self._attempt(count)
+        if scores is None:
+            self._stop_before_divergence(count)
+        seconds = max(time.perf_counter() - start, 1e-6)
+        self._affordable = max(int(count * _CHUNK_SECONDS / seconds), 1)
+        return self._means.add(scores)
+
+    def _attempt(self, count: int) -> NDArray[np.float64] | None:
+        """Take `count` steps and return their scores, or else leave no trace."""
+        if self._order is not None:
+            order = np.zeros(self._order.shape, np.intp)
+            order[:count] = self._batches.peek(count)
+            self._order.data = order
+        self._cursor.data = 0
+        self._learner.zero_grad()
+        before = Snapshot(self._learner.state)
+        try:
+            with np.errstate(all="ignore"):  # an overflow that matters is reported below
+                self._take(count)
+            scores = np.array([log.data[:count] for log in self._logs])
+            finite = np.isfinite(scores[0]).all() and all(map(_is_finite, self._watched))
+        except BaseException as error:
+            try:
+                # A loss may refuse the NaN that an earlier step made.
+                if not isinstance(error, ValueError) or all(map(_is_finite, self._watched)):
+                    raise
+            finally:
+                before.restore()
+                self._learner.zero_grad()
+            return None
+        if not finite:
+            before.restore()
+            return None
+        self._batches.advance(count)
+        self.done += count
+        return scores
+
+    def _take(self, count: int) -> None:
+        size, last_size = self._batches.size, self._batches.last_size
+        if last_size == size:
+            self._repeat[size](count)
+            return
+        per_epoch = self._batches.per_epoch
+        step, end = self.done, self.done + count
+        while step < end:
+            full = min(per_epoch - 1 - step % per_epoch, end - step)
+            self._repeat[size if full else last_size](full or 1)
+            step += full or 1
+
+    def _stop_before_divergence(self, count: int) -> NoReturn:
+        """Find the failing step by halves, so that the outcome does not depend on the chunks."""
+        while count > 1:
+            half = count // 2
+            count = half if self._attempt(half) is None else count - half
+        epoch, batch = divmod(self.done, self._batches.per_epoch)
+        cure = (
+            "Lower the learning rate, scale the data, or set clip_norm"
+            if self.done
+            else "That is the first step, so check the data's scale, the weights and the loss; "
+            "tn.detect_anomaly() finds the op"
+        )
+        raise DivergenceError(
+            f"training reached NaN or infinity in batch {batch + 1} of epoch {epoch + 1}. The "
+            f"model and the optimizer are as they were just before it. {cure}"
+        )
+
+
+def _is_finite(tensor: Tensor) -> bool:
+    return bool(np.isfinite(tensor.data).all())
+
+
+def _step(
+    learn: Learner,
+    data: Dataset,
+    order: Tensor | None,
+    size: int,
+    cursor: Tensor,
+    logs: list[Tensor],
+) -> Callable[[], None]:
+    """A step on a batch of `size` rows. It holds only what it needs, as tn.jit guards all that."""
+    x, y = data
+
+    def step() -> None:
+        if order is None:
+            scores = learn(x, y)
+        else:
+            rows = order[cursor] if size == order.shape[1] else order[cursor][:size]
+            scores = learn(x[rows], y[rows])
+        for log, score in zip(logs, scores, strict=True):
+            log[cursor] = score.astype(np.float64)
+        cursor.data = cursor + 1
+
+    return step
+
+
+def _repeater(step: Callable[[], None], jit: bool) -> Callable[[int], Any]:
+    if not jit:
+        return functools.partial(_loop, step)
+    from .. import compiler
+
+    return compiler.jit(step).repeat
+
+
+def _loop(step: Callable[[], None], count: int) -> None:
+    for _ in range(count):
+        step()
