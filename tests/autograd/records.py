@@ -1,0 +1,319 @@
+"""One record or more for every op and every maths function.
+
+    for record in RECORDS:
+        result = record.function(*map(Tensor, record.draw("float32", seed=1)))
+
+`DRAWS` holds the records whose result is random.
+"""
+
+import numpy as np
+
+from tests.autograd import references
+from tests.autograd.record import (
+    Record,
+    between,
+    indices,
+    invertible,
+    labels,
+    mask,
+    positive,
+    positive_definite,
+    real,
+)
+from tinygrad_nn.autograd import ops
+
+RECORDS: list[Record] = []
+M, T, V, S, EMPTY = real(3, 4), real(2, 3, 4), real(4), real(), real(0, 3)
+
+
+def add(name, call, *inputs, **options):
+    RECORDS.append(Record(name, call, inputs, **options))
+
+
+def plain(name, *inputs, args=(), torch=True, **keywords):
+    """A record that calls the function of that name on the inputs, and then `args`."""
+    function = name.partition("/")[0]
+    add(name, lambda m, *xs: getattr(m, function)(*xs, *args, **keywords), *inputs, torch=torch)
+
+
+def internal(name, call, reference, *inputs):
+    """A record of an op that has no public function."""
+    add(name, lambda m, *xs: call(*xs), *inputs, reference=reference, torch=False)
+
+
+def written(x, index, values):
+    out = x.copy()
+    out[index] = values
+    return out
+
+
+# Element by element
+for names, low, high in [
+    ("sqrt log log2 log10 log1p", 0.3, 2.5),
+    ("arcsin arccos arctanh tan", -0.8, 0.8),
+    ("arccosh", 1.3, 3),
+]:
+    for name in names.split():
+        plain(name, between(low, high, 3, 4))
+        plain(f"{name}/scalar", between(low, high))
+for name in [
+    "negative", "positive", "copy", "abs", "absolute", "sign", "square", "reciprocal", "exp",
+    "expm1", "sin", "cos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "floor", "ceil", "trunc",
+    "rint", "round", "isnan", "isinf", "isfinite", "relu", "step", "sigmoid", "leaky_relu",
+    "softplus", "log_sigmoid", "logical_not",
+]:  # fmt: skip
+    plain(name, M)
+    plain(f"{name}/scalar", S)
+for name in [
+    "add", "subtract", "multiply", "divide", "mod", "floor_divide", "maximum", "minimum", "hypot",
+    "arctan2", "logaddexp", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal",
+]:  # fmt: skip
+    has_gradient = name != "floor_divide"  # in PyTorch
+    plain(name, real(2, 1, 4), real(3, 1), torch=has_gradient)
+    plain(f"{name}/scalars", S, S, torch=has_gradient)
+    plain(f"{name}/number", M, args=(1.5,), torch=has_gradient)
+    add(f"{name}/number first", lambda m, x, f=name: getattr(m, f)(1.5, x), V, torch=has_gradient)
+for name in [
+    "logical_and",
+    "logical_or",
+    "logical_xor",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+]:
+    plain(name, mask(3, 4), mask(4))
+plain("add/empty", EMPTY, real(3))
+plain("exp/empty", EMPTY)
+plain("invert", mask(3, 4))
+plain("power", positive(3, 1), V)
+plain("power/scalars", positive(), S)
+plain("power/root", positive(4), args=(0.5,))
+for exponent in (0, 1, 2, 3, -1, 2.0):
+    plain(f"power/{exponent}", V, args=(exponent,))
+add("power/number first", lambda m, x: m.power(2, x), V)
+plain("round/decimals", between(0.11, 0.14, 4), args=(1,))
+plain("round/tens", between(11, 14, 4), args=(-1,))
+plain("leaky_relu/slope", M, args=(0.2,))
+plain("clip", M, args=(-0.5, 1.0))
+plain("clip/above", M, args=(None, 1.0))
+plain("clip/tensors", M, between(-1, -0.2, 4), between(0.2, 1, 3, 1))
+plain("where", mask(3, 4), V, real(3, 1))
+add("where/number", lambda m, x: m.where(x > 0, x * x, 0.5), M)
+add("astype", lambda m, x: x.astype("float64"), M)
+add("astype/integers", lambda m, x: x.astype("int64"), M)
+
+# Reductions
+for name in ["sum", "mean", "prod", "max", "min", "var", "std", "logsumexp"]:
+    plain(name, M)
+    plain(f"{name}/last", T, axis=-1)
+    plain(f"{name}/tuple", T, axis=(0, -1))
+    plain(f"{name}/keepdims", T, axis=1, keepdims=True)
+    plain(f"{name}/scalar", S, torch=name not in ("var", "std"))
+for name in ["sum", "prod", "cumsum"]:
+    plain(f"{name}/empty", EMPTY, axis=0)
+plain("max/empty", EMPTY, axis=1)
+plain("sum/no axes", M, axis=(), torch=False)
+plain("var/ddof", T, axis=(1, 2), ddof=1)
+plain("std/ddof", M, axis=0, ddof=1, keepdims=True)
+for name in ["cumsum", "softmax", "log_softmax", "argmax", "argmin", "sort", "argsort"]:
+    plain(name, M)
+    plain(f"{name}/middle", T, axis=-2)
+plain("softmax/tuple", T, axis=(0, 2), torch=False)
+plain("argmax/keepdims", T, axis=1, keepdims=True)
+plain("sort/flat", M, axis=None)
+for name in ["any", "all"]:
+    plain(name, mask(3, 4))
+    plain(f"{name}/axis", mask(4, 2), axis=-1, keepdims=True)
+
+# Shapes
+for name in ["ravel", "transpose", "matrix_transpose", "flip"]:
+    plain(name, T, torch=name != "matrix_transpose")
+plain("reshape", T, args=((4, -1),))
+plain("reshape/scalar", real(1, 1), args=((),))
+plain("reshape/empty", EMPTY, args=((3, 0, 2),))
+add("reshape/transposed", lambda m, x: x.T.reshape(2, 6), M)
+plain("transpose/axes", T, args=((1, -1, 0),))
+plain("swapaxes", T, args=(0, -1))
+plain("moveaxis", T, args=((0, 1), (-1, 0)))
+plain("squeeze", real(1, 3, 1))
+plain("squeeze/axis", real(1, 3, 1), axis=-1)
+plain("expand_dims", M, args=((0, -1),))
+plain("broadcast_to", real(3, 1), args=((2, 3, 4),))
+plain("atleast_1d", S)
+plain("atleast_2d", V)
+plain("flip/axes", T, axis=(0, -1))
+add("concatenate", lambda m, a, b: m.concatenate([a, b, a], -1), M, real(3, 2))
+add("concatenate/flat", lambda m, a, b: m.concatenate([a, b], None), M, V)
+add("concatenate/empty", lambda m, a, b: m.concatenate([a, b]), EMPTY, real(2, 3))
+add("stack", lambda m, a, b: m.stack([a, b, a], -1), M, M)
+add("stack/scalars", lambda m, a, b: m.stack([a, b]), S, S)
+add("hstack", lambda m, a, b: m.hstack([a, b]), M, real(3, 1))
+add("hstack/vectors", lambda m, a, b: m.hstack([a, b]), V, S)
+add("vstack", lambda m, a, b: m.vstack([a, b]), M, V)
+add("column_stack", lambda m, a, b: m.column_stack([a, b]), M, real(3))
+add("split", lambda m, x: m.multiply(*m.split(x, 2, -1)), M)
+add("split/indices", lambda m, x: m.concatenate(m.split(x, [1, 3])[::-1]), V)
+plain("pad", M, args=(((1, 0), (2, 1)),), constant_values=0.5, torch=False)
+for mode in ["edge", "reflect", "symmetric", "wrap"]:
+    plain(f"pad/{mode}", real(2, 3), args=((1, 4), mode), torch=False)
+plain("tile", real(2, 3), args=((2, 1, 2),))
+plain("tile/number", real(2, 3), args=(2,))
+plain("repeat", real(2, 3), args=(2,))
+plain("repeat/each", M, args=([2, 0, 1],), axis=0)
+plain("roll", M, args=(5,))
+plain("roll/axes", M, args=((1, -1), (0, 1)))
+plain("diff", M)
+plain("diff/twice", M, args=(2, 0))
+plain("take", M, indices(12, 2, 5))
+plain("take/axis", T, indices(3, 5), axis=1)
+plain("take_along_axis", M, labels(4, 3, 5), args=(1,))
+plain("diag", real(3), args=(-1,))
+plain("diag/matrix", M, args=(1,))
+plain("diagonal", T, args=(1, 0, -1))
+plain("trace", M)
+plain("trace/axes", T, args=(-1, 1, 2))
+plain("tril", T, args=(1,))
+plain("triu", M, args=(-1,))
+
+# Indexing
+for variant, index in {
+    "integer": -1,
+    "element": (1, 2, 3),
+    "slices": np.s_[:, 1:, ::2],
+    "backwards": np.s_[::-1, 2, 3:0:-2],
+    "new axis": np.s_[None, ..., 1],
+    "empty": np.s_[:, 2:2],
+    "list": [0, 0, 1],
+    "apart": np.s_[[0, 1, 1], :, [3, 0, 0]],
+    "mask": np.s_[:, np.array([True, False, True])],
+}.items():
+    forwards = variant != "backwards"
+    add(f"getitem/{variant}", lambda m, x, i=index: x[i], T, torch=forwards)
+    add(f"setitem/{variant}", lambda m, x, v, i=index: written(x, i, v), T, S, torch=False)
+add("getitem/rows", lambda m, x, i: x[i], M, indices(3, 2, 4))
+add("getitem/pairs", lambda m, x, i, j: x[i, j], M, indices(3, 5, 1), indices(4, 2))
+add("getitem/by value", lambda m, x: x[x > 0], M, static=False)
+add("getitem/iteration", lambda m, x: sum(row * k for k, row in enumerate(x)), M)
+add("setitem/block", lambda m, x, v: written(x, np.s_[1:, ::2], v), M, real(2, 2))
+add("setitem/repeats", lambda m, x, i, v: written(x, i, v), V, indices(4, 6), real(6), torch=False)
+add("setitem/by value", lambda m, x, v: written(x, x > 0, v), M, S)
+
+# Constructors
+add("full", lambda m, v: m.full((2, 4), v), V, torch=False)
+add("full_like", lambda m, x, v: m.full_like(x, v), M, S, torch=False)
+plain("zeros_like", M)
+plain("ones_like", M)
+add("zeros", lambda m, x: x + m.zeros((2, 4), x.dtype), V)
+add("ones", lambda m, x: x + m.ones(4, x.dtype), V)
+add("eye", lambda m, x: x * m.eye(3, 4, 1, x.dtype), M, torch=False)
+add("arange", lambda m, x: x * m.arange(1, 9, 2, dtype=x.dtype), V)
+plain("linspace", S, V, args=(3,), torch=False)
+add("linspace/numbers", lambda m, x: x * m.linspace(0, 1, 4, False, dtype=x.dtype), V, torch=False)
+
+# Linear algebra
+for left, right in [
+    ((3, 4), (4, 2)), ((4,), (4,)), ((4,), (4, 2)), ((3, 4), (4,)), ((2, 3, 4), (4,)),
+    ((4,), (2, 4, 3)), ((2, 3, 4), (4, 2)), ((3, 4), (2, 4, 2)), ((2, 1, 2, 3), (3, 3, 2)),
+    ((2, 0), (0, 3)),
+]:  # fmt: skip
+    plain(f"matmul/{left} {right}", real(*left), real(*right))
+plain("dot", M, V)
+plain("dot/scalar", S, M)
+plain("dot/batches", real(2, 3), T)
+plain("inner", M, real(2, 4))
+plain("outer", real(3), V)
+plain("tensordot", T, real(3, 4, 2))
+plain("tensordot/pairs", T, real(4, 2, 2), args=(([0, 2], [1, 0]),))
+for subscripts, *operands in [
+    ("ij,jk->ik", M, real(4, 2)),
+    ("ij,kj", M, real(2, 4)),
+    ("ii", real(3, 3)),
+    ("iji->ji", real(3, 2, 3)),
+    ("...j,...j->...", T, real(3, 1)),
+    ("i,ij,j->", real(3), M, V),
+    ("bij,bik->bkj", T, real(2, 3, 2)),
+    ("i,j,->ji", real(3), V, S),
+]:
+    add(f"einsum/{subscripts}", lambda m, *xs, s=subscripts: m.einsum(s, *xs), *operands)
+plain("norm", T)
+for order in (2, 1, 0, 3, 0.5, -1, np.inf, -np.inf):
+    plain(f"norm/vector {order}", M, args=(order, -1))
+for order in ("fro", 1, -1, np.inf, -np.inf):
+    plain(f"norm/matrix {order}", T, args=(order, (2, 1)), keepdims=order == 1)
+plain("solve", invertible(3, 3), real(3))
+plain("solve/batches", invertible(2, 3, 3), real(3, 2))
+for name in ["inv", "det"]:
+    plain(name, invertible(3, 3))
+    plain(f"{name}/batches", invertible(2, 2, 2))
+add("slogdet", lambda m, a: m.multiply(*m.slogdet(a)), invertible(2, 3, 3))
+add("det_sign", lambda m, a: m.slogdet(a)[0], invertible(4, 2, 2))
+add("log_abs_det", lambda m, a: m.slogdet(a)[1], invertible(3, 3))
+plain("cholesky", positive_definite(2, 3, 3), torch=False)  # PyTorch's gradient is symmetric
+add("cholesky/symmetric", lambda m, a: m.cholesky(a + a.T), positive_definite(3, 3))
+
+# Ops with no public function
+WINDOW = ops.Window(image=(5, 4), kernel=(2, 2), stride=(2, 1), dilation=(1, 2))
+IMAGES, KERNELS, MAPS = real(2, 2, 5, 4), real(3, 2, 2, 2), real(2, 3, 2, 2)
+for name, operands in {
+    "convolve": (IMAGES, KERNELS),
+    "convolve_to_input": (MAPS, KERNELS),
+    "convolve_to_weight": (MAPS, IMAGES),
+}.items():
+    internal(
+        name,
+        lambda a, b, name=name: ops.OPS[name](a, b, WINDOW),
+        lambda a, b, name=name: getattr(references, name)(a, b, WINDOW),
+        *operands,
+    )
+for name, reduce in {"max_pool": np.max, "sum_pool": np.sum}.items():
+    internal(
+        name,
+        lambda x, name=name: ops.OPS[name](x, WINDOW),
+        lambda x, reduce=reduce: reduce(references.windows(x, WINDOW), (4, 5)),
+        real(1, 2, 5, 4),
+    )
+internal("identity", ops.identity, lambda x: x, M)
+internal("detach", lambda x: x.detach(), lambda x: x, M)
+internal("root", ops.root, np.sqrt, positive(4))
+internal("cofactors", ops.cofactors, references.cofactors, invertible(2, 3, 3))
+for variant, x in {"batch": M, "sample": V, "sequences": T}.items():
+    internal(f"linear/{variant}", ops.linear, lambda x, w, b: x @ w.T + b, x, real(2, 4), real(2))
+internal(
+    "scatter",
+    lambda rows, picked: ops.add_patches(
+        [ops.Patch(rows, (slice(1, 3),), (4, 3)), ops.Patch(picked, (np.array([0, 2, 2]),), (4, 3))]
+    ),
+    references.scatter,
+    real(2, 3),
+    real(3, 3),
+)
+internal(
+    "squared_error",
+    lambda a, y: ops.squared_error(a, y, 0.25),
+    lambda a, y: ((a - y) ** 2).sum() / 4,
+    M,
+    M,
+)
+internal(
+    "cross_entropy",
+    ops.cross_entropy,
+    lambda z, y: -references.NUMPY.log_softmax(z)[np.arange(3), y],
+    M,
+    labels(4, 3),
+)
+internal(
+    "logistic_loss",
+    ops.logistic_loss,
+    lambda z, y: y * np.log(1 + np.exp(-z)) + (1 - y) * np.log(1 + np.exp(z)),
+    M,
+    between(0, 1, 3, 4),
+)
+internal(
+    "require", lambda x: ops.require(x > 0, x, ValueError, "{}"), lambda x: np.True_, positive(4)
+)
+
+DRAWS = [
+    Record(name, lambda m, x, f=function: x * getattr(m, f)(3, 4, dtype=x.dtype), (V,))
+    for function, op in [("rand", "uniform"), ("randn", "normal")]
+    for name in (function, op)
+]
