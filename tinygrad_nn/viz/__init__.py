@@ -1,1 +1,6 @@
-"""Pictures: computation graphs, network diagrams and plots."""
+"""Pictures: computation graphs and network diagrams with `draw`, and plots in `plot`."""
+
+from .drawing import Drawing
+from .front import draw
+
+__all__ = ["Drawing", "draw"]

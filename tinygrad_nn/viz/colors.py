@@ -19,9 +19,12 @@ FAINT = "#555d66"
 LINE = "#6e7781"
 GRADIENT = "#9c3d00"
 ALARM = "#a3004f"
+ZERO = "#c8ced6"
+FRAME = "#b6bec8"
 PANELS = ("#f3f5f8", "#e6eaf0")  # for modules; nested ones alternate
 
 PALE_BLUE = "#cfe7f7"
 PALE_GREEN = "#c9eee0"
 PALE_ORANGE = "#ffe2a8"
+PALE_PURPLE = "#f1e0eb"
 PALE_GREY = "#e9ecef"

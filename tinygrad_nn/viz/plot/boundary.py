@@ -58,14 +58,15 @@ def decision_boundary(
     _shade(ax, across, up, scores.reshape(len(up), len(across), -1))
     handles: list[Any] = []
     if labels is None:
-        ax.scatter(*points.T, s=18, color=INK)
+        ax.scatter(points[:, 0], points[:, 1], s=18, color=INK)
     else:
         classes += [label for label in np.unique(labels).tolist() if label not in classes]
     for index, label in enumerate(classes):
         members = points[:0] if labels is None else points[labels == label]
         style: dict[str, Any] = {"color": color(index), "marker": MARKERS[index % len(MARKERS)]}
         name = literal(f"{label:g}" if isinstance(label, float) else label)
-        handles.append(ax.scatter(*members.T, s=28, ec=PAPER, lw=0.6, label=name, **style))
+        style |= {"s": 28, "edgecolors": PAPER, "linewidths": 0.6, "label": name}
+        handles.append(ax.scatter(*members.T, **style))
     if note:
         handles += ax.plot([], [], color=INK, linewidth=1.2, label=note)
     legend(ax, handles, loc="upper right", fontsize="small")

@@ -83,7 +83,7 @@ def history(
         ax.set_yscale("log")
     if on_right:
         right.set_ylabel("accuracy")
-    # Matplotlib finds the best place by the lines of one scale only; these curves part in the middle.
+    # "best" sees the lines of one scale only. Loss and accuracy part, which clears the middle.
     legend(right, earlier + lines, loc="center right" if on_right else "best")
     return ax
 

@@ -1,0 +1,78 @@
+"""What a picture of a computation graph holds, before it is laid out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from ..autograd.graph import Node
+from ..autograd.ops import Array
+from . import formulas
+from .calls import Call
+from .text import printable
+
+Kind: TypeAlias = Literal["input", "parameter", "constant", "op", "module", "earlier", "result"]
+
+
+@dataclass(eq=False)
+class Item:
+    """A tensor that the picture shows."""
+
+    value: Array
+    node: Node | None
+    name: str = ""
+    id: str = ""
+
+    @property
+    def needs_gradient(self) -> bool:
+        """Whether a backward pass reaches it."""
+        return self.node is not None and self.node.requires_grad
+
+
+@dataclass(eq=False)
+class Box:
+    """A leaf, an op with its result, or a folded call of a module with its outputs."""
+
+    kind: Kind
+    call: Call  # the frame in which the box stands
+    items: list[Item] = field(default_factory=list)
+    op: Node | None = None
+    folded: Call | None = None
+    operands: list[Item | None] = field(default_factory=list)  # None: written in the formula
+    note: str = ""
+    id: str = ""
+
+    def operand_names(self) -> list[str]:
+        """The text for each input of the op. Inside its module, a parameter needs no path."""
+        assert self.op is not None
+        prefix = f"{self.call.path}." if self.call.path else ""
+        return [
+            formulas.setting(value) if item is None else printable(item.name.removeprefix(prefix))
+            for item, value in zip(self.operands, self.op.inputs, strict=True)
+        ]
+
+    @property
+    def title(self) -> str:
+        """The first line of the box."""
+        if self.folded is not None:
+            return self.folded.title
+        name = self.items[0].name
+        if self.op is None:
+            return name
+        return f"{name} = {formulas.expression(self.op, self.operand_names())}"
+
+
+@dataclass
+class Diagram:
+    """Boxes in the order of the forward pass, so each comes after those that feed it."""
+
+    boxes: list[Box]
+    box_of: dict[Item, Box]
+    roots: list[Item]
+    ran_in: dict[Node, Box]  # for each op that is drawn, alone or folded
+    item_of: dict[Node, Item]
+    note: str = ""
+
+    def edges(self) -> list[tuple[Item, Box]]:
+        """Each use of a tensor by a box."""
+        return [(item, box) for box in self.boxes for item in box.operands if item is not None]

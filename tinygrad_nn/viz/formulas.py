@@ -1,0 +1,117 @@
+"""How an op and its derivatives are written down. The numbers always come from the engine."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..autograd import ops
+from ..autograd.graph import Node
+from ..autograd.ops.op import OPS
+from .text import number, printable
+
+_MOST_OPERANDS = 5
+
+# Ops that are not written as calls. {0}, {1} and {2} are the inputs.
+_FORMS = {
+    "add": "{0} + {1}",
+    "subtract": "{0} − {1}",
+    "multiply": "{0} × {1}",
+    "divide": "{0} / {1}",
+    "power": "{0} ** {1}",
+    "mod": "{0} % {1}",
+    "floor_divide": "{0} // {1}",
+    "matmul": "{0} @ {1}",
+    "negative": "−{0}",
+    "identity": "{0}",
+    "squared_error": "{2} × Σ({0} − {1})²",
+}
+
+# The derivative of the output, {out}, with respect to each input. A test holds them to the rules.
+SLOPES: dict[str, tuple[str, ...]] = {
+    "add": ("1", "1"),
+    "subtract": ("1", "(−1)"),
+    "multiply": ("{1}", "{0}"),
+    "divide": ("(1 / {1})", "(−{0} / {1}²)"),
+    "power": ("{1} × {0} ** ({1} − 1)", "{out} × log({0})"),
+    "negative": ("(−1)",),
+    "identity": ("1",),
+    "abs": ("sign({0})",),
+    "sqrt": ("1 / (2 × {out})",),
+    "exp": ("{out}",),
+    "log": ("(1 / {0})",),
+    "sin": ("cos({0})",),
+    "cos": ("(−sin({0}))",),
+    "tanh": ("(1 − {out}²)",),
+    "sigmoid": ("{out} × (1 − {out})",),
+    "relu": ("({0} > 0)",),
+    "softplus": ("sigmoid({0})",),
+    "logistic_loss": ("(sigmoid({0}) − {1})", "(−{0})"),
+    "squared_error": ("2 × {2} × ({0} − {1})", "2 × {2} × ({1} − {0})"),
+}
+
+
+def built_in(node: Node) -> str | None:
+    """The op's name, unless it is a user's op, which may be called anything."""
+    return node.op.name if OPS.get(node.op.name) is node.op else None
+
+
+def setting(value: Any) -> str:
+    """An input that has no box of its own, in the same words on every run."""
+    if isinstance(value, slice):
+        parts = (value.start, value.stop) + (() if value.step is None else (value.step,))
+        return ":".join("" if part is None else str(part) for part in parts)
+    if isinstance(value, float | np.number | np.bool_ | np.ndarray):
+        return "…" if np.ndim(value) else number(value)
+    if isinstance(value, tuple | list):
+        return printable(f"({', '.join(map(setting, value[:12]))}{',' * (len(value) == 1)})", 30)
+    if value is None or isinstance(value, int | str | np.dtype):
+        return printable(repr(value) if isinstance(value, str) else value, 30)
+    if value is Ellipsis:
+        return "..."
+    return printable(getattr(value, "__name__", type(value).__name__), 30)
+
+
+def filled(form: str, operands: Sequence[str], out: str = "") -> str:
+    """`form` with its inputs put in. A negative number gets brackets: (-3) ** 2."""
+    out, *operands = (f"({text})" if text.startswith("-") else text for text in (out, *operands))
+    return form.format(*operands, out=out)
+
+
+def expression(node: Node, operands: Sequence[str]) -> str:
+    """The op applied to `operands`, the text for each of its inputs."""
+    name = built_in(node)
+    if name in _FORMS:
+        return filled(_FORMS[name], operands)
+    if name == "getitem":
+        return f"{operands[0]}[{', '.join(operands[1:])}]"
+    if name == "setitem":
+        return f"{operands[0]} with [{', '.join(operands[2:])}] = {operands[1]}"
+    arguments = _arguments(node, name, list(operands))
+    if len(arguments) > _MOST_OPERANDS:
+        arguments[_MOST_OPERANDS - 2 : -1] = [f"… {len(arguments) - _MOST_OPERANDS + 1:,} more"]
+    return f"{printable(node.op.name)}({', '.join(arguments)})"
+
+
+def _arguments(node: Node, name: str | None, operands: list[str]) -> list[str]:
+    """The data, and then the settings that say something, by name."""
+    if name == "concatenate":
+        return [*operands[2:], f"axis={operands[0]}"]
+    if name == "scatter":
+        return [operands[2 + start] for start in node.inputs[1]]
+    if name is None or node.op.variadic or len(operands) == len(node.op.vjps):
+        return operands
+    arguments = operands[: len(node.op.vjps)]
+    keywords = inspect.signature(node.op.forward).parameters
+    for keyword, value, text in list(zip(keywords, node.inputs, operands, strict=False))[
+        len(arguments) :
+    ]:
+        if keyword == "axes" and node.op is not ops.transpose:
+            if len(value) < np.ndim(node.inputs[0]):
+                arguments.append(f"axis={value[0] if len(value) == 1 else text}")
+        elif value is not False:
+            arguments.append(f"{keyword}={text}")
+    return arguments

@@ -1,0 +1,199 @@
+"""The look of a computation graph, in Graphviz's DOT language."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import graphviz
+import numpy as np
+
+from ..autograd.ops import Array
+from . import colors, text
+from .calls import Call
+from .diagram import Box, Diagram, Item, Kind
+from .drawing import new_dot
+from .text import cell
+
+_BLOCK = {"style": "filled", "shape": "box3d", "margin": "0.14,0.1"}
+# For each kind of box: its words in the legend, its fill, its line and its outline.
+_LOOKS: dict[Kind, tuple[str, str, str, dict[str, str]]] = {
+    "input": ("input", colors.PALE_BLUE, colors.BLUE, {"style": "filled,rounded"}),
+    "parameter": ("parameter", colors.PALE_GREEN, colors.GREEN, {"style": "filled"}),
+    "constant": ("constant", colors.PALE_GREY, colors.LINE, {"style": "filled,dashed"}),
+    "earlier": ("graph not shown", colors.PAPER, colors.LINE, {"style": "filled,rounded,dashed"}),
+    "op": ("op", colors.PAPER, colors.LINE, {"style": "filled,rounded"}),
+    "module": ("module", colors.PALE_PURPLE, colors.INK, _BLOCK),
+    "result": ("result", colors.PALE_ORANGE, colors.GRADIENT, {"style": "filled,rounded,bold"}),
+}
+_MOST_OUTPUTS = 4  # shown in the box of a folded module
+_LARGE = 150  # boxes; beyond this, the layout trades polish for speed
+# Layout time grows steeply with the number of places where an edge passes a column of boxes.
+_MOST_PASSES = 1200
+
+
+def graph_dot(diagram: Diagram, gradients: Mapping[Item, Array], direction: str) -> Any:
+    """The picture of `diagram`, showing `gradients`."""
+    dot = new_dot("computation")
+    dot.attr(rankdir=direction, nodesep="0.28", ranksep="0.36", newrank="true")
+    dot.attr(label=_legend(diagram), labelloc="b")
+    dot.attr("node", shape="box", margin="0.07,0.04", width="0", height="0")
+    dot.attr("edge", color=colors.LINE, arrowsize="0.7", penwidth="1.2")
+    if len(diagram.boxes) > _LARGE:
+        dot.attr(nslimit="1", nslimit1="4", mclimit="0.2", remincross="false", splines="polyline")
+
+    frames = _Frames(dot)
+    for box in diagram.boxes:
+        _, fill, line, outline = _LOOKS[box.kind]
+        content = _content(box, gradients)
+        frames[box.call].node(box.id, content, id=box.id, fillcolor=fill, color=line, **outline)
+    edges = diagram.edges()
+    too_long = _too_long(diagram, edges)
+    beside = _beside(diagram, edges) if len(diagram.boxes) <= _LARGE else {}
+    for index, (item, box) in enumerate(edges):
+        source = diagram.box_of[item]
+        tail = source.id
+        if index in too_long:
+            tail = f"again{index}"
+            content = text.label([cell(f"↪ {item.name}", colors.FAINT)])
+            frames[box.call].node(tail, content, style="filled", color=_LOOKS[source.kind][1])
+        look = {"id": edge_id(index), "style": "solid" if item.needs_gradient else "dashed"}
+        if index not in beside:
+            dot.edge(tail, box.id, **look)
+        elif beside[index]:  # within a column, Graphviz puts every tail on the first side
+            dot.edge(box.id, tail, minlen="0", dir="back", **look)
+        else:
+            dot.edge(tail, box.id, minlen="0", **look)
+    frames.close()
+    return dot
+
+
+def edge_id(index: int) -> str:
+    """The id in the SVG of an edge, by its place in `Diagram.edges()`."""
+    return f"edge{index}"
+
+
+class _Frames:
+    """A nested cluster for each call of a module."""
+
+    def __init__(self, dot: Any) -> None:
+        self.dot = dot
+        self.clusters: dict[Call, Any] = {}
+
+    def __getitem__(self, call: Call) -> Any:
+        for inner in call.chain[1:]:
+            if inner not in self.clusters:
+                cluster = self.clusters[inner] = graphviz.Digraph(f"cluster{len(self.clusters)}")
+                cluster.attr(
+                    id=cluster.name,
+                    label=text.label([cell(inner.title, colors.FAINT, "b")]),
+                    labelloc="t",
+                    labeljust="l",
+                    style="filled,rounded",
+                    fillcolor=colors.PANELS[(inner.level - 1) % 2],
+                    color=colors.FRAME,
+                    margin="10",
+                )
+        return self.clusters.get(call, self.dot)
+
+    def close(self) -> None:
+        """Put each cluster into its outer one. A subgraph is copied, so the deepest go first."""
+        for call in sorted(self.clusters, key=lambda call: -call.level):
+            assert call.outer is not None
+            self[call.outer].subgraph(self.clusters[call])
+
+
+def _content(box: Box, gradients: Mapping[Item, Array]) -> str:
+    title, items = box.title, box.items[:_MOST_OUTPUTS]
+    notes = textwrap.wrap(text.printable(box.note, 400), 44)
+    if len(box.items) > len(items):
+        notes.append(f"{len(items)} of {len(box.items):,} outputs shown")
+    rows = [cell(title, style="b", colspan=2)]
+    if notes:
+        rows.append(cell(notes, colors.FAINT, "i", 10, colspan=2))
+    # The numbers take all the spare width, so that they stay beside their headings.
+    margin = text.room(["value ", *(f"{item.name} " for item in items if box.folded)])
+    spare = text.room([title, *notes]) - margin
+
+    def add(heading: str, lines: list[str], look: dict[str, Any], **more: Any) -> None:
+        content = cell(lines, least=spare, **look, **more)
+        rows.append(cell(heading, colors.FAINT, least=margin) + content)
+
+    for item in items:
+        if shape := text.shape(item.value):
+            add("shape" if np.ndim(item.value) else "dtype", [shape], {"color": colors.FAINT})
+        heading = item.name if box.folded else "value"
+        add(heading, *_numbers(item.value, colors.INK), id=f"value_{item.id}")
+        if item.needs_gradient:
+            add("grad", *_gradient(gradients.get(item)), id=f"grad_{item.id}")
+    return text.label(rows, padding=1)
+
+
+def _numbers(value: Array, color: str) -> tuple[list[str], dict[str, Any]]:
+    """The lines of a value and their look, which stands out if any number is NaN or infinite."""
+    alarm = {"color": colors.PAPER, "style": "b", "bgcolor": colors.ALARM}
+    return text.numbers(value), {"color": color} if np.isfinite(value).all() else alarm
+
+
+def _gradient(gradient: Array) -> tuple[list[str], dict[str, Any]]:
+    if gradient is None:
+        return ["not computed"], {"color": colors.FAINT, "style": "i"}
+    if np.size(gradient) and not np.any(gradient):
+        look = {"color": colors.INK, "style": "b", "bgcolor": colors.ZERO}
+        return ["all 0" if np.ndim(gradient) else "0"], look
+    return _numbers(gradient, colors.GRADIENT)
+
+
+def _legend(diagram: Diagram) -> str:
+    present = {box.kind for box in diagram.boxes}
+    keys = [
+        f'<td bgcolor="{fill}" color="{line}" border="1" width="14"></td>'
+        + cell(f"{words} ", colors.FAINT, size=10)
+        for kind, (words, fill, line, _) in _LOOKS.items()
+        if kind in present
+    ]
+    keys += [cell(diagram.note, colors.INK, "i", 10)] * bool(diagram.note)
+    return text.label(["".join(keys)], spacing=4, padding=1)
+
+
+def _beside(diagram: Diagram, edges: list[tuple[Item, Box]]) -> dict[int, bool]:
+    """The edges whose leaf stands beside its only user, and whether on the second side.
+
+    A layer is then one column, with its weight and its bias on either side of the op.
+    """
+    uses = Counter(item for item, _ in edges)
+    sides: dict[Box, list[int]] = defaultdict(list)
+    is_grouped = any(box.call.level for box in diagram.boxes)
+    for index, (item, box) in enumerate(edges):
+        source = diagram.box_of[item]
+        is_leaf = source.op is None and source.folded is None
+        if is_grouped and is_leaf and uses[item] == 1 and source.call is box.call:
+            sides[box].append(index)
+    return {
+        index: bool(side)
+        for box, indices in sides.items()
+        if len(indices) <= 2 and (box.call.level or len(indices) < len(box.operands))
+        for side, index in enumerate(indices)
+    }
+
+
+def _too_long(diagram: Diagram, edges: list[tuple[Item, Box]]) -> set[int]:
+    """The edges to draw as a short arrow from a tag with the source's name, longest first.
+
+    A weight that is used at each of 1,000 steps would otherwise cost half a million passes.
+    """
+    # Each box goes as late as it can. Graphviz finds columns that are at least as good.
+    column: dict[Box, int] = defaultdict(int)
+    for item, box in reversed(edges):
+        source = diagram.box_of[item]
+        column[source] = max(column[source], column[box] + 1)
+    passes = [column[diagram.box_of[item]] - column[box] - 1 for item, box in edges]
+    excess = sum(passes) - _MOST_PASSES
+    longest = 0
+    for length in sorted(passes, reverse=True):
+        if excess <= 0:
+            break
+        excess, longest = excess - length, length
+    return {index for index, length in enumerate(passes) if 0 < longest <= length}

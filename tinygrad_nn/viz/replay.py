@@ -1,0 +1,197 @@
+"""The steps of a graph's forward and backward passes, with the numbers of each.
+
+The backward pass is the engine's own, run afresh and watched. It stores no gradient.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from ..autograd import ops
+from ..autograd.backward import gradients_as_arrays
+from ..autograd.graph import Node, Pull, history
+from ..autograd.modes import Watcher, changed_mode
+from ..autograd.ops import Array, Op
+from ..autograd.tensor import _BEYOND
+from . import formulas, text
+from .collect import original
+from .diagram import Box, Diagram, Item
+from .graph_dot import edge_id, graph_dot
+from .page import Step
+
+HOW_TO_STEP = "Step with the buttons or the arrow keys. Drag to pan, and scroll to zoom."
+
+_MOST_EQUATIONS = 40  # in one step
+# The sum of all the roots' elements: what several roots, or an array, are differentiated as.
+_TOTAL = Op("total", sum, lambda g, k, roots: np.ones_like(roots[k])[()], variadic=True)
+
+
+def replay(diagram: Diagram, direction: str) -> tuple[Any, list[Step]]:
+    """The picture with the gradients of a fresh pass, and the steps that fill it in."""
+    edges: dict[Box, list[tuple[Item, str]]] = defaultdict(list)
+    for index, (item, box) in enumerate(diagram.edges()):
+        edges[box].append((item, edge_id(index)))
+
+    def step(phase: str, box: Box) -> Step:
+        used = [pair for pair in edges[box] if phase == "forward" or pair[0].needs_gradient]
+        near = [name for item, edge in used for name in (diagram.box_of[item].id, edge)]
+        return Step(phase, box.title, lit=[box.id], near=near)
+
+    computed = [box for box in diagram.boxes if box.op or box.folded]
+    forward = [_forward(box, step("forward", box)) for box in computed]
+    backward = _Backward(diagram, {box: step("backward", box) for box in reversed(computed)})
+    leaves = [box.id for box in diagram.boxes if not (box.op or box.folded)]
+    start = Step("start", "the values that are given", [[HOW_TO_STEP]], near=leaves)
+    steps = [start, *forward, *backward.run()]
+    for each in steps:
+        if len(each.equations) > _MOST_EQUATIONS:
+            each.equations[_MOST_EQUATIONS:] = [["…"]]
+    return graph_dot(diagram, backward.totals, direction), steps
+
+
+def block(value: Array) -> str:
+    """A value as one term of an equation."""
+    return "\n".join(text.numbers(value))
+
+
+def _factor(value: Array) -> str:
+    return block(value) if np.ndim(value) else formulas.filled("{0}", [block(value)])
+
+
+def _forward(box: Box, step: Step) -> Step:
+    step.reveals = [f"value_{item.id}" for item in box.items]
+    if box.op is not None and not any(np.ndim(item.value) for item in box.operands if item):
+        worked = formulas.expression(box.op, list(map(formulas.setting, box.op.inputs)))
+        step.equations = [[box.items[0].name, "=", worked, "=", block(box.op.value)]]
+    else:
+        given = dict.fromkeys(item for item in box.operands if item is not None)
+        step.equations = [[item.name, "=", block(item.value)] for item in (*box.items, *given)]
+    return step
+
+
+class _Backward(Watcher):
+    """Writes down each share of the gradient as the engine passes it on."""
+
+    def __init__(self, diagram: Diagram, steps: dict[Box, Step]) -> None:
+        self.diagram, self.steps = diagram, steps
+        self.roots = [item for item in diagram.roots if item.needs_gradient]
+        self.is_sum = len(self.roots) != 1 or np.size(self.roots[0].value) != 1
+        self.cost = "Σ" if self.is_sum else self.roots[0].name
+        self.seed = Step("backward", "the gradient starts at 1")
+        self.rest = Step("backward", "the ops that are not drawn pass on their shares")
+        self.totals: dict[Item, Array] = {}
+        self.last_step: dict[Item, Step] = {}  # the one that completes each gradient
+        self.unexplained: dict[int, dict[Item, Array]] = defaultdict(dict)  # totals, by step
+
+    def run(self) -> list[Step]:
+        """The steps of the backward pass."""
+        if not self.roots:
+            return []
+        values, nodes = zip(*((item.value, item.node) for item in self.roots), strict=True)
+        self.total = Node(_TOTAL, values, nodes, np.float64(0))
+        with changed_mode(watcher=self):
+            path = [node for node in history([self.total]) if node is not _BEYOND]
+            gradients_as_arrays(path, np.float64(1))
+        self.seed.lit = [self.diagram.box_of[item].id for item in self.roots]
+        if self.is_sum:
+            names = ", ".join(item.name for item in self.roots[:8]) + ", …" * (len(self.roots) > 8)
+            self.seed.equations.insert(0, [f"Σ is the sum of all the elements of {names}"])
+        for item, step in self.last_step.items():
+            step.reveals.append(f"grad_{item.id}")
+        steps = [self.seed, *self.steps.values(), self.rest]
+        for step in steps:
+            for item, total in self.unexplained[id(step)].items():
+                sign = "=" if self.last_step[item] is step else "so far ="
+                step.equations.append([self._slope(item.name), sign, block(total)])
+        return [step for step in steps if step.equations]
+
+    def around(self, pull: Pull) -> Pull:
+        return functools.partial(self._pull, pull)
+
+    def _slope(self, name: str) -> str:
+        return f"∂{self.cost}/∂{name}"
+
+    def _pull(self, pull: Pull, node: Node, position: int, g: Array) -> Array:
+        share = pull(node, position, g)
+        parent = node.parents[position]
+        box = self.diagram.ran_in.get(node)
+        if box is None and original(node) is not node:
+            return share  # a copy is drawn as its original, which has had this share already
+        item = self.diagram.item_of.get(parent if node is self.total else original(parent))  # type: ignore[arg-type]
+        if item is None:
+            return share
+        dense = ops.add_patches([share]) if isinstance(share, ops.Patch) else share
+        before = self.totals.get(item)
+        self.totals[item] = dense if before is None else before + dense
+        step = self.seed if node is self.total else self.rest if box is None else self.steps[box]
+        self.last_step[item] = step
+        if box is not None and box.op is not None:
+            step.equations += self._chain_rule(box, position, g, dense, item, before)
+        else:
+            self.unexplained[id(step)][item] = self.totals[item]
+        return share
+
+    def _chain_rule(
+        self, box: Box, position: int, g: Array, share: Array, item: Item, before: Array
+    ) -> list[list[str]]:
+        """The rule in symbols and then in numbers, and the sum if there was an earlier share."""
+        assert box.op is not None
+        node, names, out = box.op, box.operand_names(), box.items[0].name
+        name = names[position] if box.operands[position] else item.name
+        target, upstream = self._slope(name), self._slope(out)
+        symbols = [f"{target} += {upstream} × ∂{out}/∂{name}"]
+        if node.op.elementwise or not np.ndim(node.value):
+            if forms := formulas.SLOPES.get(formulas.built_in(node) or ""):
+                symbols.append(f"= {upstream} × {formulas.filled(forms[position], names, out)}")
+            worked = [_factor(g), "×", _factor(_local_slope(node, position))]
+            if np.ndim(g) and np.shape(g) != np.shape(share):
+                worked.append("summed over the copies")
+        elif product := _product(node, position, g, upstream, names):
+            symbols.append(f"= {product[0]}")
+            worked = product[1]
+        else:
+            worked = [block(g), f"taken back through {text.printable(node.op.name)}"]
+        equations = [[*symbols, "=", *worked, "=", block(share)]]
+        if before is not None:
+            total = block(self.totals[item])
+            equations.append([f"so {target} =", _factor(before), "+", _factor(share), "=", total])
+        return equations
+
+
+def _local_slope(node: Node, position: int) -> Array:
+    """The derivative of an elementwise op, or of a scalar one: its rule applied to 1."""
+    ones = np.ones_like(node.value)[()]
+    if node.op.elementwise:  # `pull` would add up the slopes of an input that was broadcast
+        return node.op.vjps[position](ones, node.value, *node.inputs)
+    slope = node.pull(position, ones)
+    return ops.add_patches([slope]) if isinstance(slope, ops.Patch) else slope
+
+
+def _product(
+    node: Node, position: int, g: Array, upstream: str, names: list[str]
+) -> tuple[str, list[str]] | None:
+    """The rule of a matrix product in symbols, and its terms in numbers."""
+    kind = formulas.built_in(node)
+    if kind not in ("linear", "matmul") or any(np.ndim(value) > 2 for value in node.inputs):
+        return None
+    if position == 2:
+        rows = ["summed over the rows"] * (g.ndim > 1)
+        return " ".join([upstream, *rows]), [block(g), *rows]
+    gradient, other = (upstream, g), (names[1 - position], node.inputs[1 - position])
+
+    def transposed(term: tuple[str, Array]) -> tuple[str, Array]:
+        return (f"({term[0]})ᵀ" if term is gradient else f"{term[0]}ᵀ", term[1].T)
+
+    if other[1].ndim == 1:
+        sign = "⊗"  # the outer product
+        left, right = (other, gradient) if (kind, position) == ("matmul", 1) else (gradient, other)
+    elif kind == "linear":
+        sign, left, right = "@", transposed(gradient) if position else gradient, other
+    else:
+        sign = "@"
+        left, right = (transposed(other), gradient) if position else (gradient, transposed(other))
+    return f"{left[0]} {sign} {right[0]}", [block(left[1]), sign, block(right[1])]

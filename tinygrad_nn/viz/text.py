@@ -1,0 +1,133 @@
+"""Numbers as short text, and text as the parts of a Graphviz label."""
+
+from __future__ import annotations
+
+import html
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..autograd.ops import Array
+from .colors import INK
+
+FONT = "DejaVu Sans Mono,Menlo,Consolas,monospace"
+FONT_SIZE = 11
+LONGEST_NAME = 80
+
+_FULL_ELEMENTS, _FULL_ROWS = 32, 8  # an array within both is written out
+_SEPARATOR = re.compile(r"[\n\r\t]")
+# Control characters, what XML forbids, and marks that would reverse the text that follows.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufdd0-\ufdef\ufffe\uffff]"
+)
+
+
+def printable(name: object, most: int = LONGEST_NAME) -> str:
+    """A user's text on one line, shortened in the middle to `most` characters."""
+    text = _UNPRINTABLE.sub("\ufffd", _SEPARATOR.sub(" ", str(name)))
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def number(value: Array, digits: int = 4) -> str:
+    """A number to a few significant digits. Only 0 is written as 0."""
+    value = np.asarray(value).item()
+    if isinstance(value, int):
+        return str(value)
+    if math.isnan(value):
+        return "NaN"
+    return f"{value + 0.0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e+")  # -0.0 + 0.0 is 0
+
+
+def shape(value: Array) -> str:
+    """An array's shape, and its dtype unless that is the default. Empty for a plain number."""
+    array = np.asarray(value)
+    dtype = "" if array.dtype == np.float64 else array.dtype.name
+    return f"{array.shape if array.ndim else ''} {dtype}".strip()
+
+
+def numbers(value: Array) -> list[str]:
+    """The lines that show a value: a small array in full, and a large one by its statistics."""
+    array = np.asarray(value)
+    if not array.ndim:
+        return [number(array)]
+    if not array.size:
+        return ["empty"]
+    if array.size > _FULL_ELEMENTS or array.size // array.shape[-1] > _FULL_ROWS:
+        return _summary(array)
+    rows = np.array([number(element) for element in array.flat]).reshape(-1, array.shape[-1])
+    aligned = np.strings.rjust(rows, np.strings.str_len(rows).max(0)).reshape(array.shape)
+    text = np.array2string(aligned, 56, formatter={"all": str}, threshold=array.size, legacy=False)
+    return [line for line in text.splitlines() if line]
+
+
+@np.errstate(all="ignore")
+def _summary(array: Array) -> list[str]:
+    counts = {"NaN": np.isnan(array).sum(), "infinite": np.isinf(array).sum()}
+    lines = [f"{count:,} of {array.size:,} {what}" for what, count in counts.items() if count]
+    finite = array[np.isfinite(array)] if lines else array
+    if not finite.size:
+        return lines
+    low, high = finite.min(), finite.max()
+    if low == high:
+        return [*lines, f"{'the rest' if lines else 'all'} {number(low)}"]
+    scale = max(abs(float(low)), abs(float(high)))  # so that squares neither overflow nor vanish
+    scaled = finite.astype(np.float64) / scale
+    mean, spread = number(scaled.mean() * scale, 3), number(scaled.std() * scale, 3)
+    return [*lines, f"{number(low, 3)} to {number(high, 3)}", f"mean {mean}, std {spread}"]
+
+
+def count(amount: int, noun: str) -> str:
+    """Such as "1 op" or "2,000 ops"."""
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def markup(text: str, color: str = INK, style: str = "", size: float = FONT_SIZE) -> str:
+    """`text` for an HTML-like label, where it stays text. `style` is "b", "i" or nothing."""
+    # Graphviz expands \N and the like even here, and reads a bare ] as the end of a section.
+    escaped = html.escape(text or " ").replace("\\", "\\\\").replace("]", "&#93;")
+    styled = f"<{style}>{escaped}</{style}>" if style else escaped
+    return f'<font color="{color}" point-size="{size}">{styled}</font>'
+
+
+def cell(
+    lines: Iterable[str] | str,
+    color: str = INK,
+    style: str = "",
+    size: float = FONT_SIZE,
+    least: int = 0,
+    **attributes: object,
+) -> str:
+    """A table cell of text, at `least` so wide. With an `id`, it is "a_" and that id in the SVG."""
+    lines = [lines] if isinstance(lines, str) else list(lines)
+    width = max(room(lines, size), least)
+    settings = {"align": "left", "valign": "top", "width": width, **attributes}
+    settings["balign"] = settings["align"]
+    if "id" in settings:
+        settings["title"] = " "  # only a cell with a tooltip or a link keeps its id
+    written = " ".join(f'{key}="{value}"' for key, value in settings.items())
+    return f"<td {written}>{'<br/>'.join(markup(line, color, style, size) for line in lines)}</td>"
+
+
+def room(lines: Iterable[str], size: float = FONT_SIZE) -> int:
+    """The width of a cell, in points. Graphviz would measure a font that the reader may lack."""
+    return math.ceil(max(map(_columns, lines)) * size * 0.603) + 4
+
+
+def _columns(line: str) -> int:
+    if line.isascii():
+        return len(line)
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in line)
+
+
+def table(rows: Iterable[str], spacing: int = 0, padding: int = 2) -> str:
+    """An HTML-like table. Each of `rows` is some cells."""
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
+    return f'<table border="0" cellspacing="{spacing}" cellpadding="{padding}">{body}</table>'
+
+
+def label(rows: Iterable[str], spacing: int = 0, padding: int = 2) -> str:
+    """A table as the label of a node or a graph."""
+    return f"<{table(rows, spacing, padding)}>"
