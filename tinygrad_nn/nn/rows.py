@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
-from ..autograd.modes import no_grad
+from ..autograd.modes import current_mode, no_grad
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
+
+
+def _augmented(operation: Callable[[Any, Any], Any]) -> Any:
+    def method(row: Row, other: TensorLike) -> Row:
+        if current_mode().recording and row._whole.requires_grad:
+            raise ValueError(
+                "to update a neuron's parameter, write `p.data -= ...` or use "
+                "`with tn.no_grad():`; to compute with it, write `y = p - ...`"
+            )
+        row.data = operation(row.data, other)
+        return row
+
+    return method
 
 
 class Row(Tensor):
@@ -35,6 +50,12 @@ class Row(Tensor):
         with no_grad():
             self._whole[self._index, *(index if isinstance(index, tuple) else (index,))] = values
         self._read()
+
+    __iadd__ = _augmented(operator.add)
+    __isub__ = _augmented(operator.sub)
+    __imul__ = _augmented(operator.mul)
+    __itruediv__ = _augmented(operator.truediv)
+    __ipow__ = _augmented(operator.pow)
 
     @property
     def grad(self) -> Tensor | None:

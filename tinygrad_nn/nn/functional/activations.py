@@ -17,7 +17,7 @@ from ...autograd.maths.elementwise import (
     tanh,
 )
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from ..checks import one_of
+from ..checks import number, one_of
 from .gaussian import normal_cdf
 
 Activation: TypeAlias = str | Callable[[Tensor], Tensor] | None
@@ -45,10 +45,10 @@ def silu(x: TensorLike) -> Tensor:
 
 def elu(x: TensorLike, alpha: float = 1.0) -> Tensor:
     """x where it is positive, else alpha · (exp(x) - 1)."""
-    x = as_float(x)
+    x, alpha = as_float(x), number("alpha", alpha)
     # At 0 the slopes are alpha and 1, and the gradient is the smaller.
     linear = x > 0 if alpha <= 1 else x >= 0
-    return maths.where(linear, x, maths.expm1(maths.where(linear, 0, x)) * float(alpha))
+    return maths.where(linear, x, maths.expm1(maths.where(linear, 0, x)) * alpha)
 
 
 def softplus(x: TensorLike, beta: float = 1.0) -> Tensor:
@@ -95,10 +95,9 @@ def activation_function(activation: Activation) -> Callable[[Tensor], Tensor]:
     if activation is None:
         return identity
     if isinstance(activation, str):
-        return (
-            ACTIVATIONS.get(activation)
-            or ACTIVATIONS[one_of("activation", activation, ACTIVATIONS)]
-        )
+        if activation not in ACTIVATIONS:
+            one_of("activation", activation, ACTIVATIONS)
+        return ACTIVATIONS[activation]
     if isinstance(activation, type):
         raise TypeError(f"the activation is a class; make one with {activation.__name__}()")
     if not callable(activation):

@@ -46,7 +46,7 @@ def embedding(x: TensorLike, weight: TensorLike, padding_idx: int | None = None)
 def one_hot(labels: TensorLike, num_classes: int) -> Tensor:
     """Integer rows that are 1 at each label and 0 elsewhere."""
     indices = class_labels(as_indices(as_tensor(labels), "labels"), whole("classes", num_classes))
-    return (as_tensor(indices)[..., None] == np.arange(num_classes)).astype(np.int64)
+    return maths.equal(as_tensor(indices)[..., None], np.arange(num_classes)).astype(np.int64)
 
 
 def class_labels(labels: ops.Array, classes: int) -> ops.Array:

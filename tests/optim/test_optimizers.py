@@ -1,0 +1,206 @@
+import copy
+import math
+import pickle
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import tinygrad_nn as tn
+from tinygrad_nn import Tensor, Value, nn, optim
+from tinygrad_nn.nn import functional as F
+
+X = np.array([[1.0, 2.0], [-1.0, 0.5], [0.0, 3.0]])
+RULES = [
+    optim.SGD,
+    partial(optim.SGD, momentum=np.float64(0.9), dampening=0.1, weight_decay=0.01),
+    partial(optim.RMSprop, centered=True, momentum=0.5),
+    partial(optim.Adam, amsgrad=True),
+    optim.AdamW,
+]
+
+
+def set_up(rule, dtype="float32"):
+    model = nn.MLP(2, [3, 2], "tanh", dtype=dtype)
+    opt = rule(model.parameters(), lr=0.05)
+    return model, opt, optim.CosineAnnealingLR(opt, 4)
+
+
+def run(parts, steps):
+    model, opt, schedule = parts
+    for _ in range(steps):
+        opt.zero_grad()
+        F.mse_loss(model(X), X).backward()
+        optim.clip_grad_norm_(model.parameters(), 1.0)
+        opt.step()
+        schedule.step()
+    return [values(part) for part in parts]
+
+
+def values(owner):
+    return {key: (value.dtype, value.tolist()) for key, value in owner.state_dict().items()}
+
+
+def test_first_steps_by_hand():
+    def after(rule, steps, **options):
+        p = Value(1.0)
+        opt = rule([p], lr=0.1, **options)
+        for _ in range(steps):
+            p.grad = 2.0
+            opt.step()
+        return p.item()
+
+    assert_allclose(after(optim.SGD, 1, weight_decay=0.5), 0.75)
+    assert_allclose(after(optim.SGD, 2, momentum=0.5), 0.5)
+    assert_allclose(after(optim.SGD, 1, momentum=0.5, nesterov=True), 0.7)
+    assert_allclose(after(optim.RMSprop, 1, alpha=0.75, eps=0), 0.8)
+    assert_allclose(after(optim.Adam, 3, eps=0), 0.7)
+    assert_allclose(after(optim.AdamW, 1, eps=0, weight_decay=0.5), 0.85)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_resuming_is_bit_for_bit(rule):
+    parts, resumed = set_up(rule), set_up(rule)
+    run(parts, 3)
+    for part, fresh in zip(parts, resumed, strict=True):
+        fresh.load_state_dict({key: value.numpy() for key, value in part.state_dict().items()})
+    copies = copy.deepcopy(parts), pickle.loads(pickle.dumps(parts))
+    expected = run(parts, 5)
+    assert all(run(other, 5) == expected for other in (resumed, *copies))
+    assert {dtype.name for dtype, _ in expected[0].values()} == {"float32"}
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_rule_gives_the_same_on_tensors_as_on_arrays(rule):
+    parts = set_up(rule)
+    watched = copy.deepcopy(parts)
+    with tn.detect_anomaly():
+        on_tensors = run(watched, 6)
+    assert on_tensors == run(parts, 6)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"state.3.exp_avg": np.ones(5)}, "shape"),
+        ({"state.9.step": 1.0}, "unexpected"),
+        ({"param_groups.0.lr": -1.0}, "lr must be"),
+        ({"param_groups.0.betas": [0.9, 1.0]}, "below 1"),
+    ],
+)
+def test_a_state_that_does_not_fit_changes_nothing(change, message):
+    trained, opt = set_up(optim.Adam), set_up(optim.Adam)[1]
+    run(trained, 2)
+    before = values(opt)
+    with pytest.raises(ValueError, match=message):
+        opt.load_state_dict(trained[1].state_dict() | change)
+    assert values(opt) == before
+
+
+def test_loading_restores_the_settings():
+    p = Value(1.0)
+    opt = optim.Adam([p])
+    opt.load_state_dict(optim.Adam([p], lr=0.3, betas=(0.5, 0.6)).state_dict())
+    assert (opt.lr, opt.param_groups[0]["betas"]) == (0.3, (0.5, 0.6))
+
+
+def test_one_update_for_a_repeat_and_none_without_a_gradient():
+    used, unused = Value(1.0), Value(1.0)
+    opt = optim.SGD([used, used, unused], lr=0.25, weight_decay=1)
+    used.backward()
+    opt.step()
+    assert (used.item(), unused.item()) == (0.5, 1)
+    opt.zero_grad(set_to_none=False)
+    assert (used.grad.item(), unused.grad) == (0, None)
+    opt.zero_grad()
+    assert used.grad is None
+
+
+def test_groups_have_their_own_settings():
+    weight, bias = Value(1.0), Value(1.0)
+    opt = optim.SGD([{"params": weight, "weight_decay": 1}, {"params": [bias]}], lr=0.25)
+    assert type(opt.lr) is float
+    opt.lr *= 2
+    opt.param_groups[1]["lr"] = 0.125
+    opt.param_groups[1]["momentum"] = 0.5
+    weight.grad = bias.grad = 1.0
+    opt.step()
+    opt.step()
+    assert (weight.item(), bias.item()) == (-0.5, 1 - 0.125 * 2.5)
+    with pytest.raises(ValueError, match="different rates"):
+        opt.lr *= 2
+
+
+def test_a_step_leaves_earlier_values_and_graphs_alone():
+    p = Value([1.0, 2.0])
+    kept, loss = p.data, (p * p).sum()
+    opt = optim.SGD([p], lr=1)
+    opt.step(loss.backward)
+    opt.zero_grad()
+    loss.backward()
+    assert (p.tolist(), kept.tolist(), p.grad.tolist()) == ([-1, -2], [1, 2], [2, 4])
+
+
+def test_a_step_that_fails_changes_nothing():
+    first, second = Value(1.0), Value(1.0)
+    opt = optim.Adam([first, second])
+    first.grad, second.grad = 1.0, 1e200
+    before = values(opt)
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        opt.step()
+    assert first.item() == 1 and values(opt) == before
+
+
+P = Value([1.0, 2.0])
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: optim.SGD([]), "no parameters"),
+        (lambda: optim.SGD([{"params": []}]), "no parameters"),
+        (lambda: optim.SGD([P * 2]), "cannot be trained"),
+        (lambda: optim.SGD([Tensor(1.0)]), "cannot be trained"),
+        (lambda: optim.SGD([np.ones(2)]), "not a ndarray"),
+        (lambda: optim.SGD([{"params": [P]}, {"params": [P]}]), "two groups"),
+        (lambda: optim.SGD([{"params": [P], "decay": 1}]), "'weight_decay'.*'decay'"),
+        (lambda: optim.SGD([P], lr=-1), "lr must be"),
+        (lambda: optim.SGD([P], lr=math.nan), "lr must be"),
+        (lambda: optim.SGD([P], lr="1e-3"), "must be a number"),
+        (lambda: optim.SGD([P], nesterov=True), "momentum"),
+        (lambda: optim.Adam([P], betas=0.9), "two numbers"),
+        (lambda: optim.Adam([P], betas=(0.9, 1)), "below 1"),
+        (lambda: optim.StepLR(optim.SGD([P]), 0), "at least 1"),
+        (lambda: optim.clip_grad_norm_([P], -1), "max_norm"),
+    ],
+)
+def test_bad_settings(build, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        build()
+
+
+def rates(kind, steps, *args):
+    opt = optim.SGD([P], lr=1.0)
+    schedule, seen = kind(opt, *args), []
+    for _ in range(steps):
+        seen.append(opt.lr)
+        schedule.step()
+    return seen
+
+
+def test_schedules_by_hand():
+    assert rates(optim.StepLR, 5, 2, 0.5) == [1, 1, 0.5, 0.5, 0.25]
+    assert_allclose(rates(optim.LinearLR, 5, 0.25, 1, 3), [0.25, 0.5, 0.75, 1, 1])
+    cosine = 0.1 + 0.45 * (1 + np.cos(np.arange(25) * np.pi / 10))
+    assert_allclose(rates(optim.CosineAnnealingLR, 25, 10, 0.1), cosine, rtol=1e-12)
+
+
+def test_clipping_rescues_a_float32_gradient_whose_square_overflows():
+    p = nn.Parameter([0, 0], dtype="float32")
+    p.grad = [3e30, 4e30]
+    assert_allclose(optim.clip_grad_norm_([p, p], 1).data, 5e30, rtol=1e-6)
+    assert_allclose(p.grad.data, [0.6, 0.8], rtol=1e-6)
+    p.grad = [math.nan, 1]
+    with pytest.raises(RuntimeError, match="norm is nan"):
+        optim.clip_grad_norm_(p, 1, error_if_nonfinite=True)
