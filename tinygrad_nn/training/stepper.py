@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,7 +54,8 @@ class Stepper:
         if not batches.whole:
             self._capacity = min(self._capacity, max(_CHUNK_ROWS // batches.size, 1))
             self._order = Tensor(np.zeros((self._capacity, batches.size), np.intp))
-        self._affordable = 1
+        self._affordable = 1  # steps that fit in the time for a chunk
+        self._suspects = 0  # if not 0, one of this many next steps diverges
         self._cursor = Tensor(0)
         self._logs = [Tensor(np.zeros(self._capacity)) for _ in learner.scorer.names]
         self._means = EpochMeans(batches.shares())
@@ -65,13 +66,19 @@ class Stepper:
 
     def run(self) -> list[list[float]]:
         """Take a chunk of steps. For each score, return its mean in each epoch that ended."""
-        count = min(self._span - self.done % self._span, self._affordable, self._capacity)
+        if self._suspects == 1:
+            raise self._divergence()
+        most = self._suspects // 2 or self._span - self.done % self._span
+        count = min(most, self._affordable, self._capacity)
         start = time.perf_counter()
         scores = self._attempt(count)
-        if scores is None:
-            self._stop_before_divergence(count)
         seconds = max(time.perf_counter() - start, 1e-6)
         self._affordable = max(int(count * _CHUNK_SECONDS / seconds), 1)
+        # A failing step is sought by halves, so that the outcome does not depend on the chunks.
+        if scores is None:
+            self._suspects = count
+            return [[] for _ in self._logs]
+        self._suspects = max(self._suspects - count, 0)
         return self._means.add(scores)
 
     def _attempt(self, count: int) -> NDArray[np.float64] | None:
@@ -116,11 +123,7 @@ class Stepper:
             self._repeat[size if full else last_size](full or 1)
             step += full or 1
 
-    def _stop_before_divergence(self, count: int) -> NoReturn:
-        """Find the failing step by halves, so that the outcome does not depend on the chunks."""
-        while count > 1:
-            half = count // 2
-            count = half if self._attempt(half) is None else count - half
+    def _divergence(self) -> DivergenceError:
         epoch, batch = divmod(self.done, self._batches.per_epoch)
         cure = (
             "Lower the learning rate, scale the data, or set clip_norm"
@@ -128,7 +131,7 @@ class Stepper:
             else "That is the first step, so check the data's scale, the weights and the loss; "
             "tn.detect_anomaly() finds the op"
         )
-        raise DivergenceError(
+        return DivergenceError(
             f"training reached NaN or infinity in batch {batch + 1} of epoch {epoch + 1}. The "
             f"model and the optimizer are as they were just before it. {cure}"
         )

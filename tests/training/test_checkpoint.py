@@ -1,0 +1,259 @@
+"""Checkpoints: round trips, the format's promise, damage, and resuming."""
+
+import hashlib
+import json
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+import tinygrad_nn as tn
+from tinygrad_nn import nn, optim
+
+FORMAT_1 = Path(__file__).with_name("format_1.safetensors")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.safetensors"
+
+
+def opened(path):
+    with safetensors.safe_open(path, "numpy") as file:
+        return file.get_tensors(), file.metadata()
+
+
+DTYPES = ["f2", "f4", "f8", ">f8", "i1", "i8", "u1", "u8", "?"]
+
+
+@given(arrays.arrays(st.sampled_from(DTYPES), arrays.array_shapes(min_dims=0, min_side=0)))
+def test_arrays_come_back_in_any_memory_order(path, array):
+    state = {"plain": array, "transposed": array.T, "reversed": np.flip(array)}
+    tn.save(state, path)
+    loaded = tn.load(path)
+    assert list(loaded) == list(state)
+    for key, value in state.items():
+        assert (loaded[key].dtype.name, loaded[key].shape) == (value.dtype.name, value.shape)
+        np.testing.assert_array_equal(loaded[key], value)
+
+
+@given(
+    st.dictionaries(
+        st.text() | st.integers(),
+        st.recursive(
+            st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
+            lambda inner: (
+                st.lists(inner, max_size=3)
+                | st.tuples(inner)
+                | st.dictionaries(st.text(), inner, max_size=2)
+            ),
+            max_leaves=5,
+        ),
+        max_size=4,
+    )
+)
+def test_plain_values_come_back(path, state):
+    tn.save(state, path)
+    assert repr(tn.load(path)) == repr(state)
+
+
+def test_keys_are_written_as_they_are(path, new_net, assert_same):
+    model = new_net(noisy=True)
+    tn.save(model.state_dict(), path)
+    assert set(safetensors.numpy.load_file(path)) == set(model.state_dict())
+    assert_same(tn.load(path), model.state_dict())
+
+
+def test_tensors_that_need_gradients_are_saved(path):
+    tn.save({"w": tn.Value([1.0, 2.0]) * 2}, path)
+    assert tn.load(path)["w"].tolist() == [2, 4]
+
+
+def test_format_1_still_loads():
+    model = nn.MLP(2, [1])
+    optimizer = optim.Adam(model.parameters())
+    state = tn.load(FORMAT_1, {"model": model, "optimizer": optimizer, "random": tn.random_state})
+    assert model([1.0, 10.0]).item() == 0.5 - 20 + 0.25
+    assert optimizer.lr == 0.125
+    assert tn.rand().item() == np.random.default_rng(7).random()
+    assert state["notes"] == {"epoch": 3, "best": -np.inf, 1: ("δ", None, [True, 0.1])}
+
+
+def test_saving_still_writes_format_1(path, assert_same):
+    tn.save(tn.load(FORMAT_1), path)
+    (tensors, metadata), (old_tensors, old_metadata) = opened(path), opened(FORMAT_1)
+    assert metadata == old_metadata
+    assert_same(dict(sorted(tensors.items())), dict(sorted(old_tensors.items())))
+
+
+def test_the_file_is_as_documented(path):
+    tn.save({"b": {"w": np.float32([[1, 2]])}, "a": np.int8(3), "n": 4}, path)
+    _, metadata = opened(path)
+    layout = metadata["tinygrad_nn.layout"]
+    assert json.loads(layout) == {
+        "dict": [["b", {"dict": [["w", {"array": "b/w"}]]}], ["a", {"array": "a"}], ["n", 4]]
+    }
+    hashed = layout.encode() + b"\na\nint8\n\n\x03" + b"\nb/w\nfloat32\n1,2\n\0\0\x80\x3f\0\0\0\x40"
+    assert metadata["tinygrad_nn.checksum"] == "sha256:" + hashlib.sha256(hashed).hexdigest()
+    assert metadata["tinygrad_nn.format_version"] == "1"
+
+
+def test_every_truncation_is_named(path):
+    tn.save({"w": np.arange(3.0)}, path)
+    whole = path.read_bytes()
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        with pytest.raises(tn.CheckpointError, match="is truncated"):
+            tn.load(path)
+
+
+def test_every_changed_byte_is_caught(path):
+    tn.save({"w": np.arange(3.0), "epoch": 3}, path)
+    whole = path.read_bytes()
+    for at in range(len(whole)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        in_data = at >= len(whole) - 24
+        with pytest.raises(tn.CheckpointError, match="failed its checksum" if in_data else None):
+            tn.load(path)
+
+
+def test_a_newer_format_is_named(path):
+    tensors, metadata = opened(FORMAT_1)
+    safetensors.numpy.save_file(tensors, path, metadata | {"tinygrad_nn.format_version": "2"})
+    with pytest.raises(tn.CheckpointError, match=r"format '2'.*Upgrade"):
+        tn.load(path)
+
+
+def test_other_files(path):
+    with pytest.raises(FileNotFoundError, match=path.name):
+        tn.load(path)
+    with pytest.raises((IsADirectoryError, PermissionError)):
+        tn.load(path.parent)
+    path.write_bytes(pickle.dumps({"weights": list(range(50))}))
+    with pytest.raises(tn.CheckpointError, match="not a safetensors file"):
+        tn.load(path)
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [
+        ({"a": {"f": print}}, "cannot save 'a/f'"),
+        ({"a": np.array(["text"])}, "cannot save 'a'.*strings"),
+        ({(1, 2): 3}, "keys are strings or integers"),
+        ({"a/b": np.ones(1), "a": {"b": np.ones(1)}}, "'a/b' is already taken"),
+        ({"__metadata__": np.ones(1)}, "already taken"),
+        ("swapped.safetensors", r"save\(state, path\)"),
+    ],
+)
+def test_a_refused_save_keeps_the_old_file(path, state, message):
+    tn.save({"epoch": 1}, path)
+    with pytest.raises((TypeError, ValueError), match=message):
+        tn.save(state, path)
+    assert tn.load(path) == {"epoch": 1}
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_a_crash_during_a_save_keeps_the_old_file(path):
+    tn.save({"epoch": 1}, path)
+    crash = (
+        "import os, sys, tinygrad_nn as tn\n"
+        "os.fsync = lambda file: os._exit(9)\n"
+        "tn.save({'epoch': 2}, sys.argv[1])"
+    )
+    root = Path(tn.__file__).parents[1]
+    assert subprocess.run([sys.executable, "-c", crash, path], cwd=root).returncode == 9
+    assert tn.load(path) == {"epoch": 1}
+
+
+def test_a_mismatch_changes_nothing(path, new_net, assert_same):
+    saved = nn.MLP(4, [6, 3])
+    tn.save({"model": saved, "optimizer": optim.Adam(saved.parameters()), "epoch": 1}, path)
+    model = new_net()
+    before = model.state_dict()
+    for other, message in [
+        ({"optimizer": optim.SGD(model.parameters())}, "does not match 'optimizer'"),
+        ({"random": tn.random_state}, "has no 'random'"),
+        ({"optimizer": tn.random_state}, "a random state is"),
+        ({"epoch": model}, "no state dict there"),
+    ]:
+        with pytest.raises(tn.CheckpointError, match=message):
+            tn.load(path, into={"model": model, **other})
+        assert_same(model.state_dict(), before)
+    with pytest.raises(tn.CheckpointError, match=r"'model'.*saved shape is \(6, 4\)"):
+        tn.load(path, into={"model": nn.MLP(4, [7, 3])})
+    with pytest.raises(tn.CheckpointError, match="does not match this MLP"):
+        tn.load(path, into=model)
+    with pytest.raises(TypeError, match="'epoch' has no load_state_dict"):
+        tn.load(path, into={"epoch": 0})
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+@pytest.mark.parametrize("hooks", [False, True])
+def test_resuming_gives_the_uninterrupted_run(path, blobs, new_net, assert_same, jit, noisy, hooks):
+    def start():
+        model = new_net(noisy, "float32")
+        optimizer = optim.AdamW(model.parameters(), 0.01)
+        schedule = optim.lr_scheduler.CosineAnnealingLR(optimizer, 7)
+        run = {"model": model, "optimizer": optimizer, "schedule": schedule}
+        return run | {"random": tn.random_state}
+
+    def train(run, epochs, history=None):
+        options = {"schedule": run["schedule"], "validation": 0.2} if hooks else {}
+        return tn.fit(
+            run["model"], *blobs, "cross_entropy", run["optimizer"], epochs=epochs,
+            batch_size=10, history=history, jit=jit, **options,
+        )  # fmt: skip
+
+    whole = start()
+    expected = train(whole, 7)
+
+    first = start()
+    tn.save(first | {"history": train(first, 3)}, path)
+    second = start()
+    state = tn.load(path, into=second)
+    assert train(second, 4, tn.History(state["history"])) == expected
+    for key in ("model", "optimizer", "schedule"):
+        assert_same(second[key].state_dict(), whole[key].state_dict())
+
+
+def test_weights_go_to_pytorch_and_back(path):
+    torch = pytest.importorskip("torch")
+    torch_files = pytest.importorskip("safetensors.torch")
+
+    def build(nn, **dtype):
+        return nn.Sequential(
+            nn.Conv2d(1, 2, 3, **dtype), nn.BatchNorm2d(2, **dtype), nn.ReLU(), nn.Flatten(),
+            nn.Linear(18, 3, **dtype),
+        )  # fmt: skip
+
+    ours, theirs = build(nn, dtype="float32"), build(torch.nn)
+    x = np.random.default_rng(0).normal(size=(8, 1, 5, 5)).astype(np.float32)
+
+    def assert_equal_outputs():
+        outputs = theirs.eval()(torch.from_numpy(x)).detach().numpy()
+        np.testing.assert_allclose(tn.predict(ours, x), outputs, atol=1e-6)
+
+    tn.fit(ours, x, np.arange(8) % 3, "cross_entropy", epochs=2)
+    tn.save(ours, path)
+    theirs.load_state_dict(torch_files.load_file(path))
+    assert_equal_outputs()
+
+    for save in (torch_files.save_file, tn.save):
+        theirs = build(torch.nn)
+        theirs(torch.from_numpy(x))
+        save(theirs.state_dict(), path)
+        tn.load(path, into=ours)
+        assert_equal_outputs()
+
+    torch_files.save_file({"w": torch.ones(2, dtype=torch.bfloat16)}, path)
+    if "ml_dtypes" not in sys.modules:  # which teaches NumPy that type
+        with pytest.raises(tn.CheckpointError, match="type that NumPy lacks"):
+            tn.load(path)

@@ -1,0 +1,180 @@
+"""The bridge to scikit-learn."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from sklearn import datasets, neural_network
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.model_selection import train_test_split
+from sklearn.utils.estimator_checks import check_estimator
+
+import tinygrad_nn as tn
+from tinygrad_nn import nn
+from tinygrad_nn.autograd import ops
+from tinygrad_nn.training import estimator_base
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+QUICK = {"hidden_layer_sizes": 8, "learning_rate_init": 0.05, "max_iter": 40, "random_state": 0}
+
+
+@pytest.mark.parametrize("kind", ["MLPClassifier", "MLPRegressor"])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_check_estimator(kind):
+    results = check_estimator(getattr(tn, kind)(), on_fail=None)
+    assert len(results) > 40
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+
+
+def test_as_accurate_as_scikit_learn_on_the_digits(jit):
+    x, y = datasets.load_digits(return_X_y=True)
+    x_train, x_test, y_train, y_test = train_test_split(x / 16, y, random_state=0)
+    settings = {"max_iter": 40, "random_state": 0}
+    ours = tn.MLPClassifier(**settings, jit=jit).fit(x_train, y_train)
+    theirs = neural_network.MLPClassifier(**settings).fit(x_train, y_train)
+    assert ours.score(x_test, y_test) > max(theirs.score(x_test, y_test) - 0.015, 0.93)
+    assert ours.loss_ == pytest.approx(theirs.loss_, rel=0.15)
+
+
+@pytest.mark.parametrize("solver", ["adam", "sgd"])
+def test_follows_scikit_learn_from_the_same_weights(blobs, solver):
+    settings = {"solver": solver, "alpha": 0.5, "batch_size": 10, "shuffle": False}
+    ours = tn.MLPRegressor(5, "tanh", dtype="float64", **settings).partial_fit(*blobs)
+    theirs = neural_network.MLPRegressor(hidden_layer_sizes=5, activation="tanh", **settings)
+    theirs.partial_fit(*blobs)
+    theirs.coefs_ = [np.array(weights) for weights in ours.coefs_]
+    theirs.intercepts_ = [np.array(biases) for biases in ours.intercepts_]
+    del theirs._optimizer
+    ours._optimizer = None
+    for _ in range(5):
+        ours.partial_fit(*blobs)
+        theirs.partial_fit(*blobs)
+    np.testing.assert_allclose(ours.predict(blobs[0]), theirs.predict(blobs[0]), atol=1e-5)
+
+
+def focal(scores, labels):
+    surprise = nn.functional.cross_entropy(scores, labels, reduction="none")
+    return (surprise * (1 - (-surprise).exp())).mean()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"loss": loss} for loss in ["nll", "hinge", "quadratic", "binary_cross_entropy", focal]),
+        {"loss": nn.HuberLoss()},
+        *({"activation": f} for f in ["logistic", "gelu", tn.sin, nn.ELU(), ["tanh"]]),
+        {"solver": "sgd"},
+        {"solver": "lbfgs"},
+        {"hidden_layer_sizes": ()},
+    ],
+    ids=str,
+)
+def test_any_activation_or_loss(blobs, settings):
+    x, y = blobs[0], np.array(["cat", "dog", "emu"])[blobs[1]]
+    classifier = tn.MLPClassifier(**QUICK | settings).fit(x, y)
+    assert classifier.score(x, y) > 0.9
+    assert hasattr(classifier, "predict_proba") == (settings.get("loss") != "hinge")
+    if hasattr(classifier, "predict_proba"):
+        chances = classifier.predict_proba(x)
+        np.testing.assert_allclose(chances.sum(1), 1)
+        assert (classifier.classes_[chances.argmax(1)] == classifier.predict(x)).all()
+    assert (pickle.loads(pickle.dumps(classifier)).predict(x) == classifier.predict(x)).all()
+
+
+def test_several_labels(blobs):
+    x = blobs[0]
+    y = (x[:, :2] > 0.5).astype(int)
+    classifier = tn.MLPClassifier(**QUICK).fit(x, y)
+    assert (classifier.predict(x) == y).mean() > 0.95
+    assert ((classifier.predict_proba(x) > 0.5) == classifier.predict(x)).all()
+
+
+def test_the_regressor_s_loss_decides_what_it_predicts():
+    x, y = np.zeros((9, 1)), [0] * 8 + [9]
+    settings = QUICK | {"max_iter": 300, "learning_rate_init": 0.01, "n_iter_no_change": 300}
+    mean, median = (
+        tn.MLPRegressor(loss=f, **settings).fit(x, y).predict(x)[0] for f in (None, "l1")
+    )
+    assert (mean, median) == pytest.approx((1, 0), abs=0.05)
+
+
+def test_stopping(blobs):
+    with pytest.warns(ConvergenceWarning):
+        assert tn.MLPClassifier(max_iter=3).fit(*blobs).n_iter_ == 3
+    settings = {"tol": 10, "n_iter_no_change": 4}
+    theirs = neural_network.MLPClassifier(**settings).fit(*blobs)
+    assert tn.MLPClassifier(**settings).fit(*blobs).n_iter_ == theirs.n_iter_
+    noise = np.random.default_rng(0).normal(size=50)
+    early = tn.MLPRegressor(
+        **QUICK | {"max_iter": 500}, early_stopping=True, validation_fraction=0.3
+    )
+    history = early.fit(blobs[0], noise).history_
+    assert history.stopped_early and history.best_epoch == np.argmin(history["val_loss"])
+
+
+def test_fits_on_threads_do_not_disturb_each_other(blobs):
+    def curve(_):
+        return tn.MLPClassifier(**QUICK, batch_size=16).fit(*blobs).loss_curve_
+
+    before = ops.generator().bit_generator.state
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(curve, range(3))) == [curve(None)] * 3
+    assert ops.generator().bit_generator.state == before
+
+
+def test_partial_fit_carries_on(blobs):
+    x, y = blobs
+    stepwise = tn.MLPClassifier(**QUICK, batch_size=16)
+    for _ in range(3):
+        stepwise.partial_fit(x, y, classes=[0, 1, 2])
+    whole = tn.MLPClassifier(**QUICK | {"max_iter": 3}, batch_size=16).fit(x, y)
+    assert stepwise.loss_curve_ == whole.loss_curve_
+    with pytest.raises(ValueError, match=r"labels \[3\]"):
+        stepwise.partial_fit(x, y + 1)
+
+
+def test_auto_compiles_long_jobs_and_falls_back(blobs, monkeypatch):
+    pytest.importorskip("tinygrad_nn.compiler")
+
+    def impure(z):
+        return z.tanh() if z.sum() < 1e9 else z
+
+    def curve(**settings):
+        return tn.MLPClassifier(**QUICK, batch_size=16, **settings).fit(*blobs).loss_curve_
+
+    eager = curve(activation="tanh", jit=False)
+    monkeypatch.setattr(estimator_base, "_WORTH_COMPILING", 100)
+    assert curve(activation=impure) == eager
+    with pytest.raises(tn.JitError):
+        curve(activation=impure, jit=True)
+
+    compiled, jit = [], tn.jit
+    monkeypatch.setattr("tinygrad_nn.compiler.jit", lambda f: compiled.append(f) or jit(f))
+    assert curve(activation="tanh") == pytest.approx(eager, rel=1e-3)
+    assert len(compiled) == 1
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"solver": "newton"},
+        {"activation": "swirl"},
+        {"loss": "gini"},
+        {"hidden_layer_sizes": (3, 0)},
+        {"alpha": -1},
+        {"max_iter": 0},
+        {"batch_size": "all"},
+        {"jit": "yes"},
+        {"dtype": "int8"},
+    ],
+    ids=str,
+)
+def test_bad_settings_leave_it_unfitted(blobs, settings):
+    classifier = tn.MLPClassifier(**QUICK).fit(*blobs).set_params(**settings)
+    with pytest.raises(
+        (TypeError, ValueError), match=next(iter(settings)).replace("dtype", "int8")
+    ):
+        classifier.fit(*blobs)
+    with pytest.raises(NotFittedError):
+        classifier.predict(blobs[0])

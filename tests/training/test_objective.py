@@ -1,0 +1,67 @@
+"""The bridge to scipy.optimize."""
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+import tinygrad_nn as tn
+from tinygrad_nn import nn
+
+X = np.random.default_rng(0).normal(size=(20, 2))
+Y = X @ [2.0, -1.0] + 0.5 + np.sin(np.arange(20)) / 10
+LEAST_SQUARES = np.linalg.lstsq(np.c_[X, np.ones(20)], Y)[0]
+
+
+def test_scipy_minimizes_it(assert_same):
+    model = nn.Linear(2, 1)
+    before = model.state_dict()
+    objective = tn.Objective(model, X, Y, "mse")
+    result = optimize.minimize(objective, objective.x0, jac=True)
+    np.testing.assert_allclose(result.x, LEAST_SQUARES, atol=1e-5)
+    assert_same(model.state_dict(), before)
+    assert model.weight.grad is None
+    objective.assign(result.x)
+    assert [*model.weight.tolist()[0], model.bias.item()] == result.x.tolist()
+
+
+@pytest.mark.parametrize("method", ["L-BFGS-B", "Nelder-Mead", "Newton-CG", "trust-exact"])
+@pytest.mark.filterwarnings("error")
+def test_minimize_gives_each_method_what_it_needs(method):
+    objective = tn.Objective(nn.Linear(2, 1), X, Y, "mse")
+    assert objective.minimize(method, tol=1e-7).success
+    np.testing.assert_allclose(objective.x0, LEAST_SQUARES, atol=1e-4)
+
+
+def test_derivatives_match_finite_differences(blobs, new_net):
+    objective = tn.Objective(new_net(noisy=True), *blobs, "cross_entropy")
+    point, direction = np.random.default_rng(0).normal(size=(2, len(objective.x0)))
+    value, gradient = objective(point)
+    assert value == objective.value(point)  # so dropout is off
+    ahead, behind = objective(point + 1e-6 * direction), objective(point - 1e-6 * direction)
+    assert gradient @ direction == pytest.approx((ahead[0] - behind[0]) / 2e-6, rel=1e-6)
+    curvature = objective.hessp(point, direction)
+    np.testing.assert_allclose(curvature, (ahead[1] - behind[1]) / 2e-6, atol=1e-7)
+
+
+def test_frozen_parameters_are_left_out_and_float32_stays():
+    model = nn.MLP(2, [3, 1], dtype="float32")
+    model.layers[0].freeze()
+    frozen = model.layers[0].weight.tolist()
+    objective = tn.Objective(model, X, Y, "mse")
+    start, gradient = objective(objective.x0)
+    assert (gradient.shape, gradient.dtype) == ((4,), np.float64)
+    assert objective.minimize().fun < start
+    assert model.layers[0].weight.tolist() == frozen
+    assert model.layers[1].weight.dtype == np.float32
+
+
+def test_errors_change_nothing():
+    with pytest.raises(ValueError, match="all frozen"):
+        tn.Objective(nn.Linear(2, 1).freeze(), X, Y, "mse")
+    objective = tn.Objective(nn.Linear(2, 1), X, Y, lambda out, y: (-(out**2)).log().sum())
+    before = objective.x0
+    with pytest.raises(ValueError, match=r"shape \(2,\), but x0 has \(3,\)"):
+        objective.assign([1, 2])
+    with pytest.raises(tn.DivergenceError, match="unchanged"):
+        objective.minimize()
+    assert objective.x0.tolist() == before.tolist()
