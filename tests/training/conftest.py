@@ -43,6 +43,9 @@ def assert_same():
         for key in expected:
             got, wanted = np.asarray(actual[key]), np.asarray(expected[key])
             assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), key
-            np.testing.assert_allclose(got * 1, wanted * 1, rtol=rtol, atol=rtol, err_msg=key)
+            if rtol:
+                np.testing.assert_allclose(got, wanted, rtol=rtol, atol=rtol, err_msg=key)
+            else:
+                np.testing.assert_array_equal(got, wanted, err_msg=key)
 
     return check

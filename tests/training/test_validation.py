@@ -69,6 +69,7 @@ SCORES = [[0.9, 0.2], [0.1, 0.3], [0.8, 0.7], [0.4, 0.6]]
         (SCORES, [0, 1, 1, 1], "cross_entropy", 3 / 4),
         (SCORES, [[0], [1], [1], [1]], "cross_entropy", 3 / 4),
         (SCORES, [0, 9, 1, 1], nn.CrossEntropyLoss(ignore_index=9), 2 / 3),
+        (SCORES, [0, 1, 1, 1], nn.CrossEntropyLoss(ignore_index=0), 2 / 3),
         (SCORES, [0, 9, 1, 1], functools.partial(F.cross_entropy, ignore_index=9), 2 / 3),
         (SCORES, [[1, 0], [0, 1], [0, 1], [0, 1]], "quadratic", 3 / 4),
         (SCORES, [[0.8, 0.2]] * 4, "cross_entropy", 2 / 4),
@@ -121,7 +122,38 @@ def test_accuracy_is_maximized(blobs, new_net):
 
 
 def test_small_gains_and_nan_use_up_patience():
-    patience, verdicts = Patience("loss", 2, min_delta=0.1, maximize=False), []
+    patience, history, verdicts = Patience("loss", 2, 0.1, maximize=False), tn.History(), []
     for loss in [1.0, 0.5, 0.45, np.nan]:
-        verdicts.append((patience.is_best({"loss": [loss]}), patience.has_run_out))
-    assert verdicts == [(True, False), (True, False), (True, False), (False, True)]
+        history.extend({"loss": [loss]})
+        verdicts.append((patience.finds_best(history, 1), patience.epochs_left))
+    assert verdicts == [(True, 2), (True, 2), (True, 1), (False, 0)]
+    assert history.best_epoch == 2
+
+
+@pytest.mark.parametrize("size", [None, 10])
+def test_a_run_that_does_not_pause_stops_at_the_same_epoch(blobs, new_net, assert_same, jit, size):
+    def run(**options):
+        model = new_net()
+        history = tn.fit(
+            model, *blobs, "cross_entropy", optim.Adam(model.parameters(), 0.05), epochs=500,
+            batch_size=size, patience=7, min_delta=0.01, restore_best=False, jit=jit, **options,
+        )  # fmt: skip
+        return history, model.state_dict() | tn.random_state.state_dict()
+
+    (history, state), (paused, expected) = run(), run(callback=lambda _: None)
+    assert history.stopped_early and 7 < history.epochs < 500
+    assert (history, history.best_epoch) == (paused, paused.best_epoch)
+    assert_same(state, expected)
+
+
+def test_the_schedule_goes_back_to_the_best_epoch_too():
+    model = nn.Linear(1, 1, bias=False)
+    model.weight.data = 0
+    optimizer = optim.Adam(model.parameters(), 0.2)
+    schedule = optim.lr_scheduler.ExponentialLR(optimizer, 0.99)
+    history = tn.fit(
+        model, [1.0], [2.0], "mse", optimizer, epochs=100, validation=([1.0], [1.0]), patience=3,
+        schedule=schedule,
+    )  # fmt: skip
+    assert schedule.last_epoch == history.best_epoch + 1 == history.epochs - 3
+    assert optimizer.lr == pytest.approx(0.2 * 0.99**schedule.last_epoch)

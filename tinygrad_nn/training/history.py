@@ -67,23 +67,20 @@ class Patience:
     """Watches a score, and runs out after `limit` epochs in a row that gain at most `min_delta`."""
 
     def __init__(self, monitor: str, limit: int, min_delta: float, maximize: bool) -> None:
-        self.monitor = monitor
+        self.epochs_left = limit  # if none of them gains
+        self._monitor = monitor
         self._limit = limit
         self._min_delta = min_delta
         self._sign = -1 if maximize else 1
         self._lowest = math.inf
-        self._waited = 0
 
-    def is_best(self, history: History) -> bool:
-        """Take note of the latest epoch, and say whether it is the best so far."""
-        score = self._sign * history[self.monitor][-1]
-        self._waited = 0 if score < self._lowest - self._min_delta else self._waited + 1
-        improved = score < self._lowest  # never true of NaN
-        if improved:
-            self._lowest = score
-        return improved
-
-    @property
-    def has_run_out(self) -> bool:
-        """Whether to stop."""
-        return self._waited >= self._limit
+    def finds_best(self, history: History, new: int) -> bool:
+        """Take note of the `new` latest epochs, and say whether one is the best so far."""
+        scores, lowest_before = history[self._monitor], self._lowest
+        for epoch in range(len(scores) - new, len(scores)):
+            score = self._sign * scores[epoch]
+            has_gained = score < self._lowest - self._min_delta  # never true of NaN
+            self.epochs_left = self._limit if has_gained else self.epochs_left - 1
+            if score < self._lowest:
+                self._lowest, history.best_epoch = score, epoch
+        return self._lowest < lowest_before

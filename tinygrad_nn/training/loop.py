@@ -12,6 +12,7 @@ from .. import optim
 from ..autograd import ops
 from ..nn import Module
 from ..nn.checks import number, one_of, whole
+from ..optim.lr_scheduler import LRScheduler
 from .batches import Batches, LastBatch
 from .dataset import with_validation
 from .evaluation import BATCH_SIZE, Scorer, in_mode, predict
@@ -85,32 +86,35 @@ def fit(
         raise TypeError(f"callback must be a function of the history, not {callback!r:.60}")
     size = len(data.x) if batch_size is None else whole("batch_size", batch_size)
     batches = Batches(len(data.x), size, last_batch, _shuffler(shuffle))
-    steps = whole("epochs", epochs, least=0) * batches.per_epoch
+    epochs = whole("epochs", epochs, least=0)
     history = _to_extend(history, names)
-    pauses = any(hook is not None for hook in (held_out, stopper, schedule, callback))
-    best = None
+    end = history.epochs + epochs
     if held_out is not None and held_out.x.shape[1:] != data.x.shape[1:]:
         predict(model, held_out.x[:1])  # if the model refuses that shape, let it do so now
+    keeps_best, best = stopper is not None and restore_best, None
+    state = learner.state + (schedule.buffers() if isinstance(schedule, LRScheduler) else [])
+    # Python has nothing to do between epochs, unless it must look at the model.
+    pauses = keeps_best or any(hook is not None for hook in (held_out, schedule, callback))
+    span = 1 if pauses else max(min(epochs, patience or epochs), 1)
 
     with in_mode(model, training=True), closing(Progress(progress, epochs, batches)) as bar:
-        stepper = Stepper(learner, data, batches, steps, pauses, jit)
-        while stepper.done < steps and not history.stopped_early:
-            finished = dict(zip(scorer.names, stepper.run(), strict=True))
-            is_pause = pauses and bool(finished["loss"])
-            if is_pause and held_out is not None:
-                scores = scorer.evaluate(model, held_out, max(batches.size, BATCH_SIZE))
-                finished |= {f"val_{name}": [score] for name, score in scores.items()}
+        stepper = Stepper(learner, data, batches, span, jit)
+        while (left := end - history.epochs) > 0 and not history.stopped_early:
+            scores = stepper.run(left if stopper is None else min(left, stopper.epochs_left))
+            finished = dict(zip(scorer.names, scores, strict=True))
+            if scores[0] and held_out is not None:
+                held = scorer.evaluate(model, held_out, max(batches.size, BATCH_SIZE))
+                finished |= {f"val_{name}": [score] for name, score in held.items()}
             history.extend(finished)
             bar.update(stepper.done, history)
-            if not is_pause:
+            if not scores[0]:
                 continue
             if schedule is not None:
                 schedule.step()
-            if stopper is not None and stopper.is_best(history):
-                history.best_epoch = history.epochs - 1
-                best = Snapshot(learner.state) if restore_best else None
+            if stopper is not None and stopper.finds_best(history, len(scores[0])) and keeps_best:
+                best = Snapshot(state)
             wants_to_stop = callback is not None and _is_true(callback(history))
-            history.stopped_early = wants_to_stop or (stopper is not None and stopper.has_run_out)
+            history.stopped_early = wants_to_stop or not (stopper is None or stopper.epochs_left)
     if best is not None:
         best.restore(random_state=False)
     return history
@@ -168,5 +172,5 @@ def _to_extend(history: History | None, names: list[str]) -> History:
     if history and set(history) != set(names):
         raise ValueError(f"the history records {list(history)}, but this run records {names}")
     history.extend({name: [] for name in names})
-    history.stopped_early = False
+    history.best_epoch, history.stopped_early = None, False
     return history

@@ -94,7 +94,10 @@ def _accuracy(loss: Score, y: Tensor) -> Score:
                 chosen = outputs.argmax(1)
                 labels = targets.reshape(chosen.shape)
                 hits: Tensor = chosen == labels
-                return hits.mean() if ignored is None else hits.sum() / (labels != ignored).sum()
+                if ignored is None:
+                    return hits.mean()
+                counted: Tensor = labels != ignored
+                return (hits & counted).sum() / counted.sum()
             if has_one_class:
                 hits = outputs.argmax(1) == targets.argmax(1)
                 return hits.mean()

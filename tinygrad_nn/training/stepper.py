@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..autograd import ops
-from ..autograd.tensor import Tensor
+from ..autograd.tensor import Tensor, wrap
 from .batches import Batches
 from .dataset import Dataset
 from .history import EpochMeans
@@ -33,10 +33,10 @@ class DivergenceError(FloatingPointError):
 
 
 class Stepper:
-    """Takes a run's `steps` a chunk at a time. With `pauses`, no chunk goes past an epoch's end."""
+    """Takes a run's steps a chunk at a time. No chunk ends more than `span` epochs."""
 
     def __init__(
-        self, learner: Learner, data: Dataset, batches: Batches, steps: int, pauses: bool, jit: bool
+        self, learner: Learner, data: Dataset, batches: Batches, span: int, jit: bool
     ) -> None:
         self.done = 0
         self._learner = learner
@@ -45,11 +45,12 @@ class Stepper:
         self._watched = [t for t in learner.state if t.dtype.kind == "f" and _is_finite(t)]
         # Drawing later epochs' orders early would change the numbers that dropout gets, and a
         # run would then depend on its chunks. Only compiled steps always draw alike.
-        if not pauses and batches.shuffler is ops.generator():
+        if span > 1 and batches.shuffler is ops.generator():
             first = slice(batches.size)
-            pauses = not jit or learner.draws(data.x[first], data.y[first])
-        self._span = batches.per_epoch if pauses else max(steps, 1)
-        self._capacity = min(self._span, _COMPILED_CHUNK if jit else _EAGER_CHUNK)
+            if not jit or learner.draws(data.x[first], data.y[first]):
+                span = 1
+        self._span = span
+        self._capacity = min(span * batches.per_epoch, _COMPILED_CHUNK if jit else _EAGER_CHUNK)
         self._order = None
         if not batches.whole:
             self._capacity = min(self._capacity, max(_CHUNK_ROWS // batches.size, 1))
@@ -64,12 +65,13 @@ class Stepper:
             for size in {batches.size, batches.last_size}
         }
 
-    def run(self) -> list[list[float]]:
-        """Take a chunk of steps. For each score, return its mean in each epoch that ended."""
+    def run(self, epochs: int) -> list[list[float]]:
+        """Take a chunk that ends at most `epochs` epochs. Return their means, score by score."""
         if self._suspects == 1:
             raise self._divergence()
-        most = self._suspects // 2 or self._span - self.done % self._span
-        count = min(most, self._affordable, self._capacity)
+        per_epoch = self._batches.per_epoch
+        allowed = min(epochs, self._span) * per_epoch - self.done % per_epoch
+        count = min(self._suspects // 2 or allowed, self._affordable, self._capacity)
         start = time.perf_counter()
         scores = self._attempt(count)
         seconds = max(time.perf_counter() - start, 1e-6)
@@ -86,7 +88,7 @@ class Stepper:
         if self._order is not None:
             order = np.zeros(self._order.shape, np.intp)
             order[:count] = self._batches.peek(count)
-            self._order.data = order
+            self._order.data = wrap(order)
         self._cursor.data = 0
         self._learner.zero_grad()
         before = Snapshot(self._learner.state)
