@@ -1,0 +1,95 @@
+"""Finding, among a function's arguments, the ones to differentiate."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..autograd.tensor import Tensor, as_tensor
+
+
+def is_model(candidate: Any) -> bool:
+    """Whether this is something with parameters, such as an `nn.Module`."""
+    return hasattr(candidate, "named_parameters")
+
+
+def _is_numbers(tree: Any) -> bool:
+    return type(tree) is list and all(
+        _is_numbers(item) or isinstance(item, int | float | np.number) for item in tree
+    )
+
+
+def _is_data(candidate: Any) -> bool:
+    if isinstance(candidate, Tensor | int | float | complex) or _is_numbers(candidate):
+        return True
+    return hasattr(candidate, "__array__") and np.asarray(candidate).dtype.kind not in "US"
+
+
+def _names(function: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
+    except (TypeError, ValueError):  # written in C
+        return [f"input {k}" for k in range(count)]
+    named = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return [named[k] if k < len(named) else f"input {k}" for k in range(count)]
+
+
+class Arguments:
+    """The arguments to call `function` with, and the tensors in them that are to vary.
+
+    Those are all the floating-point data and all the parameters of models. If there are none,
+    integers take their place, so that `gradcheck(f, 3)` works.
+    """
+
+    def __init__(self, function: Callable[..., Any], given: Sequence[Any]) -> None:
+        self.variables: dict[str, Tensor] = {}
+        for self._kinds in ("f", "iu"):
+            self.integers: list[str] = []
+            self._passed: set[int] = set()
+            owner = getattr(function, "__self__", function)  # `model.forward` as well as `model`
+            if is_model(owner):
+                self._add_parameters(owner, "")
+            self.values = list(map(self._prepare, given, _names(function, len(given))))
+            if self.variables:
+                return
+        raise ValueError(
+            "gradcheck has nothing to differentiate. After the function, pass its inputs: "
+            "numbers, arrays or tensors that are not empty, or a model"
+        )
+
+    def _prepare(self, argument: Any, name: str) -> Any:
+        if is_model(argument):
+            self._add_parameters(argument, f"{name}.")
+        elif _is_data(argument):
+            return self._prepare_data(argument, name)
+        elif isinstance(argument, dict):
+            return {key: self._prepare(item, f"{name}[{key!r}]") for key, item in argument.items()}
+        elif isinstance(argument, list | tuple):
+            items = [self._prepare(item, f"{name}[{k}]") for k, item in enumerate(argument)]
+            return getattr(argument, "_make", type(argument))(items)
+        return argument
+
+    def _prepare_data(self, argument: Any, name: str) -> Any:
+        tensor = as_tensor(argument)
+        if tensor.dtype.kind not in self._kinds:
+            if tensor.dtype.kind != "b":
+                self.integers.append(name)
+            return argument
+        if id(tensor) in self._passed:  # f(x, x): each place is varied on its own
+            tensor = Tensor(tensor.numpy())
+        self._passed.add(id(tensor))
+        self._add(tensor.name or name, tensor)
+        return tensor
+
+    def _add_parameters(self, model: Any, prefix: str) -> None:
+        for name, parameter in model.named_parameters():
+            self._add(prefix + name, parameter)
+
+    def _add(self, name: str, tensor: Tensor) -> None:
+        if tensor.size and all(tensor is not known for known in self.variables.values()):
+            while name in self.variables:
+                name += "'"
+            self.variables[name] = tensor

@@ -1,0 +1,164 @@
+"""Checking a graph's ops one at a time, each at the values that it saw.
+
+If every op's rules are right and no gradient is lost between ops, the chain rule makes the whole
+gradient right, however little of it survives rounding in the whole function.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..autograd.graph import Node
+from ..autograd.ops import Patch, add_patches
+from .comparison import Comparison, index_of, norm, random_direction
+from .differences import EPS, Floats
+from .functions import TensorFunction
+from .report import Entry, Fault
+
+_SAMPLE = 12  # uses of each rule that are checked when nothing calls for more
+_SMALL = 256  # up to this size, a doubtful op is checked element by element
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, float) or (
+        isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"
+    )
+
+
+def source_of(node: Node) -> str:
+    """The user's line that made a node."""
+    return getattr(node, "source", "an unknown line")
+
+
+class _Rule:
+    """One op as a function of one of its inputs. Only the `used` outputs count."""
+
+    def __init__(self, node: Node, position: int, used: Floats) -> None:
+        self.node, self.position = node, position
+        self.used = np.asarray(used & np.isfinite(node.value))
+        self.point = [np.array(node.inputs[position], np.float64, order="C")]
+        self.output = np.asarray(node.value, np.float64)[self.used]
+        self.eps = max(EPS, float(np.finfo(np.result_type(node.value, 1.0)).eps))
+
+    def at(self, which: int, value: Floats) -> Floats:
+        inputs = list(self.node.inputs)
+        inputs[self.position] = value[()]
+        return np.asarray(self.node.op.forward(*inputs), np.float64)[self.used]  # type: ignore[no-any-return]
+
+    def pull(self, seed: Floats) -> tuple[list[Floats], float]:
+        g = np.zeros(self.used.shape)
+        g[self.used] = seed
+        mask = self.used if self.node.op.elementwise and not self.used.all() else None
+        share = self.node.pull(self.position, g[()], mask)
+        return [add_patches([share]) if type(share) is Patch else share], 0.0
+
+    def locate(self, row: int) -> tuple[int, ...]:
+        return index_of(int(np.flatnonzero(self.used)[row]), self.used.shape)
+
+    def is_linear(self, rng: np.random.Generator) -> bool:
+        """Whether the rule is proportional to g. One that forgets g is right for g = 1."""
+        seed = rng.uniform(0.5, 1.5, self.output.size)
+        (once,), (scaled,) = self.pull(seed)[0], self.pull(-4 * seed)[0]
+        return norm(scaled + 4 * once) <= 1e-4 * norm(once)
+
+    def check(self, rng: np.random.Generator) -> Entry | None:
+        """The worst derivative, or None if the rule gives nothing finite to compare."""
+        quick = Comparison(self, rng, mixtures=1, unit=1.0)
+        if not (self.output.size and quick.is_finite()):
+            return None
+        worst = quick.check(0, "", directions=1).worst
+        if worst.status != "right" and max(self.point[0].size, self.output.size) <= _SMALL:
+            return Comparison(self, rng, unit=1.0).check(0, "").worst
+        return worst
+
+    def at_moderate_inputs(self, rng: np.random.Generator) -> _Rule | None:
+        """The same rule away from saturation, kinks and huge terms, if the op allows that."""
+        op, inputs = self.node.op, list(self.node.inputs)
+        for k, value in enumerate(inputs if op.variadic else inputs[: len(op.vjps)]):
+            if type(value) in (int, float):  # perhaps an exponent, which must stay whole
+                inputs[k] = value if op.variadic or 1e-3 < abs(value) < 1e3 else type(value)(2)
+            elif _is_real(value):
+                inputs[k] = np.copysign(rng.uniform(0.3, 0.9, value.shape), value)
+        try:
+            node = Node(op, tuple(inputs), self.node.parents, op.forward(*inputs))
+        except (ArithmeticError, AssertionError, ValueError):
+            return None
+        return _Rule(node, self.position, np.ones(node.value.shape, bool))
+
+
+class RuleCheck:
+    """The rules in a function's graph: a sample of the uses of each, or `every` use."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, function: TensorFunction, rng: np.random.Generator, every: bool) -> None:
+        self.rng = rng
+        self.faults: list[Fault] = []
+        self.unseen: list[Node] = []  # rounding hides their rules even on their own
+        self.imprecise: list[Node] = []  # right, but their rules lose digits at these values
+        self.kinked: list[Node] = []
+        self.complete = True
+        grads = function.gradients(rng.uniform(0.5, 1.5, function.output.size))
+        uses: Counter[Any] = Counter()
+        faulty = set()
+        for node in function.nodes:
+            for position, parent in enumerate(node.parents):
+                kind = (node.op, 0 if node.op.variadic else position)
+                if parent not in grads or kind in faulty or not np.size(node.inputs[position]):
+                    continue
+                if uses[kind] >= _SAMPLE and not every:
+                    self.complete = False
+                elif (used := grads[node] != 0).any():
+                    uses[kind] += 1
+                    if evidence := self._accuse(_Rule(node, position, used)):
+                        faulty.add(kind)
+                        self.faults.append(Fault(node.op.name, position, source_of(node), evidence))
+
+    def _accuse(self, rule: _Rule) -> str | None:
+        """What is wrong with a rule, if anything."""
+        if not rule.is_linear(self.rng):
+            return "is not proportional to g, the gradient that reaches it"
+        worst, where = rule.check(self.rng), ""
+        if worst is not None and worst.gap:
+            self.kinked.append(rule.node)
+        elif worst is not None and worst.status == "hidden" and worst.difference > worst.error:
+            self.imprecise.append(rule.node)
+        if worst is None or worst.status in ("hidden", "jump"):
+            moderate = rule.at_moderate_inputs(self.rng)
+            worst, where = (
+                moderate.check(self.rng) if moderate else None,
+                ", tried on inputs of size near 1,",
+            )
+        if worst is None or worst.status in ("hidden", "jump"):
+            self.unseen.append(rule.node)
+        elif worst.status == "wrong":
+            return f"gives{where} a derivative of {worst.values()}"
+        return None
+
+
+@np.errstate(all="ignore")
+def find_leak(function: TensorFunction, rng: np.random.Generator) -> str | None:
+    """Where a value that depends on the inputs enters the graph as a constant, if one does."""
+    moved = [np.asarray(x + 1e-6 * random_direction(x, rng)) for x in function.point]
+    try:
+        run = function.run(moved)
+    except (ArithmeticError, AssertionError, LookupError, ValueError):
+        return None
+    if not function.nodes:
+        return None if np.array_equal(run.output, function.first.output) else "the result"
+    again: Sequence[Node] = run.nodes()
+    if [node.op for node in again] != [node.op for node in function.nodes]:
+        return None
+    in_graph = set(function.nodes)
+    for old, new in zip(reversed(function.nodes), reversed(again), strict=True):
+        for position, (parent, a, b) in enumerate(
+            zip(old.parents, old.inputs, new.inputs, strict=False)
+        ):
+            if parent not in in_graph and _is_real(a) and np.shape(a) == np.shape(b):
+                change = np.abs(a - b)  # a large one is a mask that has flipped
+                if np.any((change > 0) & (change < 0.01 * np.maximum(np.abs(a), 1))):
+                    return f"input {position} of {old.op.name}, at {source_of(old)}"
+    return None
