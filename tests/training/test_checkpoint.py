@@ -224,6 +224,32 @@ def test_resuming_gives_the_uninterrupted_run(path, blobs, new_net, assert_same,
         assert_same(second[key].state_dict(), whole[key].state_dict())
 
 
+def test_a_run_that_saves_each_epoch_resumes_after_a_crash(path, blobs, new_net, assert_same, jit):
+    def train(resume=False, crash_at=None):
+        model = new_net(noisy=True)
+        optimizer = optim.Adam(model.parameters())
+        run = {"model": model, "optimizer": optimizer, "random": tn.random_state}
+        history = tn.History(tn.load(path, into=run)["history"] if resume else {})
+
+        def save(history):
+            if history.epochs == crash_at:
+                raise MemoryError
+            tn.save(run | {"history": history}, path)
+
+        tn.fit(
+            model, *blobs, "cross_entropy", optimizer, epochs=5 - history.epochs, batch_size=10,
+            history=history, callback=save, jit=jit,
+        )  # fmt: skip
+        return history, model.state_dict()
+
+    expected = train()
+    with pytest.raises(MemoryError):
+        train(crash_at=3)
+    history, state = train(resume=True)
+    assert history == expected[0]
+    assert_same(state, expected[1])
+
+
 def test_weights_go_to_pytorch_and_back(path):
     torch = pytest.importorskip("torch")
     torch_files = pytest.importorskip("safetensors.torch")

@@ -134,6 +134,16 @@ def test_partial_fit_carries_on(blobs):
         stepwise.partial_fit(x, y + 1)
 
 
+@pytest.mark.parametrize("kind", ["MLPClassifier", "MLPRegressor"])
+def test_a_warm_start_keeps_the_net_and_takes_new_settings(blobs, kind):
+    estimator = getattr(tn, kind)(**QUICK, warm_start=True).fit(*blobs)
+    weights, epochs = np.array(estimator.coefs_[0]), estimator.n_iter_
+    estimator.set_params(learning_rate_init=0, max_iter=2).fit(*blobs)
+    assert estimator.n_iter_ == epochs + 2
+    np.testing.assert_array_equal(estimator.coefs_[0], weights)
+    assert estimator.set_params(warm_start=False).fit(*blobs).n_iter_ == 2
+
+
 def test_auto_compiles_long_jobs_and_falls_back(blobs, monkeypatch):
     pytest.importorskip("tinygrad_nn.compiler")
 

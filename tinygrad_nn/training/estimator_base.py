@@ -62,6 +62,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         random_state: Any = None,
         tol: float = 1e-4,
         verbose: bool = False,
+        warm_start: bool = False,
         momentum: float = 0.9,
         nesterovs_momentum: bool = True,
         early_stopping: bool = False,
@@ -85,6 +86,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.tol = tol
         self.verbose = verbose
+        self.warm_start = warm_start
         self.momentum = momentum
         self.nesterovs_momentum = nesterovs_momentum
         self.early_stopping = early_stopping
@@ -124,6 +126,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
+    def _starts_anew(self, is_partial: bool) -> bool:
+        return not ((is_partial or self.warm_start) and hasattr(self, "model_"))
+
     def _checked(self, X: Any, y: Any, is_new: bool) -> Any:
         if is_new:  # or a fit that fails would leave the old net with the new data's classes
             vars(self).pop("model_", None)
@@ -138,12 +143,15 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         self, X: Any, y: Any, outputs: int, loss: Score, is_new: bool, is_partial: bool
     ) -> None:
         one_of("solver", self.solver, ("adam", "sgd", "lbfgs"))
+        if self.jit not in (True, False, "auto"):
+            raise ValueError(f"jit is True, False or 'auto', not {self.jit!r}")
         if is_new:
             # A generator of its own, so that fits on other threads cannot disturb this one.
             seed = check_random_state(self.random_state).randint(2**31)
             self._generator = np.random.default_rng(seed)
-            self._optimizer: optim.Optimizer | None = None
             self.history_, self.n_outputs_ = History(), outputs
+        if is_new or not is_partial:  # a warm start takes up any new settings
+            self._optimizer: optim.Optimizer | None = None
         model = self._new_net(X.shape[1], outputs) if is_new else self.model_
         try:
             if self.solver == "lbfgs":
@@ -213,8 +221,6 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             self._generator = generator
             return self.history_.stopped_early
 
-        if self.jit not in (True, False, "auto"):
-            raise ValueError(f"jit is True, False or 'auto', not {self.jit!r}")
         if self.jit != "auto":
             return run(bool(self.jit))
         if epochs * -(-len(X) // size) >= _WORTH_COMPILING and importlib.util.find_spec("llvmlite"):

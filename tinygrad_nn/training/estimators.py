@@ -30,20 +30,21 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Train a new net."""
-        return self._learn(X, y, is_new=True, is_partial=False)
+        """Train a new net or, with `warm_start`, the last one."""
+        return self._learn(X, y, is_partial=False)
 
     @available_if(is_stochastic)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Train for one more epoch, on these rows."""
-        return self._learn(X, y, is_new=not hasattr(self, "model_"), is_partial=True)
+        return self._learn(X, y, is_partial=True)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The predictions: a flat vector if there is one target."""
         outputs = self._outputs(X)
         return outputs.ravel() if self.n_outputs_ == 1 else outputs
 
-    def _learn(self, X: Any, y: Any, is_new: bool, is_partial: bool) -> Self:
+    def _learn(self, X: Any, y: Any, is_partial: bool) -> Self:
+        is_new = self._starts_anew(is_partial)
         loss = _half_mse if self.loss in (None, "squared_error") else loss_function(self.loss)
         X, y = self._checked(X, y, is_new)
         targets = np.asarray(y, float).reshape(len(y), -1)
@@ -77,16 +78,15 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Train a new net."""
-        return self._learn(X, y, None, is_new=True, is_partial=False)
+        """Train a new net or, with `warm_start`, the last one."""
+        return self._learn(X, y, None, is_partial=False)
 
     @available_if(is_stochastic)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Train for one more epoch, on these rows. The first call must list all the `classes`."""
-        is_new = not hasattr(self, "model_")
-        if is_new and classes is None:
+        if classes is None and self._starts_anew(is_partial=True):
             raise ValueError("classes must be passed on the first call to partial_fit")
-        return self._learn(X, y, classes, is_new, is_partial=True)
+        return self._learn(X, y, classes, is_partial=True)
 
     def decision_function(self, X: Any) -> NDArray[Any]:
         """The scores. For two classes, the second's lead over the first."""
@@ -112,7 +112,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         """Each class's probability. The hinge loss gives none."""
         return np.exp(self.predict_log_proba(X))  # type: ignore[no-any-return]
 
-    def _learn(self, X: Any, y: Any, classes: Any, is_new: bool, is_partial: bool) -> Self:
+    def _learn(self, X: Any, y: Any, classes: Any, is_partial: bool) -> Self:
+        is_new = self._starts_anew(is_partial)
         X, y = self._checked(X, y, is_new)
         check_classification_targets(y)
         if y.ndim == 2 and y.shape[1] == 1:
