@@ -28,7 +28,7 @@ def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
             os.fsync(file.fileno())
         os.replace(temporary, target)
     except OSError as error:
-        cause = error.strerror if target.parent.exists() else "Its folder does not exist"
+        cause = error.strerror if os.path.exists(target.parent) else "Its folder does not exist"
         raise OSError(error.errno, f"cannot write the file. {cause}", os.fspath(path)) from None
     finally:
         with contextlib.suppress(OSError):

@@ -46,7 +46,7 @@ class Call:
 
 def shared_call(calls: Iterable[Call]) -> Call:
     """The deepest call that holds all of `calls`."""
-    levels = zip(*(call.chain for call in set(calls)), strict=False)
+    levels: Iterable[tuple[Call, ...]] = zip(*(call.chain for call in set(calls)), strict=False)
     return [first for first, *others in levels if all(other is first for other in others)][-1]
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from ..autograd import ops
 from ..autograd.graph import Node
 from ..autograd.ops import Array
-from ..autograd.tensor import _SEVERED, Tensor
+from ..autograd.tensor import Tensor
 from .calls import Call, Calls, shared_call, tensor_key
-from .diagram import Box, Diagram, Item, Kind
+from .diagram import Box, Diagram, Item, Kind, is_severed
 from .formulas import built_in
 from .text import count, printable
 
@@ -25,8 +25,8 @@ MOST_EDGES = 5000
 _WIDEST_CUT = 8  # under `last`, an op shows this many of the inputs whose history is left out
 _COSTS = ("squared_error", "cross_entropy", "logistic_loss")
 _NO_GRAPH = (
-    "This tensor has no graph: nothing that it came from requires a gradient, or it was computed "
-    "under no_grad."
+    "No graph: only ops on tensors that require a gradient are recorded, and none under no_grad. "
+    "Make its inputs with Value(...)."
 )
 
 Roots = Sequence[tuple[str | None, Tensor]]  # each with the name that the caller gave it
@@ -63,7 +63,7 @@ def _is_op(node: Node) -> bool:
     """A transform's argument and a tensor that lost its graph have an op, but act as leaves."""
     if node.op is ops.identity:
         return node.parents[0] is not None
-    return node.op is not None and node.op is not _SEVERED
+    return node.op is not None and not is_severed(node)
 
 
 def original(node: Node | None) -> Node | None:
@@ -126,7 +126,9 @@ class _Builder:
             box.operands = [item for item in dict.fromkeys(box.operands) if item not in hidden]
         leaves = [leaf for leaf in self.leaves.values() if leaf.item not in hidden]
         diagram.boxes = [*map(self._leaf_box, leaves), *computed]
-        self._name({leaf.item: leaf.hint for leaf in leaves})
+        hints = {leaf.item: leaf.hint for leaf in leaves}
+        results = [item for item in diagram.roots if hints.get(item, "v") in ("v", "c")]
+        self._name(hints | dict.fromkeys(results, "out"))
         return diagram
 
     def _add_op(self, node: Node) -> None:
@@ -164,7 +166,7 @@ class _Builder:
                 box.operands.append(item)
 
     def _output(self, node: Node) -> Item:
-        """The item for an op's result. That of a folded op is made once something outside uses it."""
+        """The item for an op's result. A folded op gets one only if it is used outside."""
         diagram = self.diagram
         if node not in diagram.item_of:
             item = diagram.item_of[node] = Item(node.value, node, node.name or "")
@@ -179,9 +181,9 @@ class _Builder:
             path = self.calls.paths.get(key)
             item = Item(value, node, (node and node.name) or path or "")
             leaf = self.leaves[key] = _Leaf(item, "constant", "c", path is not None)
-            if node is not None and node.op is _SEVERED:
+            if node is not None and is_severed(node):
                 leaf.kind, leaf.hint = "earlier", "v"
-                leaf.note = f"Its graph is not available: {node.inputs[1]}"
+                leaf.note = f"No graph: {node.inputs[1]}"
             elif node is not None and _is_op(node):
                 leaf.kind, leaf.hint = "earlier", "v"
                 leaf.note = f"from {printable(node.op.name)}, not drawn"
@@ -237,12 +239,17 @@ class _Builder:
                     parameters.update(dict.fromkeys(leaf.users, np.size(leaf.item.value)))
         op_counts = Counter(self.diagram.ran_in.values())
         for box in self.folds.values():
-            box.note = f"{count(op_counts[box], 'op')}, {count(parameters[box], 'parameter')}"
+            box.note = count(op_counts[box], "op")
+            if parameters[box]:
+                box.note += f", {count(parameters[box], 'parameter')}"
         return hidden
 
     def _leaf_box(self, leaf: _Leaf) -> Box:
-        is_inner = leaf.is_owned or leaf.kind in ("parameter", "constant")
-        call = shared_call(box.call for box in leaf.users) if is_inner else self.calls.top
+        call = self.calls.top
+        if leaf.is_owned:  # if its module is called again, the later calls refer back to it
+            call = next(iter(leaf.users)).call
+        elif leaf.kind in ("parameter", "constant"):
+            call = shared_call(box.call for box in leaf.users)
         box = self.diagram.box_of[leaf.item] = Box(leaf.kind, call, [leaf.item], note=leaf.note)
         if leaf.item.node is not None:
             self.diagram.item_of[leaf.item.node] = leaf.item

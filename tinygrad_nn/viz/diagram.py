@@ -7,11 +7,17 @@ from typing import Literal, TypeAlias
 
 from ..autograd.graph import Node
 from ..autograd.ops import Array
+from ..autograd.tensor import _SEVERED
 from . import formulas
 from .calls import Call
 from .text import printable
 
 Kind: TypeAlias = Literal["input", "parameter", "constant", "op", "module", "earlier", "result"]
+
+
+def is_severed(node: Node) -> bool:
+    """Whether a node stands for a value that has lost its graph, such as a compiled result."""
+    return node.op is _SEVERED
 
 
 @dataclass(eq=False)
@@ -26,7 +32,7 @@ class Item:
     @property
     def needs_gradient(self) -> bool:
         """Whether a backward pass reaches it."""
-        return self.node is not None and self.node.requires_grad
+        return self.node is not None and self.node.requires_grad and not is_severed(self.node)
 
 
 @dataclass(eq=False)
@@ -41,6 +47,11 @@ class Box:
     operands: list[Item | None] = field(default_factory=list)  # None: written in the formula
     note: str = ""
     id: str = ""
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether it is an op or a module, as opposed to a leaf."""
+        return self.op is not None or self.folded is not None
 
     def operand_names(self) -> list[str]:
         """The text for each input of the op. Inside its module, a parameter needs no path."""

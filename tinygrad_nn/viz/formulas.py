@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..autograd.ops.op import OPS
 from .text import number, printable
 
 _MOST_OPERANDS = 5
+_ONE_TERM = re.compile(r"[\d.]+e[-+]\d+|[^-−+*×/@%^ ]+")
 
 # Ops that are not written as calls. {0}, {1} and {2} are the inputs.
 _FORMS = {
@@ -26,7 +28,6 @@ _FORMS = {
     "floor_divide": "{0} // {1}",
     "matmul": "{0} @ {1}",
     "negative": "−{0}",
-    "identity": "{0}",
     "squared_error": "{2} × Σ({0} − {1})²",
 }
 
@@ -53,6 +54,22 @@ SLOPES: dict[str, tuple[str, ...]] = {
     "squared_error": ("2 × {2} × ({0} − {1})", "2 × {2} × ({1} − {0})"),
 }
 
+# For ops on whole arrays, the share of the gradient {g} that goes to the first input.
+SHARES = {
+    "sum": "{g}, copied to each element of its sum",
+    "mean": "{g}, shared equally by the elements of its mean",
+    "max": "{g} at the largest element, and 0 elsewhere",
+    "min": "{g} at the smallest element, and 0 elsewhere",
+    "max_pool": "{g} at the largest element of each window, and 0 elsewhere",
+    "getitem": "{g} at the elements that were picked, and 0 elsewhere",
+    "reshape": "{g} in the shape of {0}",
+    "transpose": "{g} with its axes put back",
+    "broadcast_to": "{g}, summed over the copies",
+    "softmax": "{out} × ({g} − Σ({g} × {out}))",
+    "log_softmax": "{g} − exp({out}) × Σ{g}",
+    "cross_entropy": "{g} × (softmax({0}) − one_hot({1})), row by row",
+}
+
 
 def built_in(node: Node) -> str | None:
     """The op's name, unless it is a user's op, which may be called anything."""
@@ -75,19 +92,25 @@ def setting(value: Any) -> str:
     return printable(getattr(value, "__name__", type(value).__name__), 30)
 
 
-def filled(form: str, operands: Sequence[str], out: str = "") -> str:
-    """`form` with its inputs put in. A negative number gets brackets: (-3) ** 2."""
-    out, *operands = (f"({text})" if text.startswith("-") else text for text in (out, *operands))
-    return form.format(*operands, out=out)
+def term(text: str) -> str:
+    """`text` as one term of a formula. A negative number, or a name like "a+b", gets brackets."""
+    return text if _ONE_TERM.fullmatch(text) else f"({text})"
+
+
+def filled(form: str, operands: Sequence[str], out: str = "", g: str = "") -> str:
+    """`form` with the text of its inputs, its output and its output's gradient put in."""
+    return form.format(*map(term, operands), out=term(out), g=g)
 
 
 def expression(node: Node, operands: Sequence[str]) -> str:
     """The op applied to `operands`, the text for each of its inputs."""
     name = built_in(node)
+    if name == "identity":
+        return operands[0]
     if name in _FORMS:
         return filled(_FORMS[name], operands)
     if name == "getitem":
-        return f"{operands[0]}[{', '.join(operands[1:])}]"
+        return f"{term(operands[0])}[{', '.join(operands[1:])}]"
     if name == "setitem":
         return f"{operands[0]} with [{', '.join(operands[2:])}] = {operands[1]}"
     arguments = _arguments(node, name, list(operands))

@@ -64,7 +64,8 @@ def draw(
     with evaluating(subject):
         network = read_network(subject, x, y, cost) if depth is None and last is None else None
         if network is None:
-            return _graph(_roots((_computation(subject, x, y, cost),)), depth, last, direction)
+            roots = _roots(_computation(subject, x, y, cost))
+            return _graph(roots, depth, last, direction, is_fresh=y is not None)
     dot = network_dot(network, most, direction)
     about = f"a {'-'.join(map(str, network.widths))} network"
     return Drawing(dot, about, lambda: (dot, network_steps(network, most)))
@@ -96,11 +97,14 @@ def _roots(things: Any, name: str | None = None) -> Roots:
     )
 
 
-def _graph(roots: Roots, depth: int | None, last: int | None, direction: str) -> Drawing:
+def _graph(
+    roots: Roots, depth: int | None, last: int | None, direction: str, is_fresh: bool = False
+) -> Drawing:
+    """`is_fresh` shows the gradients of a pass of its own, in place of those that are stored."""
     if not roots:
         raise ValueError("there is nothing to draw: no tensor was given")
     diagram = collect(roots, depth, last)
-    gradients = {item: stored_value(node) for node, item in diagram.item_of.items()}
+    stored = {item: stored_value(node) for node, item in diagram.item_of.items()}
     about = f"a graph of {count(len(diagram.boxes), 'node')}"
-    dot = graph_dot(diagram, gradients, direction)
+    dot = replay(diagram, direction)[0] if is_fresh else graph_dot(diagram, stored, direction)
     return Drawing(dot, about, functools.partial(replay, diagram, direction))

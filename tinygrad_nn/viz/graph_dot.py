@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import textwrap
-from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from ..autograd.ops import Array
 from . import colors, text
+from .arrange import Arrangement
 from .calls import Call
 from .diagram import Box, Diagram, Item, Kind
 from .drawing import new_dot
@@ -30,36 +30,39 @@ _LOOKS: dict[Kind, tuple[str, str, str, dict[str, str]]] = {
 }
 _MOST_OUTPUTS = 4  # shown in the box of a folded module
 _LARGE = 150  # boxes; beyond this, the layout trades polish for speed
-# Layout time grows steeply with the number of places where an edge passes a column of boxes.
-_MOST_PASSES = 1200
 
 
 def graph_dot(diagram: Diagram, gradients: Mapping[Item, Array], direction: str) -> Any:
     """The picture of `diagram`, showing `gradients`."""
+    arrangement = Arrangement(diagram)
     dot = new_dot("computation")
     dot.attr(rankdir=direction, nodesep="0.28", ranksep="0.36", newrank="true")
-    dot.attr(label=_legend(diagram), labelloc="b")
-    dot.attr("node", shape="box", margin="0.07,0.04", width="0", height="0")
+    dot.attr(label=_legend(diagram, bool(arrangement.tagged)), labelloc="b")
+    dot.attr("node", shape="box", margin="0.09,0.05", width="0", height="0")
     dot.attr("edge", color=colors.LINE, arrowsize="0.7", penwidth="1.2")
     if len(diagram.boxes) > _LARGE:
         dot.attr(nslimit="1", nslimit1="4", mclimit="0.2", remincross="false", splines="polyline")
 
-    frames = _Frames(dot)
+    frames = _Frames(dot, direction)
     for box in diagram.boxes:
         _, fill, line, outline = _LOOKS[box.kind]
         content = _content(box, gradients)
         frames[box.call].node(box.id, content, id=box.id, fillcolor=fill, color=line, **outline)
-    edges = diagram.edges()
-    too_long = _too_long(diagram, edges)
-    beside = _beside(diagram, edges) if len(diagram.boxes) <= _LARGE else {}
-    for index, (item, box) in enumerate(edges):
+    beside = arrangement.beside
+    for index, (item, box) in enumerate(diagram.edges()):
         source = diagram.box_of[item]
         tail = source.id
-        if index in too_long:
-            tail = f"again{index}"
-            content = text.label([cell(f"↪ {item.name}", colors.FAINT)])
-            frames[box.call].node(tail, content, style="filled", color=_LOOKS[source.kind][1])
+        if index in arrangement.tagged:
+            tail, (_, fill, line, _) = f"again{index}", _LOOKS[source.kind]
+            content = text.label([cell(f"↪ {item.name}", size=10)], padding=0)
+            frames[box.call].node(
+                tail, content, id=tail, style="filled", fillcolor=fill, color=line
+            )
         look = {"id": edge_id(index), "style": "solid" if item.needs_gradient else "dashed"}
+        if source.is_computed and tail == source.id:
+            look["weight"] = "4"  # keeps the main line straight; leaves make way for it
+        if index in arrangement.stretched:
+            look["minlen"] = "2"
         if index not in beside:
             dot.edge(tail, box.id, **look)
         elif beside[index]:  # within a column, Graphviz puts every tail on the first side
@@ -78,8 +81,9 @@ def edge_id(index: int) -> str:
 class _Frames:
     """A nested cluster for each call of a module."""
 
-    def __init__(self, dot: Any) -> None:
+    def __init__(self, dot: Any, direction: str) -> None:
         self.dot = dot
+        self.justify = "c" if direction in ("LR", "RL") else "l"  # away from where edges enter
         self.clusters: dict[Call, Any] = {}
 
     def __getitem__(self, call: Call) -> Any:
@@ -90,7 +94,7 @@ class _Frames:
                     id=cluster.name,
                     label=text.label([cell(inner.title, colors.FAINT, "b")]),
                     labelloc="t",
-                    labeljust="l",
+                    labeljust=self.justify,
                     style="filled,rounded",
                     fillcolor=colors.PANELS[(inner.level - 1) % 2],
                     color=colors.FRAME,
@@ -146,54 +150,19 @@ def _gradient(gradient: Array) -> tuple[list[str], dict[str, Any]]:
     return _numbers(gradient, colors.GRADIENT)
 
 
-def _legend(diagram: Diagram) -> str:
+def _legend(diagram: Diagram, has_tags: bool) -> str:
     present = {box.kind for box in diagram.boxes}
-    keys = [
-        f'<td bgcolor="{fill}" color="{line}" border="1" width="14"></td>'
-        + cell(f"{words} ", colors.FAINT, size=10)
-        for kind, (words, fill, line, _) in _LOOKS.items()
-        if kind in present
-    ]
+    keys = []
+    for kind, (words, fill, line, outline) in _LOOKS.items():
+        if kind in present:
+            style = "dashed" if "dashed" in outline["style"] else "solid"
+            keys.append(
+                f'<td bgcolor="{fill}" color="{line}" style="{style}" border="1" width="14"></td>'
+            )
+            keys.append(cell(f"{words} ", colors.FAINT, size=10))
+    if not all(item.needs_gradient for item, _ in diagram.edges()):
+        keys.append(cell("╌╌ carries no gradient ", colors.FAINT, size=10))
+    if has_tags:
+        keys.append(cell("↪ drawn elsewhere ", colors.FAINT, size=10))
     keys += [cell(diagram.note, colors.INK, "i", 10)] * bool(diagram.note)
-    return text.label(["".join(keys)], spacing=4, padding=1)
-
-
-def _beside(diagram: Diagram, edges: list[tuple[Item, Box]]) -> dict[int, bool]:
-    """The edges whose leaf stands beside its only user, and whether on the second side.
-
-    A layer is then one column, with its weight and its bias on either side of the op.
-    """
-    uses = Counter(item for item, _ in edges)
-    sides: dict[Box, list[int]] = defaultdict(list)
-    is_grouped = any(box.call.level for box in diagram.boxes)
-    for index, (item, box) in enumerate(edges):
-        source = diagram.box_of[item]
-        is_leaf = source.op is None and source.folded is None
-        if is_grouped and is_leaf and uses[item] == 1 and source.call is box.call:
-            sides[box].append(index)
-    return {
-        index: bool(side)
-        for box, indices in sides.items()
-        if len(indices) <= 2 and (box.call.level or len(indices) < len(box.operands))
-        for side, index in enumerate(indices)
-    }
-
-
-def _too_long(diagram: Diagram, edges: list[tuple[Item, Box]]) -> set[int]:
-    """The edges to draw as a short arrow from a tag with the source's name, longest first.
-
-    A weight that is used at each of 1,000 steps would otherwise cost half a million passes.
-    """
-    # Each box goes as late as it can. Graphviz finds columns that are at least as good.
-    column: dict[Box, int] = defaultdict(int)
-    for item, box in reversed(edges):
-        source = diagram.box_of[item]
-        column[source] = max(column[source], column[box] + 1)
-    passes = [column[diagram.box_of[item]] - column[box] - 1 for item, box in edges]
-    excess = sum(passes) - _MOST_PASSES
-    longest = 0
-    for length in sorted(passes, reverse=True):
-        if excess <= 0:
-            break
-        excess, longest = excess - length, length
-    return {index for index, length in enumerate(passes) if 0 < longest <= length}
+    return text.label(['<td height="4"></td>', "".join(keys)], spacing=4, padding=1)

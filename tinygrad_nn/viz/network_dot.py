@@ -14,6 +14,7 @@ from .network import Network
 from .text import cell, number
 
 MOST_WEIGHTS = 20_000
+_PORTS = {"LR": ("e", "w"), "RL": ("w", "e"), "TB": ("s", "n"), "BT": ("n", "s")}
 _ANNOTATED = 4  # a net with no layer wider than this has its weights and biases written in
 
 
@@ -61,12 +62,20 @@ class _Sheet:
         self.network, self.most, self.direction = network, most, direction
         self.is_annotated = max(network.widths) <= min(_ANNOTATED, most)
         self.is_upright = direction in ("LR", "RL")
-        self.diameter = 92 if network.y is not None else 84 if self._has_numbers else 34
-        self.row_gap = self.diameter + (26 if self.is_annotated else 12)
+        # A neuron's size, wide and high. In a wide layer, one with numbers is a
+        # pill, which is flatter than the circle that would hold them.
+        self.size = (34.0, 34.0)
+        if self.is_annotated:
+            self.size = (84, 84) if network.y is None else (98, 98)
+        elif network.x is not None:
+            self.size = (96 + 6 * len(str(max(network.widths))), 36)
+        along, self.across = self.size if self.is_upright else self.size[::-1]
+        self.row_gap = self.across + (22 if self.is_annotated else 10)
         self.rows = max(len(shown(width, most)) for width in network.widths)
-        self.column_gap = max(330 if self.is_annotated else 150, 0.36 * self.rows * self.row_gap)
+        self.span = max(160, (0.6 if self.is_annotated else 0.3) * self.rows * self.row_gap)
+        self.column_gap = along + self.span
         if self.is_annotated and not self.is_upright:
-            self.row_gap = 230  # the weights then stand side by side
+            self.row_gap = 60 * max(3, *network.widths)  # the weights then stand side by side
         sizes = [abs(self._drawn_weights(column)) for column in range(1, len(network.widths))]
         self.largest = max(float(w.max(initial=0, where=np.isfinite(w))) for w in sizes)
 
@@ -74,11 +83,9 @@ class _Sheet:
         self.dot.attr(layout="neato", inputscale="72", splines="line", outputorder="edgesfirst")
         self.dot.attr(label=self._legend(), labelloc="b")
         self.dot.attr("node", shape="plain")
-        self.dot.attr("edge", arrowhead="none")
-
-    @property
-    def _has_numbers(self) -> bool:
-        return self.is_annotated or self.network.x is not None
+        # Edges fan out from one point, so that none runs under a neighbouring neuron.
+        tail, head = _PORTS[direction]
+        self.dot.attr("edge", arrowhead="none", tailport=tail, headport=head)
 
     def _drawn_weights(self, column: int) -> Array:
         weight = self.network.layers[column - 1].weight
@@ -99,7 +106,7 @@ class _Sheet:
         name = text.printable(layer.path, 18) if column else "input"
         kind = f" × {text.printable(layer.phi_name, 14)}" if column else ""
         heading = [_centred(name, style="b"), _centred(f"{widths[column]}{kind}", colors.FAINT)]
-        clearance = (self.diameter / 2 + (26 if self.is_upright else 80)) / self.row_gap
+        clearance = (self.across / 2 + (26 if self.is_upright else 80)) / self.row_gap
         top = -(self.rows - 1) / 2 - clearance
         self.dot.node(
             f"heading{column}", text.label(heading, padding=0), pos=self._place(column, top)
@@ -108,8 +115,12 @@ class _Sheet:
         fill, line = (colors.PAPER, colors.INK) if column else (colors.PALE_BLUE, colors.BLUE)
         if column == len(widths) - 1:
             fill, line = colors.PALE_ORANGE, colors.GRADIENT
-        look = {"shape": "circle", "fixedsize": "shape", "style": "filled", "penwidth": "1.3"}
-        look |= {"width": f"{self.diameter / 72:.3f}", "fillcolor": fill, "color": line}
+        width, height = (f"{points / 72:.3f}" for points in self.size)
+        look = {"shape": "circle", "style": "filled"}
+        if width != height:
+            look = {"shape": "box", "style": "filled,rounded"}
+        look |= {"fixedsize": "true", "margin": "0", "width": width, "height": height}
+        look |= {"penwidth": "1.3", "fillcolor": fill, "color": line}
         for index in shown(widths[column], self.most):
             place = self._place(column, self._row(column, index))
             if index is None:
@@ -122,17 +133,19 @@ class _Sheet:
     def _content(self, column: int, index: int) -> str:
         network, layer = self.network, self.network.layers[column - 1]
         rows = []
-        if not self.is_annotated:
-            rows.append(_centred(str(index), colors.FAINT, size=9))
-        elif not column and network.x is None:
+        if self.is_annotated and not column and network.x is None:
             rows.append(_centred(f"x[{index}]"))
-        elif column and layer.bias is not None:
+        elif self.is_annotated and column and layer.bias is not None:
             rows.append(_entry("b", layer.bias[index], colors.FAINT))
         if network.x is not None:
             symbol, values = ("a", layer.a) if column else ("x", network.x)
             rows.append(_entry(symbol, values[index], colors.INK, id=f"a{column}_{index}"))
         if column and layer.delta is not None:
             rows.append(_entry("δ", layer.delta[index], colors.GRADIENT, id=f"d{column}_{index}"))
+        if not self.is_annotated:
+            # Numbers take the same room in every pill, so that they line up.
+            place = _centred(str(index), colors.FAINT, size=9, valign="middle")
+            rows = [place + f'<td width="84">{text.table(rows, padding=0)}</td>' if rows else place]
         return text.label(rows, padding=0) if rows else ""
 
     def add_weights(self, column: int) -> None:
@@ -154,9 +167,12 @@ class _Sheet:
                 # A fifth of the way along, the edges from up to four neurons are evenly apart.
                 row = 0.8 * self._row(column - 1, k) + 0.2 * self._row(column, j)
                 ink = colors.GRADIENT if color == colors.VERMILION else color
-                tag = _centred(number(weight, 2), ink, size=10, bgcolor=colors.PAPER)
-                place = self._place(column - 0.8, row)
-                self.dot.node(f"{name}_tag", text.label([tag], padding=0), pos=place)
+                # The frame keeps a minus sign apart from the dashes of its edge.
+                frame = {"shape": "box", "style": "filled,rounded", "fillcolor": colors.PAPER}
+                frame |= {"color": color, "penwidth": "0.5", "margin": "0.03,0.015"}
+                tag = text.label([_centred(number(weight, 2), ink, size=10)], padding=0)
+                place = self._place(column - 0.5 - 0.3 * self.span / self.column_gap, row)
+                self.dot.node(f"{name}_tag", tag, pos=place, width="0", height="0", **frame)
 
     def _legend(self) -> str:
         keys = cell("━━ positive ", colors.BLUE, size=10) + cell(

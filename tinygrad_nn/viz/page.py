@@ -7,6 +7,27 @@ import json
 from dataclasses import asdict, dataclass, field
 from importlib import resources
 from string import Template
+from typing import TypeAlias
+
+import numpy as np
+
+from ..autograd.ops import Array
+from . import text
+
+HOW_TO_STEP = "Step with the buttons or the arrow keys. Drag to pan, and scroll to zoom."
+
+Term: TypeAlias = str | list[str]  # a list is the lines of an array, and is drawn in brackets
+
+
+def block(value: Array) -> Term:
+    """A value as one term of an equation."""
+    if not np.ndim(value):
+        return text.number(value)
+    if not text.is_small(value):
+        return [f"shape {np.shape(value)}", *text.numbers(value)]
+    if np.ndim(value) > 2:
+        return "\n".join(text.numbers(value))
+    return ["  ".join(row) for row in text.aligned(np.atleast_2d(value))]
 
 
 @dataclass
@@ -15,9 +36,8 @@ class Step:
 
     phase: str  # "start", "forward" or "backward"
     title: str
-    # Each equation is a row of terms. A term may have several lines, as a matrix does.
-    equations: list[list[str]] = field(default_factory=list)
-    lit: list[str] = field(default_factory=list)  # the first is kept in view
+    equations: list[list[Term]] = field(default_factory=list)  # each is a row of terms
+    lit: list[str] = field(default_factory=list)  # the middle one is kept in view
     near: list[str] = field(default_factory=list)  # what else takes part
     reveals: list[str] = field(default_factory=list)  # cells that are blank until this step
 

@@ -16,14 +16,11 @@ from ..autograd.backward import gradients_as_arrays
 from ..autograd.graph import Node, Pull, history
 from ..autograd.modes import Watcher, changed_mode
 from ..autograd.ops import Array, Op
-from ..autograd.tensor import _BEYOND
 from . import formulas, text
 from .collect import original
-from .diagram import Box, Diagram, Item
+from .diagram import Box, Diagram, Item, is_severed
 from .graph_dot import edge_id, graph_dot
-from .page import Step
-
-HOW_TO_STEP = "Step with the buttons or the arrow keys. Drag to pan, and scroll to zoom."
+from .page import HOW_TO_STEP, Step, Term, block
 
 _MOST_EQUATIONS = 40  # in one step
 # The sum of all the roots' elements: what several roots, or an array, are differentiated as.
@@ -41,25 +38,21 @@ def replay(diagram: Diagram, direction: str) -> tuple[Any, list[Step]]:
         near = [name for item, edge in used for name in (diagram.box_of[item].id, edge)]
         return Step(phase, box.title, lit=[box.id], near=near)
 
-    computed = [box for box in diagram.boxes if box.op or box.folded]
+    computed = [box for box in diagram.boxes if box.is_computed]
     forward = [_forward(box, step("forward", box)) for box in computed]
     backward = _Backward(diagram, {box: step("backward", box) for box in reversed(computed)})
-    leaves = [box.id for box in diagram.boxes if not (box.op or box.folded)]
+    leaves = [box.id for box in diagram.boxes if not box.is_computed]
     start = Step("start", "the values that are given", [[HOW_TO_STEP]], near=leaves)
-    steps = [start, *forward, *backward.run()]
+    steps = [start, *forward, *backward.explain()]
     for each in steps:
         if len(each.equations) > _MOST_EQUATIONS:
-            each.equations[_MOST_EQUATIONS:] = [["…"]]
+            rest = len(each.equations) - _MOST_EQUATIONS
+            each.equations[_MOST_EQUATIONS:] = [[f"… and {rest:,} more"]]
     return graph_dot(diagram, backward.totals, direction), steps
 
 
-def block(value: Array) -> str:
-    """A value as one term of an equation."""
-    return "\n".join(text.numbers(value))
-
-
-def _factor(value: Array) -> str:
-    return block(value) if np.ndim(value) else formulas.filled("{0}", [block(value)])
+def _factor(value: Array) -> Term:
+    return block(value) if np.ndim(value) else formulas.term(text.number(value))
 
 
 def _forward(box: Box, step: Step) -> Step:
@@ -87,14 +80,16 @@ class _Backward(Watcher):
         self.last_step: dict[Item, Step] = {}  # the one that completes each gradient
         self.unexplained: dict[int, dict[Item, Array]] = defaultdict(dict)  # totals, by step
 
-    def run(self) -> list[Step]:
+    def explain(self) -> list[Step]:
         """The steps of the backward pass."""
         if not self.roots:
             return []
-        values, nodes = zip(*((item.value, item.node) for item in self.roots), strict=True)
-        self.total = Node(_TOTAL, values, nodes, np.float64(0))
+        values, parents = zip(*((item.value, item.node) for item in self.roots), strict=True)
+        self.total = Node(_TOTAL, values, parents, np.float64(0))
         with changed_mode(watcher=self):
-            path = [node for node in history([self.total]) if node is not _BEYOND]
+            nodes = history([self.total])
+            beyond = {node.parents[0] for node in nodes if is_severed(node)}
+            path = [node for node in nodes if node not in beyond]
             gradients_as_arrays(path, np.float64(1))
         self.seed.lit = [self.diagram.box_of[item].id for item in self.roots]
         if self.is_sum:
@@ -113,7 +108,7 @@ class _Backward(Watcher):
         return functools.partial(self._pull, pull)
 
     def _slope(self, name: str) -> str:
-        return f"∂{self.cost}/∂{name}"
+        return _derivative(self.cost, name)
 
     def _pull(self, pull: Pull, node: Node, position: int, g: Array) -> Array:
         share = pull(node, position, g)
@@ -122,7 +117,7 @@ class _Backward(Watcher):
         if box is None and original(node) is not node:
             return share  # a copy is drawn as its original, which has had this share already
         item = self.diagram.item_of.get(parent if node is self.total else original(parent))  # type: ignore[arg-type]
-        if item is None:
+        if item is None or not item.needs_gradient:
             return share
         dense = ops.add_patches([share]) if isinstance(share, ops.Patch) else share
         before = self.totals.get(item)
@@ -137,29 +132,53 @@ class _Backward(Watcher):
 
     def _chain_rule(
         self, box: Box, position: int, g: Array, share: Array, item: Item, before: Array
-    ) -> list[list[str]]:
+    ) -> list[list[Term]]:
         """The rule in symbols and then in numbers, and the sum if there was an earlier share."""
         assert box.op is not None
         node, names, out = box.op, box.operand_names(), box.items[0].name
         name = names[position] if box.operands[position] else item.name
         target, upstream = self._slope(name), self._slope(out)
-        symbols = [f"{target} += {upstream} × ∂{out}/∂{name}"]
-        if node.op.elementwise or not np.ndim(node.value):
-            if forms := formulas.SLOPES.get(formulas.built_in(node) or ""):
-                symbols.append(f"= {upstream} × {formulas.filled(forms[position], names, out)}")
-            worked = [_factor(g), "×", _factor(_local_slope(node, position))]
-            if np.ndim(g) and np.shape(g) != np.shape(share):
-                worked.append("summed over the copies")
-        elif product := _product(node, position, g, upstream, names):
-            symbols.append(f"= {product[0]}")
-            worked = product[1]
-        else:
-            worked = [block(g), f"taken back through {text.printable(node.op.name)}"]
-        equations = [[*symbols, "=", *worked, "=", block(share)]]
+        sides = _rule(node, position, g, share, names, out, upstream)
+        law = f"{target} += {upstream} × {_derivative(out, name)}"
+        equations: list[list[Term]] = [[law, *sides, "=", block(share)]]
         if before is not None:
             total = block(self.totals[item])
             equations.append([f"so {target} =", _factor(before), "+", _factor(share), "=", total])
         return equations
+
+
+def _derivative(top: str, bottom: str) -> str:
+    return f"∂{formulas.term(top)}/∂{formulas.term(bottom)}"
+
+
+def _rule(
+    node: Node, position: int, g: Array, share: Array, names: list[str], out: str, upstream: str
+) -> list[Term]:
+    """The steps from the gradient `g`, called `upstream`, to one input's `share` of it."""
+    kind = formulas.built_in(node) or ""
+    if node.op.elementwise or not np.ndim(node.value):
+        slope, terms = _local_slope(node, position), list[Term]()
+        if kind in formulas.SLOPES:
+            form = formulas.SLOPES[kind][position]
+            terms.append(f"= {upstream} × {formulas.filled(form, names, out)}")
+            if not any(map(np.ndim, node.inputs)):
+                given = list(map(formulas.setting, node.inputs))
+                worked = formulas.filled(form, given, text.number(node.value))
+                terms += [f"= {_factor(g)} × {worked}"] * (
+                    worked.replace("−", "-") != _factor(slope)
+                )
+        terms += ["=", _factor(g), "×", _factor(slope)]
+        if np.ndim(g) and np.shape(g) != np.shape(share):
+            terms.append("summed over the copies")
+        if np.isfinite(share).all() and not np.isfinite(slope).all():
+            terms.append("for the elements that the result uses")
+        return terms
+    if product := _product(node, position, g, upstream, names):
+        return [f"= {product[0]}", "=", *product[1]]
+    terms = ["=", block(g), f"taken back through {text.printable(node.op.name)}"]
+    if kind in formulas.SHARES and position == 0:
+        terms.insert(0, f"= {formulas.filled(formulas.SHARES[kind], names, out, upstream)}")
+    return terms
 
 
 def _local_slope(node: Node, position: int) -> Array:
@@ -173,7 +192,7 @@ def _local_slope(node: Node, position: int) -> Array:
 
 def _product(
     node: Node, position: int, g: Array, upstream: str, names: list[str]
-) -> tuple[str, list[str]] | None:
+) -> tuple[str, list[Term]] | None:
     """The rule of a matrix product in symbols, and its terms in numbers."""
     kind = formulas.built_in(node)
     if kind not in ("linear", "matmul") or any(np.ndim(value) > 2 for value in node.inputs):
@@ -181,7 +200,7 @@ def _product(
     if position == 2:
         rows = ["summed over the rows"] * (g.ndim > 1)
         return " ".join([upstream, *rows]), [block(g), *rows]
-    gradient, other = (upstream, g), (names[1 - position], node.inputs[1 - position])
+    gradient, other = (upstream, g), (formulas.term(names[1 - position]), node.inputs[1 - position])
 
     def transposed(term: tuple[str, Array]) -> tuple[str, Array]:
         return (f"({term[0]})ᵀ" if term is gradient else f"{term[0]}ᵀ", term[1].T)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import math
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable
 
@@ -17,7 +18,9 @@ FONT = "DejaVu Sans Mono,Menlo,Consolas,monospace"
 FONT_SIZE = 11
 LONGEST_NAME = 80
 
-_FULL_ELEMENTS, _FULL_ROWS = 32, 8  # an array within both is written out
+# An array is written out if it has so few elements, or fits in so many rows and columns.
+_FEW, _ROWS, _COLUMNS = 12, 8, 6
+_LINE = 44  # characters, after which a row of more columns than that wraps
 _SEPARATOR = re.compile(r"[\n\r\t]")
 # Control characters, what XML forbids, and marks that would reverse the text that follows.
 _UNPRINTABLE = re.compile(
@@ -48,19 +51,40 @@ def shape(value: Array) -> str:
     return f"{array.shape if array.ndim else ''} {dtype}".strip()
 
 
+def is_small(value: Array) -> bool:
+    """Whether every element of a value is shown."""
+    size, columns = np.size(value), (1, *np.shape(value))[-1]
+    return 0 < size <= _FEW or (0 < size <= _ROWS * columns and columns <= _COLUMNS)
+
+
 def numbers(value: Array) -> list[str]:
     """The lines that show a value: a small array in full, and a large one by its statistics."""
     array = np.asarray(value)
     if not array.ndim:
         return [number(array)]
-    if not array.size:
-        return ["empty"]
-    if array.size > _FULL_ELEMENTS or array.size // array.shape[-1] > _FULL_ROWS:
-        return _summary(array)
-    rows = np.array([number(element) for element in array.flat]).reshape(-1, array.shape[-1])
-    aligned = np.strings.rjust(rows, np.strings.str_len(rows).max(0)).reshape(array.shape)
-    text = np.array2string(aligned, 56, formatter={"all": str}, threshold=array.size, legacy=False)
+    if not is_small(array):
+        return _summary(array) if array.size else ["empty"]
+    cells = aligned(array.reshape(-1, array.shape[-1]))
+    wraps = array.shape[-1] > _COLUMNS and len(" ".join(cells[0])) + 2 * array.ndim > _LINE
+    text = np.array2string(
+        (aligned(array.reshape(-1, 1)) if wraps else cells).reshape(array.shape),
+        _LINE if wraps else sys.maxsize,
+        formatter={"all": str},
+        threshold=array.size,
+        legacy=False,
+    )
     return [line for line in text.splitlines() if line]
+
+
+def aligned(matrix: Array) -> Array:
+    """The text of each element, padded so that the decimal points of a column line up."""
+    texts = np.array([number(element) for element in matrix.flat]).reshape(matrix.shape)
+    whole, point, fraction = np.char.partition(texts, ".").transpose(2, 0, 1)
+    rest = np.strings.add(point, fraction)
+    return np.strings.add(
+        np.strings.rjust(whole, np.strings.str_len(whole).max(0)),
+        np.strings.ljust(rest, np.strings.str_len(rest).max(0)),
+    )
 
 
 @np.errstate(all="ignore")

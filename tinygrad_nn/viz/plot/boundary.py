@@ -13,9 +13,21 @@ from ...autograd.modes import no_grad
 from ...autograd.tensor import Tensor
 from ...nn import Module
 from ...nn.checks import whole
-from ..colors import INK, PAPER
+from ..colors import PAPER
 from ..models import evaluating
-from .common import MARKERS, Floats, Limits, around, axes, color, floats, interval, legend, literal
+from .common import (
+    MARKERS,
+    Floats,
+    Limits,
+    around,
+    axes,
+    color,
+    floats,
+    ink,
+    interval,
+    legend,
+    literal,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,7 +70,7 @@ def decision_boundary(
     _shade(ax, across, up, scores.reshape(len(up), len(across), -1))
     handles: list[Any] = []
     if labels is None:
-        ax.scatter(points[:, 0], points[:, 1], s=18, color=INK)
+        ax.scatter(points[:, 0], points[:, 1], s=18, color=ink(ax))
     else:
         classes += [label for label in np.unique(labels).tolist() if label not in classes]
     for index, label in enumerate(classes):
@@ -68,8 +80,8 @@ def decision_boundary(
         style |= {"s": 28, "edgecolors": PAPER, "linewidths": 0.6, "label": name}
         handles.append(ax.scatter(*members.T, **style))
     if note:
-        handles += ax.plot([], [], color=INK, linewidth=1.2, label=note)
-    legend(ax, handles, loc="upper right", fontsize="small")
+        handles += ax.plot([], [], color=ink(ax), linewidth=1.2, label=note)
+    legend(ax, handles, loc="best", fontsize="small", ncols=1 + len(handles) // 7)
     names = [literal(name) for name in getattr(x, "columns", ("x₁", "x₂"))]
     ax.set(xlabel=names[0], ylabel=names[1], xlim=across[[0, -1]], ylim=up[[0, -1]])
     return ax
@@ -158,4 +170,4 @@ def _shade(ax: Axes, across: Floats, up: Floats, scores: Floats) -> None:
         if lead.count() and lead.max() > 0:
             ax.contourf(across, up, lead, [0, lead.max()], colors=[color(index)], alpha=0.2)
             if lead.min() < 0:
-                ax.contour(across, up, lead, [0], colors=INK, linewidths=1.2)
+                ax.contour(across, up, lead, [0], colors=[ink(ax)], linewidths=1.2)

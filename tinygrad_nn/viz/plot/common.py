@@ -39,6 +39,11 @@ def color(index: int) -> str:
     return SERIES[index % len(SERIES)]
 
 
+def ink(ax: Axes) -> Any:
+    """The colour of the text, which stands out under a light style and a dark one."""
+    return ax.xaxis.label.get_color()
+
+
 def literal(text: object) -> str:
     """A label that matplotlib shows as it is, where a pair of $ would start a formula."""
     return str(text).replace("$", r"\$")

@@ -38,13 +38,13 @@ def activation(function: Activation, ax: Axes | None = None, *, limits: Limits =
     slopes = floats(pull(np.ones_like(z))[0])
     ax.plot(z, slopes, "--", color=hue, linewidth=1.6, label=literal(f"{name}′(z)"))
     ax.set(xlabel="z", xlim=(z[0], z[-1]))
-    ax.legend(framealpha=0.9)
+    legend(ax, _named_lines(ax))
     return ax
 
 
 def _named_lines(ax: Axes) -> list[Any]:
     """What earlier calls drew, so that a further curve gets a colour of its own."""
-    return [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
+    return [line for line in ax.lines if str(line.get_label())[:6] not in ("", "_child")]
 
 
 def history(
@@ -53,39 +53,57 @@ def history(
     *,
     keys: str | Sequence[str] | None = None,
     log: bool = False,
+    label: str | None = None,
 ) -> Axes:
     """Values by epoch, such as the history that `tn.fit` returns, or only its `keys`.
 
     "val_x" is dashed, in the colour of "x". Accuracies drawn beside other series get their own
-    scale, on the right. `log` makes the left scale logarithmic.
+    scale, on the right. `log` makes the left scale logarithmic. To compare runs, plot each on the
+    same axes with a `label`.
     """
     curves = _curves(series, keys)
     accuracies = [name for name in curves if "accuracy" in name]
-    on_right = accuracies if len(accuracies) < len(curves) else []
     ax = axes(ax)
-    earlier = _named_lines(ax)
-    right = ax.twinx() if on_right else ax
+    right = _right_scale(ax, 0 < len(accuracies) < len(curves))
+    earlier = _named_lines(ax) + (_named_lines(right) if right is not ax else [])
+    taken = len({line.get_color() for line in earlier})
     quantities = list(dict.fromkeys(name.removeprefix("val_") for name in curves))
     lines = []
     for name, values in curves.items():
-        lines += (right if name in on_right else ax).plot(
+        lines += (right if name in accuracies else ax).plot(
             np.arange(1, len(values) + 1),
             values,
             linestyle="--" if name.startswith("val_") else "-",
             marker="." if len(values) <= 20 else "",
-            color=color(len(earlier) + quantities.index(name.removeprefix("val_"))),
-            label=literal(name),
+            color=color(taken + quantities.index(name.removeprefix("val_"))),
+            label=literal(name if label is None else f"{label}: {name}"),
         )
-    on_left = [name for name in quantities if not on_right or "accuracy" not in name]
-    ax.set(xlabel="epoch", ylabel=literal(on_left[0]) if len(on_left) == 1 else "")
+    on_left = [name for name in quantities if right is ax or "accuracy" not in name]
+    ax.set_xlabel("epoch")
+    if on_left:
+        ax.set_ylabel(literal(on_left[0]) if len(on_left) == 1 else "")
     ax.locator_params(axis="x", integer=True)
     if log:
         ax.set_yscale("log")
-    if on_right:
-        right.set_ylabel("accuracy")
-    # "best" sees the lines of one scale only. Loss and accuracy part, which clears the middle.
-    legend(right, earlier + lines, loc="center right" if on_right else "best")
+    if right is not ax:
+        # A legend avoids the lines of its own axes only, so give those an unseen copy of the rest.
+        for line in _named_lines(ax):
+            right.add_artist(type(line)(*line.get_data(), linestyle="", transform=ax.transData))
+    legend(right, earlier + lines, loc="best")
     return ax
+
+
+def _right_scale(ax: Axes, is_needed: bool) -> Axes:
+    """The axes for accuracies that an earlier call laid over `ax`, or new ones, or `ax` itself."""
+    tag = f"accuracy over {id(ax)}"
+    for other in ax.figure.axes:
+        if other.get_label() == tag:
+            return other
+    if not is_needed:
+        return ax
+    right = ax.twinx()
+    right.set(label=tag, ylabel="accuracy")
+    return right
 
 
 def _curves(series: Any, keys: str | Sequence[str] | None) -> dict[str, Floats]:
