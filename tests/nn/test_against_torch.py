@@ -38,13 +38,18 @@ def for_torch(options):
     return {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in options.items()}
 
 
+def flattened(output):
+    is_several = isinstance(output, tuple)
+    return [part for item in output for part in flattened(item)] if is_several else [output]
+
+
 def agree(ours, theirs, *inputs, **options):
     """Compare the outputs, and the gradients of the inputs and of the parameters."""
     pairs = {}
     mine, peers = zip(*(both(x, pairs) for x in inputs), strict=True)
     outputs = ours(*mine, **options), theirs(*peers, **for_torch(options))
     total = peer_total = 0
-    for out, peer in zip(*(o if isinstance(o, tuple) else (o,) for o in outputs), strict=True):
+    for out, peer in zip(*map(flattened, outputs), strict=True):
         assert (out is None) == (peer is None)
         if out is not None:
             close(out, peer, "output")
@@ -102,6 +107,11 @@ def twins(name, *args, **options):
             ("Conv2d", (2, 2, 3, 1, (1, 2), 1, 1, True, mode), (2, 2, 4, 5))
             for mode in ("reflect", "replicate", "circular")
         ],
+        ("Unflatten", (-2, (2, -1)), (2, 6, 4)),
+        ("AdaptiveAvgPool1d", (3,), (2, 8)),
+        ("AdaptiveAvgPool2d", (1,), (2, 3, 5, 6)),
+        ("AdaptiveAvgPool2d", ((3, 7),), (2, 3, 5, 6)),
+        ("Dropout", (0.0,), (4, 5)),
         ("MaxPool2d", (2,), (3, 5, 6)),
         ("AvgPool1d", (2,), (3, 5)),
     ],
@@ -170,6 +180,45 @@ def test_cell(name, args, batch):
     x, h = normal(*batch, 3), normal(*batch, 4)
     agree(ours, theirs, x)
     agree(ours, theirs, x, (h, normal(*batch, 4, seed=1)) if name == "LSTMCell" else h)
+
+
+@pytest.mark.parametrize("layout", ["time first", "batch first", "one sequence"])
+@pytest.mark.parametrize("name", ["RNN", "GRU", "LSTM"])
+@pytest.mark.parametrize(
+    "options", [{}, {"num_layers": 2, "bidirectional": True}, {"num_layers": 3, "bias": False}]
+)
+def test_sequences(name, layout, options):
+    ours, theirs = twins(name, 3, 4, batch_first=layout == "batch first", **options)
+    x = normal(*{"time first": (5, 2), "batch first": (2, 5), "one sequence": (5,)}[layout], 3)
+    shape = (ours.num_layers * (1 + ours.bidirectional), *[2][: x.ndim - 2], 4)
+    h, c = normal(*shape), normal(*shape, seed=1)
+    agree(ours, theirs, x)
+    agree(ours, theirs, x, (h, c) if name == "LSTM" else h)
+
+
+def test_dropout_acts_between_recurrent_layers_alone():
+    agree(*twins("RNN", 3, 4, 2, "relu", True, False, 1.0), normal(5, 2, 3))
+
+
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("pad", ((1, 2),)),
+        ("pad", ((0, 1, 2, 0, 1, 1), "constant", 3.0)),
+        *[("pad", ((2, 1, 0, 2), mode)) for mode in ("reflect", "replicate", "circular")],
+        ("normalize", ()),
+        ("normalize", (1, -1, 3.0)),
+        ("logsigmoid", ()),
+    ],
+)
+def test_function(name, args):
+    agree(getattr(F, name), getattr(torch.nn.functional, name), normal(2, 3, 4), *args)
+
+
+def test_a_state_dict_of_torch_tensors_loads_as_it_is():
+    ours, theirs = nn.Linear(3, 2), torch.nn.Linear(3, 2).double()
+    ours.load_state_dict(theirs.state_dict())
+    agree(ours, theirs, normal(4, 3))
 
 
 HIDDEN = np.array([[0, 1, 0, 1], [0, 0, 1, 0], [0, 1, 1, 1]], bool)

@@ -147,6 +147,14 @@ def test_a_query_that_may_look_nowhere_gives_zeros(mask):
     assert x.grad.tolist() == [[1, 1, 1], [0, 0, 0]]
 
 
+def test_a_slice_of_a_parameter_can_be_initialised():
+    cell = nn.LSTMCell(1, 1)
+    nn.init.zeros_(cell.bias_ih)
+    with tn.no_grad():
+        nn.init.ones_(cell.bias_ih[1:2])
+    assert cell.bias_ih.tolist() == [0, 1, 0, 0]
+
+
 def attend(keys=(3, 2, 4), **masks):
     return nn.MultiheadAttention(4, 2)(np.ones((3, 2, 4)), np.ones(keys), np.ones(keys), **masks)
 
@@ -176,6 +184,14 @@ def attend(keys=(3, 2, 4), **masks):
         (lambda: nn.GRUCell(2, 3)(np.ones((4, 5))), r"GRUCell\(2, 3\).*width 2.*width 5"),
         (lambda: nn.GRUCell(2, 3)(np.ones((4, 2)), np.ones(3)), r"state.*\(4, 3\)"),
         (lambda: nn.LSTMCell(2, 3)(np.ones((2, 2)), np.ones((2, 3))), r"pair \(h, c\)"),
+        (lambda: nn.LSTM(2, 3)(np.ones((4, 5))), r"LSTM\(2, 3\).*width 2.*width 5"),
+        (lambda: nn.LSTM(2, 3)(np.ones((0, 2))), "none empty"),
+        (lambda: nn.GRU(2, 3, 2)(np.ones((4, 2)), np.ones(3)), r"GRU.*num_layers=2.*\(2, 3\)"),
+        (lambda: F.pad(np.ones(3), (1, 1, 1, 1)), "up to 1 axes"),
+        (lambda: nn.init.normal_(nn.Linear(2, 2).weight.data), "not its .data"),
+        (lambda: nn.init.ones_(nn.Linear(2, 2).bias[:1]), "slice under.*no_grad"),
+        (lambda: nn.Softmax(None)(np.ones((2, 2))), "axis of the classes"),
+        (lambda: setattr(nn.Linear(2, 1, False), "bias", [1.0]), "bias=False"),
         (lambda: nn.MultiheadAttention(5, 2), "multiple of"),
         (lambda: attend(keys=(3, 1, 4)), "one batch size"),
         (lambda: attend(attn_mask=np.ones((3, 3), int)), r"astype\(bool\)"),

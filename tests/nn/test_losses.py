@@ -63,7 +63,7 @@ def test_other_mismatches_are_refused(loss):
 @pytest.mark.parametrize("loss", [*PAIRED, F.cross_entropy])
 def test_float32_stays_float32(loss):
     a = Tensor(A, requires_grad=True, dtype="float32")
-    value = loss(a, targets_for(loss).astype(float))
+    value = loss(a, [0.5, 0, 0.5] if loss is F.cross_entropy else targets_for(loss).astype(float))
     value.backward()
     assert value.dtype == a.grad.dtype == np.float32
 
@@ -80,6 +80,7 @@ def test_labels_in_any_form(labels):
     ("shape", "labels", "message"),
     [
         ((2, 3), [0, -1], "0 to 2, but one is -1"),
+        ((2, 3), [0, -100], "-100.*ignore_index"),
         ((2, 3), [0, 3], "0 to 2, but one is 3"),
         ((2, 3), [0, 1.5], "whole numbers, but one is 1.5"),
         ((2, 3), [0, math.nan], "whole numbers"),
@@ -149,3 +150,16 @@ def test_a_certain_and_right_probability_is_fine():
 def test_huber_is_smooth_where_its_parts_meet():
     result = value_and_gradient(F.huber_loss, [-2.0, 2.0], [0, 0], delta=2, reduction="sum")
     assert result == (4, [-2, 2])
+
+
+@pytest.mark.parametrize("labels", [[1, 0, 1], [1.0, 0.0, 1.0], [0, 0, 0]])
+def test_a_flat_batch_of_binary_scores_is_not_taken_for_one_sample(labels):
+    with pytest.raises(ValueError, match=r"add up to.*with_logits"):
+        F.cross_entropy(A, labels)
+
+
+def test_one_hot():
+    assert F.one_hot([2, 0]).tolist() == [[0, 0, 1], [1, 0, 0]]
+    assert F.one_hot(1.0, 3).tolist() == [0, 1, 0]
+    with pytest.raises(ValueError, match="one is -1"):
+        F.one_hot([-1])

@@ -60,6 +60,8 @@ def test_writes_to_a_neuron_are_never_lost():
         layer.neurons[0].activation = "tanh"
     with pytest.raises(ValueError, match="cannot be trained"):
         optim.SGD(layer.neurons[0].parameters())
+    with tn.no_grad(), pytest.raises(ValueError, match="cannot be trained"):
+        optim.SGD(layer.neurons[0].parameters())
     layer(X).sum().backward()
     with pytest.raises(ValueError, match="no_grad"):
         for p in layer.neurons[0].parameters():
@@ -135,6 +137,12 @@ def test_initial_variances(init, weight_variance, bias_variance):
     layer = nn.Layer(50, 4000, init=init)
     assert_allclose((layer.weight.data**2).mean(), weight_variance, rtol=0.02)
     assert_allclose((layer.bias.data**2).mean(), bias_variance, rtol=0.1)
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (5, 3), (2, 2, 3)])
+def test_orthogonal_weights(shape):
+    weight = nn.init.orthogonal_(nn.Parameter(np.zeros(shape)), gain=2)
+    assert_allclose(np.linalg.svdvals(weight.data.reshape(shape[0], -1)), 2)
 
 
 def test_the_seed_decides_the_weights():

@@ -245,3 +245,69 @@ def test_containers():
         nn.Sequential(first, nn.ReLU)
     with pytest.raises(IndexError, match="no module 3"):
         model[3]
+
+
+def test_a_named_layer_is_an_attribute_of_its_container():
+    model = nn.Sequential({"body": nn.Linear(2, 3), "head": nn.Linear(3, 1)})
+    model.head = nn.Linear(3, 4)
+    model.add_module("squash", nn.Sigmoid())
+    assert list(model) == [model.body, model.head, model.squash]
+    assert model(X).shape == (3, 4)
+    assert_array_equal(copy.deepcopy(model)(X).data, model(X).data)
+    with pytest.raises(AttributeError, match="haed"):
+        _ = model.haed
+    with pytest.raises(KeyError, match="haed"):
+        model["haed"] = nn.Identity()
+
+
+def test_inserting_and_deleting_renumber_the_rest():
+    first, middle, last = (nn.Linear(1, 1, bias=False) for _ in range(3))
+    layers = nn.ModuleList([first])
+    layers += [last]
+    assert layers.insert(1, middle).named_children() == [("0", first), ("1", middle), ("2", last)]
+    del layers[0]
+    assert layers.named_children() == [("0", middle), ("1", last)]
+
+
+def test_parameter_containers():
+    net, kept = nn.Module(), nn.Parameter(1.0)
+    net.listed = nn.ParameterList([kept, [2.0, 3.0]])
+    net.named = nn.ParameterDict({"scale": tn.ones(2)})
+    assert list(dict(net.named_parameters())) == ["listed.0", "listed.1", "named.scale"]
+    assert net.listed[:1].parameters()[0] is kept and net.named.scale.requires_grad
+
+
+@pytest.mark.parametrize("persistent", [True, False])
+def test_a_buffer_that_is_none_for_a_while_is_still_a_buffer(persistent):
+    net = nn.Module()
+    net.register_buffer("mean", None, persistent)
+    for value in ([1.0], [2.0, 3.0]):
+        assert net.mean is None and not net.buffers()
+        net.mean = Tensor(value)
+        assert [buffer.tolist() for buffer in net.buffers()] == [value]
+        assert ("mean" in net.state_dict()) == persistent
+        net.mean = None
+
+
+def test_a_buffer_never_drops_a_gradient():
+    net = Net()
+    with pytest.raises(TypeError, match=r"scratch.*detach"):
+        net.scratch = net.scratch + net.scale
+
+
+def test_pytorchs_spellings():
+    net = nn.Module()
+    net.register_parameter("w", nn.Parameter([1.0]))
+    net.register_parameter("b", None)
+    net.add_module("inner", nn.Linear(1, 1, bias=False))
+    assert [p.dtype for p in net.to("cpu").float().parameters()] == [np.float32] * 2
+    assert next(net.parameters()) is net.w and next(nn.ReLU().parameters(), None) is None
+    assert net.double().w.dtype == np.float64
+    net.w.sum().backward()
+    net.zero_grad(set_to_none=False)
+    assert (net.w.grad.tolist(), net.inner.weight.grad) == ([0], None)
+    assert nn.L1Loss()(input=[1.0], target=[3.0]).item() == 2
+    with pytest.raises(ValueError, match=r"device.*'cpu'"):
+        net.to("cuda:0")
+    with pytest.raises(TypeError, match=r"nn\.Parameter"):
+        net.register_parameter("c", tn.ones(1))

@@ -105,6 +105,19 @@ def test_loading_restores_the_settings():
     assert (opt.lr, opt.param_groups[0]["betas"]) == (0.3, (0.5, 0.6))
 
 
+def test_a_rule_of_ones_own_keeps_each_parameters_dtype():
+    class SignDescent(optim.Optimizer):
+        @staticmethod
+        def update(p, g, state, lr, options):
+            return p - lr * np.sign(g), {}
+
+    params = [nn.Parameter([1, -1], dtype=dtype) for dtype in ("float32", "float64")]
+    sum((p * p).sum() for p in params).backward()
+    SignDescent(params, lr=0.1).step()
+    assert [p.dtype for p in params] == [np.float32, np.float64]
+    assert params[1].tolist() == [0.9, -0.9]
+
+
 def test_one_update_for_a_repeat_and_none_without_a_gradient():
     used, unused = Value(1.0), Value(1.0)
     opt = optim.SGD([used, used, unused], lr=0.25, weight_decay=1)
@@ -162,6 +175,9 @@ P = Value([1.0, 2.0])
         (lambda: optim.SGD([{"params": []}]), "no parameters"),
         (lambda: optim.SGD([P * 2]), "cannot be trained"),
         (lambda: optim.SGD([Tensor(1.0)]), "cannot be trained"),
+        (lambda: optim.SGD([nn.Buffer(1.0)]), "cannot be trained"),
+        (lambda: optim.SGD({P}), "no order"),
+        (lambda: optim.LambdaLR(optim.SGD([P]), 0.5), "one function"),
         (lambda: optim.SGD([np.ones(2)]), "not a ndarray"),
         (lambda: optim.SGD([{"params": [P]}, {"params": [P]}]), "two groups"),
         (lambda: optim.SGD([{"params": [P], "decay": 1}]), "'weight_decay'.*'decay'"),

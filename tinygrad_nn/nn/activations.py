@@ -19,9 +19,11 @@ class FunctionModule(Module):
     function: ClassVar[Callable[..., Tensor]]
     settings: ClassVar[tuple[str, ...]] = ()
 
-    def forward(self, *inputs: TensorLike) -> Tensor:
+    def forward(self, *inputs: TensorLike, **named: TensorLike) -> Tensor:
         """The function's result."""
-        return type(self).function(*inputs, **self._keywords())
+        if self.settings:
+            named |= self._keywords()
+        return type(self).function(*inputs, **named)
 
     def _keywords(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.settings}

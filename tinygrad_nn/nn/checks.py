@@ -20,7 +20,7 @@ from .describe import heading
 def whole(name: str, value: Any, least: int = 1) -> int:
     """`value` as an int of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be a whole number, not {value!r}")
+        raise TypeError(f"{name} must be a whole number, not {value!r:.60}")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
     return operator.index(value)
@@ -29,7 +29,7 @@ def whole(name: str, value: Any, least: int = 1) -> int:
 def number(name: str, value: Any, most: float = math.inf) -> float:
     """`value` as a finite Python float from 0 to `most`. A NumPy float would widen float32."""
     if not isinstance(value, int | float | np.integer | np.floating):
-        raise TypeError(f"{name} must be a number, not {value!r}")
+        raise TypeError(f"{name} must be a number, not {value!r:.60}")
     if not (0 <= value <= most and math.isfinite(value)):
         allowed = "finite and at least 0" if most == math.inf else f"from 0 to {most:g}"
         raise ValueError(f"{name} must be {allowed}, not {value}")
@@ -69,7 +69,7 @@ def check_width(x: Tensor, width: int, function: str) -> None:
     shape = x.shape
     if shape and shape[-1] == width:
         return
-    cure = "Put one sample in each row"
+    cure = "Put one sample in each row, or build the layer for this width"
     if width == 1 and len(shape) <= 1:
         cure = "For a batch of single numbers, use x.reshape(-1, 1)"
     elif len(shape) > 2 and math.prod(shape[1:]) == width:
@@ -84,6 +84,8 @@ def shaped(name: str, data: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -
     """`data` as a tensor of `dtype`, if it has exactly `shape`."""
     tensor = as_tensor(data, dtype)
     if tensor.shape != shape:
+        layer = caller("").removeprefix(" in ")
+        name = f"{name} of {layer}" if layer else name
         raise ValueError(f"{name} must have shape {shape}, but has shape {tensor.shape}")
     return tensor
 

@@ -11,6 +11,7 @@ from ..autograd.tensor import Tensor, TensorLike
 from . import functional as F
 from .activations import FunctionModule
 from .checks import one_of, parameter_dtype, whole
+from .describe import unusual
 from .functional.convolution import PADDING_MODES, convolve, margins_for
 from .functional.windows import Size, per_axis
 from .init import fan_uniform
@@ -66,8 +67,7 @@ class _Conv(Module):
             "padding_mode": "zeros",
         }
         parts = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"]
-        parts += [f"{k}={vars(self)[k]!r}" for k, value in usual.items() if vars(self)[k] != value]
-        return ", ".join(parts + ["bias=False"] * (self.bias is None))
+        return ", ".join(parts + unusual(self, usual) + ["bias=False"] * (self.bias is None))
 
 
 class Conv1d(_Conv):
@@ -144,3 +144,22 @@ class AvgPool2d(_AvgPool):
     """`F.avg_pool2d`."""
 
     function = F.avg_pool2d
+
+
+class _AdaptivePool(FunctionModule):
+    settings = ("output_size",)
+
+    def __init__(self, output_size: Size) -> None:
+        self.output_size = output_size
+
+
+class AdaptiveAvgPool1d(_AdaptivePool):
+    """`F.adaptive_avg_pool1d`."""
+
+    function = F.adaptive_avg_pool1d
+
+
+class AdaptiveAvgPool2d(_AdaptivePool):
+    """`F.adaptive_avg_pool2d`."""
+
+    function = F.adaptive_avg_pool2d

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from ..autograd.tensor import Tensor
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
 def heading(module: Module) -> str:
     """A module's class and settings, on one line."""
     return f"{type(module).__name__}({module.extra_repr()})"
+
+
+def unusual(module: Module, usual: Mapping[str, object]) -> list[str]:
+    """The module's settings that differ from the `usual` ones, as keyword arguments."""
+    return [f"{k}={vars(module)[k]!r}" for k, value in usual.items() if vars(module)[k] != value]
 
 
 def outline(module: Module, ancestors: tuple[int, ...] = ()) -> str:

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..autograd.ops import generator
-from ..autograd.tensor import Tensor
+from ..autograd import maths
+from ..autograd.tensor import Tensor, TensorLike
 from .checks import number, one_of
 from .parameter import Parameter
 
@@ -21,10 +21,18 @@ Init: TypeAlias = str | Callable[[Tensor], Any]
 SCHEMES = ("scaled", "normal", "xavier", "he", "uniform")
 
 
+def _fill(tensor: Tensor, values: TensorLike) -> Tensor:
+    if not isinstance(tensor, Tensor):
+        raise TypeError("an array cannot be filled; pass the parameter itself, not its .data")
+    if not tensor.is_leaf:
+        raise ValueError("to fill part of a parameter, take the slice under `with tn.no_grad():`")
+    tensor.data = values
+    return tensor
+
+
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Fill with one value."""
-    tensor.data = val
-    return tensor
+    return _fill(tensor, val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
@@ -39,14 +47,12 @@ def ones_(tensor: Tensor) -> Tensor:
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
     """Draw uniformly from [a, b)."""
-    tensor.data = generator().uniform(a, b, tensor.shape)
-    return tensor
+    return _fill(tensor, maths.rand(tensor.shape) * (b - a) + a)
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     """Draw from N(mean, std²)."""
-    tensor.data = generator().normal(mean, number("std", std), tensor.shape)
-    return tensor
+    return _fill(tensor, maths.randn(tensor.shape) * number("std", std) + mean)
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -100,10 +106,19 @@ def kaiming_normal_(
     return normal_(tensor, std=_he_std(tensor, a, mode, nonlinearity))
 
 
+def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    """Draw orthonormal rows, or columns if they are fewer. A recurrent state keeps its length."""
+    columns = _fans(tensor)["fan_in"]
+    draw = maths.randn(len(tensor), columns).numpy()
+    # Setting the singular values to 1 favours no direction.
+    u, _, vt = np.linalg.svd(draw, full_matrices=False)
+    return _fill(tensor, (u @ vt * gain).reshape(tensor.shape))
+
+
 def fan_uniform(shape: tuple[int, ...], fan: int, dtype: np.dtype[Any]) -> Parameter:
     """A new parameter, uniform within ±1 / √fan: the default of most of PyTorch's layers."""
     bound = 1 / math.sqrt(fan)
-    return Parameter(generator().uniform(-bound, bound, shape), dtype=dtype)
+    return Parameter(uniform_(Tensor(np.zeros(shape, dtype)), -bound, bound))
 
 
 def dense(nin: int, nout: int, init: Init, dtype: np.dtype[Any]) -> tuple[Parameter, Parameter]:

@@ -1,15 +1,16 @@
-"""PyTorch's plain layers: `Linear`, `Embedding`, `Flatten` and `Dropout`."""
+"""PyTorch's plain layers: `Linear`, `Embedding`, `Flatten`, `Unflatten` and `Dropout`."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..autograd.maths.axes import one_axis
-from ..autograd.ops import generator
+from ..autograd import maths
+from ..autograd.maths.axes import as_shape, one_axis
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
 from . import functional as F
 from .checks import number, parameter_dtype, whole
@@ -56,7 +57,7 @@ class Embedding(Module):
         self.num_embeddings = whole("num_embeddings", num_embeddings)
         self.embedding_dim = whole("embedding_dim", embedding_dim)
         self.padding_idx = padding_idx
-        table = generator().standard_normal((num_embeddings, embedding_dim))
+        table = maths.randn(num_embeddings, embedding_dim)
         if padding_idx is not None:
             if whole("padding_idx", padding_idx, -num_embeddings) >= num_embeddings:
                 raise ValueError(f"padding_idx must be below {num_embeddings}, not {padding_idx}")
@@ -87,10 +88,26 @@ class Flatten(Module):
         return x.reshape(*x.shape[:start], math.prod(x.shape[start:end]), *x.shape[end:])
 
 
+class Unflatten(Module):
+    """Split axis `dim` into axes of `unflattened_size`, one of which may be -1."""
+
+    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
+        self.dim, self.unflattened_size = dim, as_shape(unflattened_size)
+
+    def forward(self, x: TensorLike) -> Tensor:
+        """`x` with more axes."""
+        x = as_tensor(x)
+        axis = one_axis(self.dim, x.ndim)
+        return x.reshape(*x.shape[:axis], *self.unflattened_size, *x.shape[axis + 1 :])
+
+    def extra_repr(self) -> str:
+        return f"{self.dim}, {self.unflattened_size}"
+
+
 class Dropout(Module):
     """In training, zero each element with probability `p`, and scale the rest to keep the mean."""
 
-    def __init__(self, p: float = 0.5) -> None:
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         self.p = number("the dropout probability", p, most=1)
 
     def forward(self, x: TensorLike) -> Tensor:

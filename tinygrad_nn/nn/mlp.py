@@ -18,6 +18,8 @@ from .module import Module
 from .parameter import Parameter
 from .rows import Row
 
+_NO_BIAS = "the layer was made with bias=False; to add one, set layer.bias to an nn.Parameter"
+
 
 def _shown(activation: Activation) -> str:
     return f"activation={getattr(activation, '__name__', None) or repr(activation)}"
@@ -83,6 +85,12 @@ class Layer(Module):
         self.bias: Any = biases if bias else None
         self.activation = activation
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        lacks_bias = name == "bias" and vars(self).get(name, 0) is None
+        if lacks_bias and not isinstance(value, Parameter | None):  # it would never be saved
+            raise ValueError(_NO_BIAS)
+        super().__setattr__(name, value)
+
     @property
     def nin(self) -> int:
         """The number of inputs."""
@@ -100,7 +108,8 @@ class Layer(Module):
 
     def forward(self, x: TensorLike) -> Tensor:
         """The activations for one sample, or for a batch with one sample per row."""
-        return activation_function(self.activation)(linear(x, self.weight, self.bias))
+        z = linear(x, self.weight, self.bias)
+        return z if self.activation is None else activation_function(self.activation)(z)
 
     def extra_repr(self) -> str:
         no_bias = ", bias=False" if self.bias is None else ""
@@ -200,7 +209,7 @@ class LayerNeuron(Neuron):
     @bias.setter
     def bias(self, value: TensorLike) -> None:
         if self.layer.bias is None:
-            raise ValueError("the layer was made with bias=False, so its neurons have no bias")
+            raise ValueError(_NO_BIAS)
         self.bias.data = value
 
     @property

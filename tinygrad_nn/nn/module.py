@@ -12,8 +12,8 @@ from numpy.typing import DTypeLike
 from ..autograd.modes import MODE, Mode, current_mode
 from ..autograd.tensor import Tensor, TensorLike
 from . import describe
-from .checks import parameter_dtype
-from .parameter import Buffer, Parameter, is_parameter
+from .checks import one_of, parameter_dtype
+from .parameter import Buffer, Parameter, clear_gradients, is_parameter
 from .state import UnmatchedKeys, load_into, snapshot
 
 
@@ -25,6 +25,7 @@ class Module:
     """
 
     training = True
+    _empty_buffers: Mapping[str, bool] = {}  # those set to None, and whether they persist
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output. Call the module itself, not this method."""
@@ -43,14 +44,19 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         """Assigning data to a parameter or buffer sets its value, so optimizers keep hold of it."""
         held = vars(self).get(name)
-        if not isinstance(held, Parameter | Buffer) or isinstance(value, _REPLACEMENTS):
+        if value is None and isinstance(held, Buffer):
+            self._empty_buffers = {**self._empty_buffers, name: held.persistent}
+        is_state = isinstance(held, Parameter | Buffer) or name in self._empty_buffers
+        if not is_state or isinstance(value, _REPLACEMENTS):
             super().__setattr__(name, value)
-        elif isinstance(held, Parameter) and isinstance(value, Tensor) and value.requires_grad:
+        elif isinstance(value, Tensor) and value.requires_grad and current_mode().recording:
             raise TypeError(
-                f"{type(self).__name__}.{name} is a parameter, so no gradient would reach the "
-                f"tensor assigned to it. To copy the value, write `.{name}.data = tensor`; to "
-                "tie weights, assign a Parameter; to derive them, compute them in forward()"
+                f"{type(self).__name__}.{name} holds a value alone, so no gradient would reach the "
+                "tensor assigned to it. To copy the value, assign tensor.detach(); to tie "
+                "weights, assign a Parameter; to keep the gradient, use another attribute"
             )
+        elif held is None:
+            self.register_buffer(name, value, self._empty_buffers[name])
         else:
             held.data = value
 
@@ -58,8 +64,19 @@ class Module:
         self, name: str, tensor: TensorLike | None, persistent: bool = True
     ) -> None:
         """PyTorch's spelling of `self.name = Buffer(tensor)`."""
-        buffer = None if tensor is None else Buffer(tensor, persistent=persistent)
-        super().__setattr__(name, buffer)
+        setattr(self, name, Buffer(0 if tensor is None else tensor, persistent=persistent))
+        if tensor is None:
+            setattr(self, name, None)
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """PyTorch's spelling of `self.name = param`."""
+        if not (param is None or is_parameter(param)):
+            raise TypeError(f"{name} must be an nn.Parameter or None, not a {type(param).__name__}")
+        setattr(self, name, param)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        """PyTorch's spelling of `self.name = module`."""
+        setattr(self, name, module)
 
     def _attributes(self) -> Iterable[tuple[str, Any]]:
         """Where to look for state. A container lists its items here."""
@@ -118,7 +135,7 @@ class Module:
 
     def parameters(self) -> list[Tensor]:
         """Every parameter, once."""
-        return [parameter for _, parameter in self.named_parameters()]
+        return _Parameters([parameter for _, parameter in self.named_parameters()])
 
     def buffers(self) -> list[Tensor]:
         """Every buffer, once."""
@@ -138,10 +155,9 @@ class Module:
         visit(self)
         return self
 
-    def zero_grad(self) -> None:
-        """Forget the gradient of every parameter."""
-        for parameter in self.parameters():
-            parameter.zero_grad()
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the gradient of every parameter, or set those that exist to 0."""
+        clear_gradients(self.parameters(), set_to_none)
 
     def train(self, mode: bool = True) -> Self:
         """Switch dropout and batch statistics on, or off, here and in every module inside."""
@@ -175,6 +191,9 @@ class Module:
 
     def to(self, dtype: DTypeLike) -> Self:
         """Convert the parameters and floating-point buffers. Make the optimizer afterwards."""
+        if isinstance(dtype, str) and dtype.startswith(("cpu", "cuda", "mps")):
+            one_of("the device", dtype, ["cpu"])
+            return self
         dtype = parameter_dtype(dtype)
         for tensor in self.parameters() + self.buffers():
             if tensor.dtype.kind == "f" and tensor.dtype != dtype:
@@ -183,6 +202,14 @@ class Module:
                     tensor.requires_grad = False
                     tensor.requires_grad = True
         return self
+
+    def float(self) -> Self:
+        """Short for `to("float32")`."""
+        return self.to("float32")
+
+    def double(self) -> Self:
+        """Short for `to("float64")`."""
+        return self.to("float64")
 
     def _state(self) -> dict[str, Tensor]:
         state: dict[str, Tensor] = {}
@@ -217,6 +244,15 @@ class Module:
     def summary(self) -> str:
         """A table of the modules, with the shapes and counts of their parameters."""
         return describe.table(self)
+
+
+class _Parameters(list[Tensor]):
+    """A list, as in micrograd, that also serves PyTorch's idiom `next(model.parameters())`."""
+
+    def __next__(self) -> Tensor:
+        if not self:
+            raise StopIteration
+        return self.pop(0)
 
 
 _REPLACEMENTS = (Parameter, Buffer, Module, type(None))

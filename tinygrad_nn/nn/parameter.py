@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from numpy.typing import DTypeLike
 
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
@@ -36,3 +38,9 @@ def is_parameter(value: object) -> bool:
     return isinstance(value, Parameter) or (
         isinstance(value, Tensor) and value.requires_grad and value.is_leaf
     )
+
+
+def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
+    """Forget the gradients, or set those that exist to 0."""
+    for p in parameters:
+        p.grad = None if set_to_none or p.grad is None else 0

@@ -1,4 +1,4 @@
-"""Recurrent cells. Each takes one step; loop over time to run a sequence."""
+"""Recurrent cells. Each takes one step; `sequences.py` has the layers that loop over time."""
 
 from __future__ import annotations
 
@@ -15,8 +15,50 @@ from .init import fan_uniform
 from .module import Module
 
 
+def gru_step(from_input: Tensor, from_state: Tensor, h: Tensor) -> Tensor:
+    """The next state, given the gates' weighted sums of the input and of the state."""
+    cut = 2 * h.shape[-1]
+    reset, keep = (from_input[..., :cut] + from_state[..., :cut]).sigmoid().split(2, -1)
+    new = (from_input[..., cut:] + reset * from_state[..., cut:]).tanh()
+    return new + keep * (h - new)
+
+
+def lstm_step(sums: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+    """The next pair (h, c), given the gates' weighted sums."""
+    write, forget, new, read = sums.split(4, -1)
+    c = forget.sigmoid() * c + write.sigmoid() * new.tanh()
+    return read.sigmoid() * c.tanh(), c
+
+
+def lstm_state(hx: Any) -> Any:
+    """The pair (h, c), each None if no state is given."""
+    if hx is not None and not (isinstance(hx, tuple | list) and len(hx) == 2):
+        raise TypeError(f"the state of {caller('an LSTM')} is the pair (h, c) that it returned")
+    return hx or (None, None)
+
+
+def state_or_zeros(state: TensorLike | None, shape: tuple[int, ...], like: Tensor) -> Tensor:
+    """`state`, or zeros, in `shape` and in the dtype of `like`."""
+    dtype = like._value.dtype
+    if state is None:
+        return maths.zeros(shape, dtype)
+    if isinstance(state, Tensor) and state._value.shape == shape and state._value.dtype == dtype:
+        return state
+    return shaped("the state", state, shape, dtype)
+
+
+def gate_parameters(
+    gates: int, nin: int, hidden: int, bias: bool, dtype: DTypeLike | None
+) -> list[Any]:
+    """weight_ih, weight_hh, bias_ih and bias_hh, stacked so that one product serves all gates."""
+    rows = gates * hidden
+    shapes = [(rows, nin), (rows, hidden), (rows,), (rows,)][: 4 if bias else 2]
+    made = [fan_uniform(shape, hidden, parameter_dtype(dtype)) for shape in shapes]
+    return made if bias else [*made, None, None]
+
+
 class _Cell(Module):
-    gates: ClassVar[int]  # their weights are stacked, so that one product serves them all
+    gates: ClassVar[int]
 
     def __init__(
         self,
@@ -28,25 +70,14 @@ class _Cell(Module):
     ) -> None:
         self.input_size = whole("input_size", input_size)
         self.hidden_size = whole("hidden_size", hidden_size)
-        rows, dtype = self.gates * hidden_size, parameter_dtype(dtype)
-        self.weight_ih: Any = fan_uniform((rows, input_size), hidden_size, dtype)
-        self.weight_hh: Any = fan_uniform((rows, hidden_size), hidden_size, dtype)
-        self.bias_ih: Any = fan_uniform((rows,), hidden_size, dtype) if bias else None
-        self.bias_hh: Any = fan_uniform((rows,), hidden_size, dtype) if bias else None
-
-    def _state_for(self, z: Tensor, state: TensorLike | None) -> Tensor:
-        """`state`, or zeros, with a row for each of `z`."""
-        shape = (*z.shape[:-1], self.hidden_size)
-        if state is None:
-            return maths.zeros(shape, z.dtype)
-        if isinstance(state, Tensor) and state.shape == shape and state.dtype == z.dtype:
-            return state
-        return shaped(f"the state of {caller('the cell')}", state, shape, z.dtype)
+        self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh = gate_parameters(
+            self.gates, input_size, hidden_size, bias, dtype
+        )
 
     def _sums(self, x: TensorLike, h: TensorLike | None) -> tuple[Tensor, Tensor, Tensor]:
         """The gates' weighted sums of the input and of the state, and the state itself."""
         from_input = F.linear(x, self.weight_ih, self.bias_ih)
-        h = self._state_for(from_input, h)
+        h = state_or_zeros(h, (*from_input._value.shape[:-1], self.hidden_size), from_input)
         return from_input, F.linear(h, self.weight_hh, self.bias_hh), h
 
     def extra_repr(self) -> str:
@@ -85,11 +116,7 @@ class GRUCell(_Cell):
 
     def forward(self, x: TensorLike, hx: TensorLike | None = None) -> Tensor:
         """The next state. The first is zeros unless it is given."""
-        from_input, from_state, h = self._sums(x, hx)
-        cut = 2 * self.hidden_size
-        reset, keep = (from_input[..., :cut] + from_state[..., :cut]).sigmoid().split(2, -1)
-        new = (from_input[..., cut:] + reset * from_state[..., cut:]).tanh()
-        return new + keep * (h - new)
+        return gru_step(*self._sums(x, hx))
 
 
 class LSTMCell(_Cell):
@@ -101,10 +128,6 @@ class LSTMCell(_Cell):
         self, x: TensorLike, hx: tuple[TensorLike, TensorLike] | None = None
     ) -> tuple[Tensor, Tensor]:
         """The next pair (h, c). The first is zeros unless it is given."""
-        if hx is not None and not (isinstance(hx, tuple | list) and len(hx) == 2):
-            raise TypeError("an LSTMCell's state is the pair (h, c) that it returned")
-        h, c = hx or (None, None)
-        from_input, from_state, _ = self._sums(x, h)
-        write, forget, new, read = (from_input + from_state).split(4, -1)
-        cell = forget.sigmoid() * self._state_for(from_input, c) + write.sigmoid() * new.tanh()
-        return read.sigmoid() * cell.tanh(), cell
+        h, c = lstm_state(hx)
+        from_input, from_state, h = self._sums(x, h)
+        return lstm_step(from_input + from_state, state_or_zeros(c, h.shape, h))

@@ -8,13 +8,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..autograd import maths, ops
+from ..autograd.modes import is_tracing
 from ..autograd.tensor import Tensor
 from .checks import bare, number
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> dict[Tensor, Tensor]:
     listed = [parameters] if isinstance(parameters, Tensor) else parameters
-    return {p: p.grad for p in listed if p.grad is not None and p.size}
+    return {p: g for p in listed if (g := p.grad) is not None and g.size}
 
 
 def clip_grad_norm_(
@@ -40,8 +41,9 @@ def clip_grad_norm_(
         ops.require(np.isfinite(norm), norm, RuntimeError, message)
     if max_norm < math.inf:
         factor = np.minimum(max_norm / (norm + 1e-6), 1.0)
-        for p, g in gradients.items():
-            p.grad = g * ops.astype(factor, g.dtype)
+        if is_tracing() or factor != 1:  # most steps need no clipping, but a trace serves them all
+            for p, g in gradients.items():
+                p.grad = g * ops.astype(factor, g.dtype)
     return Tensor(norm, dtype=dtype)
 
 

@@ -1,7 +1,7 @@
 """Learning-rate schedules. Call `step()` after each epoch, or after each batch.
 
 As in PyTorch, each works from the present rate, so schedules can be combined, and a rate that is
-set by hand is kept. All but `LambdaLR` can also step inside `tn.jit`.
+set by hand is kept. Each can also step inside `tn.jit`.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.ops import Array, where
+from ..autograd.ops import Array, Op, where
 from ..autograd.tensor import Tensor
 from ..nn.checks import bare, number, whole
 from ..nn.state import load_into, snapshot
@@ -152,9 +152,15 @@ class LambdaLR(LRScheduler):
 
     def __init__(self, optimizer: Optimizer, lr_lambda: Callable[[int], float]) -> None:
         super().__init__(optimizer)
+        if not callable(lr_lambda):
+            raise TypeError(f"lr_lambda is one function of the step count, not {lr_lambda!r}")
         self.lr_lambda = lr_lambda
         for group in optimizer.param_groups:
             group.lr *= lr_lambda(0)
 
     def next_rate(self, rate: Array, first_rate: Array, t: Array) -> Array:
-        return first_rate * self.lr_lambda(int(t))
+        # As an op, the function is called at each compiled step too, so it is free to branch.
+        return first_rate * Op("lr_lambda", self._factor, None)(t)
+
+    def _factor(self, t: Array) -> Array:
+        return np.float64(self.lr_lambda(int(t)))

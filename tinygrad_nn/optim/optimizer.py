@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..autograd.ops import Array
 from ..autograd.tensor import Tensor, as_tensor
 from ..nn.checks import bare, number, one_of
 from ..nn.module import Module
+from ..nn.parameter import clear_gradients, is_parameter
 from ..nn.state import load_into, snapshot
 
 Options: TypeAlias = dict[str, Any]
@@ -23,6 +25,8 @@ Params: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[M
 
 def listed(params: Any) -> list[Any]:
     """Parameters as a list. Iterating over a lone tensor would give its rows."""
+    if isinstance(params, set | frozenset):
+        raise TypeError("a set has no order, so saved state could not be matched to it; use a list")
     if isinstance(params, Module):
         return params.parameters()
     return [params] if isinstance(params, Tensor | Mapping) else list(params)
@@ -107,7 +111,7 @@ class Optimizer:
         """The new value of `p` and its new state, given its gradient `g`.
 
         This runs on arrays, and on tensors under `tn.jit`, so it may not branch on a value or
-        write in place. `lr` and `state["step"]` are float64: cast with `ops.astype`.
+        write in place. `lr` has the dtype of `p`; `state["step"]` is float64.
         """
         raise NotImplementedError("an optimizer must define update()")
 
@@ -149,12 +153,12 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, or set those that exist to 0."""
-        is_plain = set_to_none and current_mode().watcher is None
-        for group in self.param_groups:
+        if not set_to_none or current_mode().watcher is not None:
+            clear_gradients(self.parameters(), set_to_none)
+            return
+        for group in self.param_groups:  # the same, with no call for each parameter
             for p in group.params:
-                if not is_plain:
-                    p.grad = None if set_to_none or p.grad is None else 0
-                elif p._node is not None:
+                if p._node is not None:
                     p._node.grad = None
 
     def step(self, closure: Callable[[], Tensor] | None = None) -> Tensor | None:
@@ -164,13 +168,15 @@ class Optimizer:
         read, gradient = (Tensor.detach, _grad) if is_watched else (_value, _grad_value)
         changes = []
         for group in self.param_groups:
-            lr, options = read(group.rate), group.options
+            lr = rate = read(group.rate)
             for p, state in zip(group.params, group.states, strict=True):
                 g = gradient(p)
                 if g is None:
                     continue
+                if lr.dtype != g.dtype:
+                    lr = ops.astype(rate, g.dtype)
                 old = {name: read(tensor) for name, tensor in state.items()} if state else state
-                value, new = self.update(read(p), g, old, lr, options)
+                value, new = self.update(read(p), g, old, lr, group.options)
                 changes.append((p, value))
                 for name in new:
                     changes.append((state[name], new[name]))
@@ -236,7 +242,7 @@ def _trainable(entry: Any) -> Tensor:
     p = entry[1] if isinstance(entry, tuple) and len(entry) == 2 else entry  # a named parameter
     if not isinstance(p, Tensor):
         raise TypeError(f"an optimizer trains tensors, not a {type(p).__name__}; use nn.Parameter")
-    if not p.is_leaf or not (p.requires_grad or type(p) is not Tensor):
+    if not is_parameter(p):
         raise ValueError(
             f"a tensor of shape {p.shape} is {'a constant' if p.is_leaf else 'part of a graph'}, "
             "so it cannot be trained. Pass model.parameters(), or leaves with requires_grad=True"
@@ -246,8 +252,7 @@ def _trainable(entry: Any) -> Tensor:
     return p
 
 
-def _value(tensor: Tensor) -> Array:
-    return tensor._value
+_value = attrgetter("_value")
 
 
 def _grad_value(p: Tensor) -> Array:

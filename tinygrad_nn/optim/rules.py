@@ -75,7 +75,7 @@ class SGD(Optimizer):
                 new["step"] = state["step"] + 1
             new["momentum_buffer"] = velocity = state["momentum_buffer"] * momentum + g
             g = g + velocity * momentum if options["nesterov"] else velocity
-        return p - g * astype(lr, p.dtype), new
+        return p - g * lr, new
 
 
 class RMSprop(Optimizer):
@@ -122,7 +122,7 @@ class RMSprop(Optimizer):
         g = g / (np.sqrt(square) + options["eps"])
         if options["momentum"]:
             new["momentum_buffer"] = g = state["momentum_buffer"] * options["momentum"] + g
-        return p - g * astype(lr, p.dtype), new
+        return p - g * lr, new
 
 
 class Adam(Optimizer):
@@ -162,7 +162,7 @@ class Adam(Optimizer):
     ) -> tuple[Array, State]:
         (beta1, beta2), decay = options["betas"], options["weight_decay"]
         if decay and options["decoupled_weight_decay"]:
-            p, decay = p * astype(1 - lr * decay, p.dtype), 0.0
+            p, decay = p * (1 - lr * decay), 0.0
         g = _downhill(p, g, options["maximize"], decay)
         step = state["step"] + 1
         mean = state["exp_avg"] * beta1 + g * (1 - beta1)

@@ -15,7 +15,7 @@ from .activations import (
 )
 from .attention import scaled_dot_product_attention
 from .classification import cross_entropy, nll_loss
-from .convolution import conv1d, conv2d
+from .convolution import conv1d, conv2d, pad
 from .dense import dropout, embedding, linear, one_hot
 from .losses import (
     binary_cross_entropy,
@@ -26,12 +26,21 @@ from .losses import (
     mse_loss,
     quadratic_cost,
 )
-from .normalization import batch_norm, layer_norm
-from .pooling import avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
+from .normalization import batch_norm, layer_norm, normalize
+from .pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    avg_pool1d,
+    avg_pool2d,
+    max_pool1d,
+    max_pool2d,
+)
 
 __all__ = [
     "ACTIVATIONS",
     "activation_function",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
     "avg_pool1d",
     "avg_pool2d",
     "batch_norm",
@@ -57,7 +66,9 @@ __all__ = [
     "max_pool2d",
     "mse_loss",
     "nll_loss",
+    "normalize",
     "one_hot",
+    "pad",
     "quadratic_cost",
     "relu",
     "scaled_dot_product_attention",

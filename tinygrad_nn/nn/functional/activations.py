@@ -60,14 +60,20 @@ def softplus(x: TensorLike, beta: float = 1.0) -> Tensor:
     return maths.softplus(as_float(x) * float(beta)) / float(beta)
 
 
+def _axis(dim: int | None) -> int:
+    if dim is None:  # NumPy would take every axis, and PyTorch would guess one
+        raise TypeError("dim must name the axis of the classes, such as -1, not None")
+    return dim
+
+
 def softmax(x: TensorLike, dim: int = -1) -> Tensor:
     """exp(x), scaled to add up to 1 along `dim`."""
-    return maths.softmax(x, dim)
+    return maths.softmax(x, _axis(dim))
 
 
 def log_softmax(x: TensorLike, dim: int = -1) -> Tensor:
     """log(softmax(x)), without overflow."""
-    return maths.log_softmax(x, dim)
+    return maths.log_softmax(x, _axis(dim))
 
 
 def logsigmoid(x: TensorLike) -> Tensor:

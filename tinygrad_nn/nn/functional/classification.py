@@ -36,6 +36,8 @@ def cross_entropy(
         if ignore_index is not None:
             raise ValueError("ignore_index needs labels, but the targets are probabilities")
         check_probabilities(target)
+        if not samples:
+            _check_one_sample(target)
         wanted = _as_rows(as_tensor(target, rows.dtype))[0]
         if smoothing:
             wanted = wanted * (1 - smoothing) + smoothing / classes
@@ -72,6 +74,16 @@ def nll_loss(
     return _reduce_labelled(losses, shares, counted, samples, reduction)
 
 
+def _check_one_sample(target: Tensor) -> None:
+    """Flat scores beside flat targets are more often a batch from a net with one output."""
+    total = bare(target).sum()
+    message = (
+        "flat scores are one sample's, but the targets add up to {}, not 1. For a score per "
+        "sample, use F.binary_cross_entropy_with_logits"
+    )
+    ops.require(abs(total - 1.0) < 0.01, total, ValueError, message)
+
+
 def _as_rows(scores: Tensor) -> tuple[Tensor, tuple[int, ...]]:
     """The scores with one sample per row, and the shape in which the samples came."""
     shape = scores.shape
@@ -99,7 +111,8 @@ def _labels(
         )
     labels = as_indices(target if target.ndim == 1 else target.ravel(), "labels")
     if ignored is None:
-        return as_tensor(class_labels(labels, classes)), None
+        cure = ". If it marks samples to leave out, pass it as ignore_index"
+        return as_tensor(class_labels(labels, classes, cure)), None
     counted = labels != ignored
     return as_tensor(class_labels(ops.where(counted, labels, 0), classes)), as_tensor(counted)
 

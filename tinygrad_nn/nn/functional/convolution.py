@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ...autograd import maths, ops
 from ...autograd.maths.elementwise import as_float
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
@@ -34,6 +36,19 @@ def conv2d(
     `padding` is a number of zeros for each side, "valid" for none, or "same" to keep the size.
     """
     return convolve(2, input, weight, bias, stride, padding, dilation, groups, "zeros")
+
+
+def pad(
+    input: TensorLike, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
+    """Add margins. `pad` is (before, after) for the last axis, then for the one before it, ..."""
+    x, sides = as_tensor(input), [whole("each of pad", side, least=0) for side in pad]
+    if len(sides) % 2 or len(sides) > 2 * x.ndim:
+        raise ValueError(f"pad needs two numbers for each of up to {x.ndim} axes, but is {pad}")
+    modes = {"constant": "constant", **PADDING_MODES}
+    widths = [(0, 0)] * (x.ndim - len(sides) // 2)
+    widths += reversed(list(zip(sides[::2], sides[1::2], strict=True)))
+    return maths.pad(x, widths, modes[one_of("mode", mode, modes)], constant_values=value or 0)
 
 
 def margins_for(

@@ -17,13 +17,18 @@ def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) ->
     matrix = weight._value
     if matrix.ndim != 2:
         raise ValueError(f"the weight must have shape (nout, nin), but has shape {matrix.shape}")
-    x = as_tensor(x, matrix.dtype)
-    if x._value.shape[-1:] != matrix.shape[1:]:
+    (nout, nin), dtype = matrix.shape, matrix.dtype
+    # This is the hottest path in a net, so what is already right costs no further call.
+    if not (isinstance(x, Tensor) and x._value.dtype is dtype):
+        x = as_tensor(x, dtype)
+    if x._value.shape[-1:] != (nin,):
         x = maths.atleast_1d(x)
-        check_width(x, matrix.shape[1], "linear")
+        check_width(x, nin, "linear")
     if bias is None:
-        return apply(ops.linear, x, weight, 0.0)
-    return apply(ops.linear, x, weight, shaped("the bias", bias, matrix.shape[:1], matrix.dtype))
+        bias = 0.0
+    elif not isinstance(bias, Tensor) or (bias._value.shape, bias._value.dtype) != ((nout,), dtype):
+        bias = shaped("the bias", bias, (nout,), dtype)
+    return apply(ops.linear, x, weight, bias)
 
 
 def embedding(x: TensorLike, weight: TensorLike, padding_idx: int | None = None) -> Tensor:
@@ -43,15 +48,18 @@ def embedding(x: TensorLike, weight: TensorLike, padding_idx: int | None = None)
     return maths.where((ids == padding_idx % count)[..., None], rows.detach(), rows)
 
 
-def one_hot(labels: TensorLike, num_classes: int) -> Tensor:
-    """Integer rows that are 1 at each label and 0 elsewhere."""
-    indices = class_labels(as_indices(as_tensor(labels), "labels"), whole("classes", num_classes))
+def one_hot(labels: TensorLike, num_classes: int = -1) -> Tensor:
+    """Integer rows that are 1 at each label and 0 elsewhere; by default, as short as can be."""
+    indices = as_indices(as_tensor(labels), "labels")
+    if num_classes == -1:
+        num_classes = max(int(indices.max()), 0) + 1
+    class_labels(indices, whole("num_classes", num_classes))
     return maths.equal(as_tensor(indices)[..., None], np.arange(num_classes)).astype(np.int64)
 
 
-def class_labels(labels: ops.Array, classes: int) -> ops.Array:
+def class_labels(labels: ops.Array, classes: int, cure: str = "") -> ops.Array:
     """`labels`, if each names one of the classes."""
-    message = f"with {classes} classes, labels run from 0 to {classes - 1}, but one is {{}}"
+    message = f"with {classes} classes, labels run from 0 to {classes - 1}, but one is {{}}{cure}"
     ops.require((labels >= 0) & (labels < classes), labels, ValueError, message)
     return labels
 

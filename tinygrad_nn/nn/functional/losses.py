@@ -24,7 +24,7 @@ def reduce(losses: Tensor, reduction: str) -> Tensor:
 
 def predictions(data: TensorLike) -> Tensor:
     """`data` as a floating-point tensor that has elements."""
-    tensor = as_float(data)
+    tensor = data if isinstance(data, Tensor) and data._value.dtype.kind == "f" else as_float(data)
     if not tensor._value.size:
         raise ValueError(f"the batch is empty (shape {tensor.shape}); a loss needs a sample")
     return tensor

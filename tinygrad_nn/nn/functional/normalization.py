@@ -25,6 +25,12 @@ def _moments(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
     return mean, centred, (centred * centred).mean(axes, keepdims=True)
 
 
+def normalize(input: TensorLike, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
+    """Scale each vector along `dim` to a `p`-norm of 1. Norms below `eps` count as `eps`."""
+    x = as_float(input)
+    return x / x.norm(p, dim, keepdims=True).maximum(number("eps", eps))
+
+
 def layer_norm(
     input: TensorLike,
     normalized_shape: int | Sequence[int],

@@ -6,7 +6,8 @@ import math
 
 import numpy as np
 
-from ...autograd import ops
+from ...autograd import maths, ops
+from ...autograd.maths.axes import along
 from ...autograd.maths.elementwise import as_float
 from ...autograd.ops.windows import Window
 from ...autograd.tensor import Tensor, TensorLike, apply
@@ -54,6 +55,26 @@ def avg_pool2d(
 ) -> Tensor:
     """The mean of each window of images. Padding counts as zeros if `count_include_pad`."""
     return avg_pool(2, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
+
+
+def adaptive_avg_pool1d(input: TensorLike, output_size: Size) -> Tensor:
+    """The means of `output_size` windows that cover each signal, whatever its length."""
+    return _adaptive_avg_pool(1, input, output_size)
+
+
+def adaptive_avg_pool2d(input: TensorLike, output_size: Size) -> Tensor:
+    """The means of a grid of windows that covers each image. Size 1 is each channel's mean."""
+    return _adaptive_avg_pool(2, input, output_size)
+
+
+def _adaptive_avg_pool(rank: int, input: TensorLike, output_size: Size) -> Tensor:
+    x = as_float(input)
+    check_batch(x, rank, f"adaptive_avg_pool{rank}d")
+    for axis, count in enumerate(per_axis("output_size", output_size, rank), x.ndim - rank):
+        length = x.shape[axis]
+        spans = (slice(k * length // count, -(-(k + 1) * length // count)) for k in range(count))
+        x = maths.stack([x[along(axis, span)].mean(axis) for span in spans], axis)
+    return x
 
 
 def max_pool(
