@@ -82,6 +82,20 @@ def test_any_activation_or_loss(blobs, settings):
     assert (pickle.loads(pickle.dumps(classifier)).predict(x) == classifier.predict(x)).all()
 
 
+def test_a_short_last_batch_does_not_end_a_slow_descent(jit):
+    """Each epoch gains less than the noise from counting some rows twice would be."""
+    regressor = tn.MLPRegressor(max_iter=60, random_state=0, jit=jit)
+    curve = regressor.fit(*datasets.load_diabetes(return_X_y=True)).loss_curve_
+    assert len(curve) == 60 and (np.diff(curve) < 0).all()
+
+
+def test_an_activation_s_parameters_are_trained_on_a_copy(blobs):
+    activation = nn.LayerNorm(8)
+    classifier = tn.MLPClassifier(**QUICK, activation=activation).fit(*blobs)
+    assert (classifier.model_.layers[0].activation.weight != 1).all()
+    assert (activation.weight == 1).all()
+
+
 def test_several_labels(blobs):
     x = blobs[0]
     y = (x[:, :2] > 0.5).astype(int)

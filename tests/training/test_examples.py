@@ -41,7 +41,7 @@ def test_quickstart(example, tmp_path, capsys):
     assert example("quickstart").main(tmp_path / "graph.svg") >= 0.96
     printed = capsys.readouterr().out
     assert all(f"BP{i}" in printed for i in (1, 2, 3, 4))
-    assert "tanh" in ElementTree.parse(tmp_path / "graph.svg").getroot().itertext()
+    assert "tanh" in "".join(ElementTree.parse(tmp_path / "graph.svg").getroot().itertext())
 
 
 def test_mnist(example, mnist_file, capsys, jit):

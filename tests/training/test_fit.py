@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import r2_score
 
 import tinygrad_nn as tn
 from tinygrad_nn import nn, optim
@@ -224,6 +225,7 @@ def test_progress_bar(blobs, new_net, capsys):
         ({"schedule": optim.lr_scheduler.StepLR(optim.SGD([tn.Value(1.0)]), 1)}, "another optim"),
         ({"metrics": ["f1"]}, "one of 'accuracy'"),
         ({"metrics": [lambda out, y: 0, lambda out, y: 1]}, "is taken"),
+        ({"metrics": [r2_score]}, "'r2_score' takes the targets first"),
         ({"patience": 1, "monitor": "val_loss"}, "monitor must be one of 'loss'"),
         ({"monitor": "loss"}, "set patience"),
         ({"patience": 1, "monitor": "m", "metrics": {"m": lambda out, y: 0}}, "maximize=True"),

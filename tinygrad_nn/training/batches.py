@@ -13,7 +13,8 @@ LastBatch: TypeAlias = Literal["short", "drop", "fill"]
 class Batches:
     """An endless queue of batches, epoch after epoch. An epoch's order is drawn when first needed.
 
-    Every batch has `size` row numbers, but a short one uses only the first `last_size`.
+    Every batch has `size` row numbers, but a short one uses only the first `last_size`. The rest
+    are negative: they name real rows, as NumPy counts from the end, and can be told from them.
     """
 
     def __init__(
@@ -27,13 +28,15 @@ class Batches:
         self.shuffler = None if self.whole else shuffler
         self.per_epoch = rows // self.size if last == "drop" else -(-rows // self.size)
         self.last_size = (rows % self.size if last == "short" else 0) or self.size
+        self.has_short = self.last_size < self.size
         self._queue = np.empty((0, self.size), np.intp)
 
     def shares(self) -> NDArray[np.float64]:
         """Each batch's share of the rows of an epoch."""
         sizes = np.full(self.per_epoch, self.size, float)
         sizes[-1] = self.last_size
-        return sizes / np.sum(sizes)
+        sizes /= sizes.sum()
+        return sizes
 
     def peek(self, count: int) -> NDArray[np.intp]:
         """The next `count` batches."""
@@ -53,5 +56,6 @@ class Batches:
             self.shuffler.permuted(orders, axis=1, out=orders)
         used = self.per_epoch * self.size
         if used > self.rows:
-            orders = np.hstack([orders, orders[:, : used - self.rows]])
+            extra = orders[:, : used - self.rows]
+            orders = np.hstack([orders, extra - self.rows if self.has_short else extra])
         return orders[:, :used].reshape(-1, self.size)

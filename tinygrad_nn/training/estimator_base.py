@@ -47,6 +47,8 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     After `fit`, `model_` is the `nn.MLP` and `history_` is what `tn.fit` returned.
     """
 
+    model_: nn.MLP
+
     def __init__(
         self,
         hidden_layer_sizes: Any = (100,),
@@ -131,7 +133,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     def _checked(self, X: Any, y: Any, is_new: bool) -> Any:
         if is_new:  # or a fit that fails would leave the old net with the new data's classes
-            vars(self).pop("model_", None)
+            self.__dict__.pop("model_", None)
         return validate_data(self, X, y, reset=is_new, multi_output=True, dtype=_FLOATS)
 
     def _outputs(self, X: Any) -> NDArray[Any]:
@@ -169,6 +171,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         sizes = self.hidden_layer_sizes
         hidden = list(sizes) if isinstance(sizes, Iterable) else [sizes]
         activation = "sigmoid" if self.activation == "logistic" else self.activation
+        activation = copy.deepcopy(activation)  # a module may have parameters, which are trained
 
         def glorot(weight: Tensor) -> Any:
             bound = np.sqrt((2 if activation == "sigmoid" else 6) / sum(weight.shape))
@@ -212,7 +215,6 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             fit(
                 model, X, y, loss, optimizer, epochs=epochs, batch_size=size,
                 shuffle=generator if self.shuffle else False,
-                last_batch="fill" if self.shuffle else "short",  # one shape, so one program
                 validation=self.validation_fraction if self.early_stopping else None,
                 patience=whole("n_iter_no_change", self.n_iter_no_change) + 1,
                 min_delta=number("tol", self.tol), restore_best=self.early_stopping,
@@ -231,10 +233,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         return run(jit=False)
 
     def _new_optimizer(self, model: nn.MLP) -> optim.Optimizer:
-        groups = [
-            {"params": [layer.weight for layer in model.layers]},
-            {"params": [layer.bias for layer in model.layers]},
-        ]
+        weights = [layer.weight for layer in model.layers]
+        others = [p for p in model.parameters() if not any(p is weight for weight in weights)]
+        groups = [{"params": weights}, {"params": others}]
         rate = number("learning_rate_init", self.learning_rate_init)
         if self.solver == "adam":
             return optim.Adam(groups, rate, (self.beta_1, self.beta_2), self.epsilon)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..autograd.tensor import Tensor
 from ..extras import require
 from ..nn import functional as F
-from .metrics import Score, loss_function, plain_loss, threshold
+from .metrics import Score, half_mse, loss_function, plain_loss, threshold
 
 require("sklearn", "sklearn", "MLPClassifier or MLPRegressor")
 
@@ -45,7 +45,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
 
     def _learn(self, X: Any, y: Any, is_partial: bool) -> Self:
         is_new = self._starts_anew(is_partial)
-        loss = _half_mse if self.loss in (None, "squared_error") else loss_function(self.loss)
+        loss = half_mse if self.loss in (None, "squared_error") else loss_function(self.loss)
         X, y = self._checked(X, y, is_new)
         targets = np.asarray(y, float).reshape(len(y), -1)
         self._train(X, targets, targets.shape[1], loss, is_new, is_partial)
@@ -55,10 +55,6 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _half_mse(outputs: Tensor, targets: Tensor) -> Tensor:
-    return F.mse_loss(outputs, targets) * 0.5
 
 
 def _has_probabilities(classifier: MLPClassifier) -> bool:

@@ -14,6 +14,7 @@ from ..autograd.tensor import Tensor, as_tensor
 from ..nn import Module
 from ..nn import functional as F
 from ..nn.checks import whole
+from . import padding
 from .dataset import Dataset, dataset, inputs
 from .metrics import Metrics, Score, loss_function, metric_functions, plain_loss
 
@@ -47,10 +48,16 @@ class Scorer:
         self._metrics = metric_functions(metrics, self._loss, y)
         self.names = ["loss", *self._metrics]
 
-    def loss(self, outputs: Any, targets: Tensor) -> Tensor:
-        """The loss, as a scalar."""
+    def allows_padding(self, model: Module) -> bool:
+        """Whether rows can be added to a batch, and left out of the scores by `counted`."""
+        return not self._metrics and padding.is_harmless(model, self._loss)
+
+    def loss(self, outputs: Any, targets: Tensor, counted: Tensor | None = None) -> Tensor:
+        """The loss of every row, or of those that are `counted`, as a scalar."""
         if self._loss_needs_rows and targets.ndim == 1:
             targets = targets.reshape(-1, 1)
+        if counted is not None:
+            return padding.mean_of_rows(self._loss(outputs, targets, reduction="none"), counted)
         return _scalar("the loss", self._loss(outputs, targets))
 
     @property

@@ -25,16 +25,17 @@ class Learner:
                 "it was made for another model. Make it from model.parameters()"
             )
         self.scorer = scorer
+        self.allows_padding = scorer.allows_padding(model)
         self._model = model
         self._optimizer = optimizer
         self._clip_norm = None if clip_norm is None else number("clip_norm", clip_norm)
         self._parameters = list(dict.fromkeys(own + self._trained))
         self.state = self._parameters + model.buffers() + optimizer.buffers()
 
-    def __call__(self, x: Tensor, y: Tensor) -> list[Tensor]:
+    def __call__(self, x: Tensor, y: Tensor, counted: Tensor | None = None) -> list[Tensor]:
         """Learn from one batch. Return its loss and its metrics from before the update."""
         outputs = self._model(x)
-        loss = self.scorer.loss(outputs, y)
+        loss = self.scorer.loss(outputs, y, counted)
         scores = [loss.detach(), *self.scorer.metrics(outputs, y)]
         loss.backward()
         if self._clip_norm is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -13,8 +14,8 @@ from ..nn import functional as F
 from ..nn.activations import FunctionModule
 from ..nn.checks import one_of
 
-Score: TypeAlias = Callable[[Any, Any], Any]  # (outputs, targets) -> one number
-Metrics: TypeAlias = str | Score | Iterable[str | Score] | Mapping[str, str | Score]
+Score: TypeAlias = Callable[..., Any]  # (outputs, targets) -> one number
+Metrics: TypeAlias = str | Score | Iterable[str | Score] | Mapping[str, str | Score] | None
 
 LOSSES: dict[str, Score] = {
     "cross_entropy": F.cross_entropy,
@@ -32,6 +33,11 @@ _ON_LOGITS = (F.binary_cross_entropy_with_logits, F.hinge_loss)
 _ON_TARGETS = (F.binary_cross_entropy, F.quadratic_cost, F.mse_loss, F.l1_loss, F.huber_loss)
 
 
+def half_mse(outputs: Tensor, targets: Tensor, reduction: str = "mean") -> Tensor:
+    """What scikit-learn calls the squared error."""
+    return F.mse_loss(outputs, targets, reduction=reduction) * 0.5
+
+
 def loss_function(loss: str | Score) -> Score:
     """`loss` itself, or the function with that name: a key of `LOSSES`, or its name in `F`."""
     if isinstance(loss, type):
@@ -46,6 +52,8 @@ def loss_function(loss: str | Score) -> Score:
 
 def metric_functions(metrics: Metrics, loss: Score, y: Tensor) -> dict[str, Score]:
     """Each metric as a function, by name. `loss` and the targets `y` say what accuracy means."""
+    if metrics is None:
+        return {}
     if isinstance(metrics, Mapping):
         named = list(metrics.items())
     else:
@@ -56,12 +64,23 @@ def metric_functions(metrics: Metrics, loss: Score, y: Tensor) -> dict[str, Scor
         if name in functions or name == "loss" or name.startswith("val_"):
             raise ValueError(f"the metric name {name!r} is taken; name each one in a dict")
         if callable(metric):
-            functions[name] = metric
+            functions[name] = _outputs_first(name, metric)
         elif one_of("a metric's name", metric, ["accuracy", *_ERRORS]) == "accuracy":
             functions[name] = _accuracy(loss, y)
         else:
             functions[name] = _ERRORS[metric]
     return functions
+
+
+def _outputs_first(name: str, metric: Score) -> Score:
+    """scikit-learn's metrics would run with their arguments swapped, and give a wrong score."""
+    code = getattr(inspect.unwrap(plain_loss(metric)), "__code__", None)
+    if code is not None and code.co_varnames[:1] == ("y_true",):
+        raise TypeError(
+            f"the metric {name!r} takes the targets first, but is called with (outputs, targets). "
+            f"Give metrics={{{name!r}: lambda out, y: {name}(y.numpy(), out.numpy())}}"
+        )
+    return metric
 
 
 def plain_loss(loss: Score) -> Score:
@@ -88,15 +107,15 @@ def _accuracy(loss: Score, y: Tensor) -> Score:
     boundary = threshold(loss, low)
     ignored = getattr(loss, "keywords", {}).get("ignore_index", getattr(loss, "ignore_index", None))
 
-    def accuracy(outputs: Tensor, targets: Tensor) -> Tensor:
+    def accuracy(outputs: Tensor, targets: Tensor) -> Any:
         if outputs.ndim > 1 and outputs.shape[1] > 1:
             if outputs.shape != targets.shape:
                 chosen = outputs.argmax(1)
                 labels = targets.reshape(chosen.shape)
-                hits: Tensor = chosen == labels
+                hits = chosen == labels
                 if ignored is None:
                     return hits.mean()
-                counted: Tensor = labels != ignored
+                counted = labels != ignored
                 return (hits & counted).sum() / counted.sum()
             if has_one_class:
                 hits = outputs.argmax(1) == targets.argmax(1)

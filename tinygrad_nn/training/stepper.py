@@ -60,10 +60,12 @@ class Stepper:
         self._cursor = Tensor(0)
         self._logs = [Tensor(np.zeros(self._capacity)) for _ in learner.scorer.names]
         self._means = EpochMeans(batches.shares())
-        self._repeat = {
-            size: _repeater(_step(learner, data, self._order, size, self._cursor, self._logs), jit)
-            for size in {batches.size, batches.last_size}
-        }
+        pads = jit and batches.has_short and learner.allows_padding
+        step = functools.partial(_step, learner, data, self._order, self._cursor, self._logs)
+        self._repeat = _repeater(step(pads=pads), jit)
+        self._repeat_short = None
+        if batches.has_short and not pads:
+            self._repeat_short = _repeater(step(size=batches.last_size), jit)
 
     def run(self, epochs: int) -> list[list[float]]:
         """Take a chunk that ends at most `epochs` epochs. Return their means, score by score."""
@@ -114,15 +116,14 @@ class Stepper:
         return scores
 
     def _take(self, count: int) -> None:
-        size, last_size = self._batches.size, self._batches.last_size
-        if last_size == size:
-            self._repeat[size](count)
+        if self._repeat_short is None:
+            self._repeat(count)
             return
         per_epoch = self._batches.per_epoch
         step, end = self.done, self.done + count
         while step < end:
             full = min(per_epoch - 1 - step % per_epoch, end - step)
-            self._repeat[size if full else last_size](full or 1)
+            (self._repeat if full else self._repeat_short)(full or 1)
             step += full or 1
 
     def _divergence(self) -> DivergenceError:
@@ -147,19 +148,20 @@ def _step(
     learn: Learner,
     data: Dataset,
     order: Tensor | None,
-    size: int,
     cursor: Tensor,
     logs: list[Tensor],
+    size: int | None = None,
+    pads: bool = False,
 ) -> Callable[[], None]:
-    """A step on a batch of `size` rows. It holds only what it needs, as tn.jit guards all that."""
+    """A step on a batch, or its first `size` rows. It holds little, as tn.jit guards all that."""
     x, y = data
 
     def step() -> None:
         if order is None:
             scores = learn(x, y)
         else:
-            rows = order[cursor] if size == order.shape[1] else order[cursor][:size]
-            scores = learn(x[rows], y[rows])
+            rows = order[cursor] if size is None else order[cursor][:size]
+            scores = learn(x[rows], y[rows], rows >= 0 if pads else None)
         for log, score in zip(logs, scores, strict=True):
             log[cursor] = score.astype(np.float64)
         cursor.data = cursor + 1
