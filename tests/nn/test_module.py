@@ -293,6 +293,20 @@ def test_a_buffer_never_drops_a_gradient():
     net = Net()
     with pytest.raises(TypeError, match=r"scratch.*detach"):
         net.scratch = net.scratch + net.scale
+    with pytest.raises(TypeError, match="detach"):
+        net.scratch += net.scale
+
+
+def test_a_buffer_is_updated_through_any_name():
+    net = nn.Module()
+    net.counts = [nn.Buffer([1.0, 2.0])]
+    net.counts[0] += 3
+    for buffer in net.buffers():
+        buffer -= [1, 0]
+        buffer *= Tensor(2)
+        buffer **= 2
+        buffer /= 4
+    assert values(net) == {"counts.0": [9, 25]}
 
 
 def test_pytorchs_spellings():

@@ -2,28 +2,15 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from ..autograd.modes import current_mode, no_grad
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
+from .parameter import UpdatedInPlace
 
 
-def _augmented(operation: Callable[[Any, Any], Any]) -> Any:
-    def method(row: Row, other: TensorLike) -> Row:
-        if current_mode().recording and row._whole.requires_grad:
-            raise ValueError(
-                "to update a neuron's parameter, write `p.data -= ...` or use "
-                "`with tn.no_grad():`; to compute with it, write `y = p - ...`"
-            )
-        row.data = operation(row.data, other)
-        return row
-
-    return method
-
-
-class Row(Tensor):
+class Row(UpdatedInPlace):
     """`whole[index]`, whose `.data` and `.grad` are that part of the whole's."""
 
     def __init__(self, whole: Tensor, index: int) -> None:
@@ -51,11 +38,13 @@ class Row(Tensor):
             self._whole[self._index, *(index if isinstance(index, tuple) else (index,))] = values
         self._read()
 
-    __iadd__ = _augmented(operator.add)
-    __isub__ = _augmented(operator.sub)
-    __imul__ = _augmented(operator.mul)
-    __itruediv__ = _augmented(operator.truediv)
-    __ipow__ = _augmented(operator.pow)
+    def _update(self, operation: Callable[[Any, Any], Tensor], other: TensorLike) -> Self:
+        if current_mode().recording and self._whole.requires_grad:
+            raise ValueError(
+                "to update a neuron's parameter, write `p.data -= ...` or use "
+                "`with tn.no_grad():`; to compute with it, write `y = p - ...`"
+            )
+        return super()._update(operation, other)
 
     @property
     def grad(self) -> Tensor | None:
