@@ -1,6 +1,6 @@
 """Neurons, layers and nets. Read `module.py` first, then `mlp.py`."""
 
-from . import functional, init, utils
+from . import functional, init, regions, utils
 from .activations import (
     ELU,
     GELU,
@@ -42,6 +42,7 @@ from .mlp import MLP, Layer, Neuron
 from .module import Module
 from .normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 from .parameter import Buffer, Parameter
+from .perceptron import Perceptron
 from .recurrent import GRUCell, LSTMCell, RNNCell
 from .sequences import GRU, LSTM, RNN
 
@@ -90,6 +91,7 @@ __all__ = [
     "Parameter",
     "ParameterDict",
     "ParameterList",
+    "Perceptron",
     "RNNCell",
     "ReLU",
     "Sequential",
@@ -102,5 +104,6 @@ __all__ = [
     "Unflatten",
     "functional",
     "init",
+    "regions",
     "utils",
 ]

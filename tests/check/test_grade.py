@@ -1,0 +1,210 @@
+"""`grade`, on a student's backpropagation with one slip after another edited into it."""
+
+import inspect
+import sys
+
+import numpy as np
+import pytest
+
+from tinygrad_nn.check.backprop import grade
+
+
+def sigmoid(z):
+    return 1 / (1 + np.exp(-z))
+
+
+def slope(z):
+    return sigmoid(z) * (1 - sigmoid(z))
+
+
+def student(weights, biases, x, y):
+    a, z = [x], []
+    for w, b in zip(weights, biases, strict=True):
+        z.append(a[-1] @ w.T + b)
+        a.append(sigmoid(z[-1]))
+    dw, db, deltas = [], [], []
+    delta = (a[-1] - y) * slope(z[-1]) / len(x)
+    for k in reversed(range(len(weights))):
+        deltas.append(delta)
+        db.append(delta.sum(0))
+        dw.append(delta.T @ a[k])
+        if k:
+            delta = (delta @ weights[k]) * slope(z[k - 1])
+    return dw[::-1], db[::-1]
+
+
+def edited(*changes, **names):
+    source = inspect.getsource(student)
+    for old, new in changes:
+        assert old in source
+        source = source.replace(old, new)
+    namespace = {**globals(), **names}
+    exec(source, namespace)
+    return namespace["student"]
+
+
+WITH_DELTAS = ("db[::-1]", "db[::-1], deltas[::-1]")
+SLIPS = [
+    ("(a[-1] - y)", "(y - a[-1])", "BP1", 3, "the sign is flipped"),
+    ("(a[-1] - y)", "2 * (a[-1] - y)", "BP1", 3, "extra factor of 2"),
+    ("(a[-1] - y)", "0.5 * (a[-1] - y)", "BP1", 3, "factor of 2 is missing"),
+    ("(a[-1] - y)", "-2 * (a[-1] - y)", "BP1", 3, "sign is flipped and there is an extra"),
+    ("(a[-1] - y)", "0.01 * (a[-1] - y)", "BP1", 3, "factor of 0.01"),
+    ("(a[-1] - y)", "(z[-1] - y)", "BP1", 3, "taken at z"),
+    ("/ len(x)", "/ len(x) ** 2", "BP1", 3, "once too often"),
+    ("/ len(x)", "/ y.size", "BP1", 3, "averaged over the outputs"),
+    ("/ len(x)", "* 2 / y.size", "BP1", 3, "mean squared error"),
+    ("/ len(x)", "/ y.shape[1]", "BP1", 3, "number of outputs, not by the batch"),
+    ("/ len(x)", "* 2", "BP1", 3, "factor of 2, and no division"),
+    (" * slope(z[-1])", "", "BP1", 3, "φ' is left out"),
+    (" * slope(z[-1]) / len(x)", "", "BP1", 3, "φ' is left out, and the sum"),
+    ("slope(z[-1])", "slope(z[-1]) ** 2", "BP1", 3, "φ' is doubled"),
+    ("slope(z[-1])", "slope(a[-1])", "BP1", 3, "applied to a instead of z"),
+    ("slope(z[-1])", "z[-1] * (1 - z[-1])", "BP1", 3, "is given z"),
+    ("@ weights[k])", "@ weights[k].T)", "BP2", 2, "transpose of W is missing"),
+    ("@ weights[k])", "@ weights[k - 1])", "BP2", 2, "this layer's W"),
+    (" * slope(z[k - 1])", "", "BP2", 2, "φ' is left out"),
+    ("slope(z[k - 1])", "slope(z[k - 1]) ** 2", "BP2", 2, "φ' is doubled"),
+    ("slope(z[k - 1])", "slope(a[k])", "BP2", 2, "applied to a instead of z"),
+    ("slope(z[k - 1])", "slope(z[k])", "BP2", 2, "next layer's z"),
+    ("slope(z[k - 1])", "a[k]", "BP2", 2, "in place of φ'"),
+    ("slope(z[k - 1])", "(1 - np.tanh(z[k - 1]) ** 2)", "BP2", 2, "φ' of tanh"),
+    ("slope(z[k - 1])", "slope(z[k - 1]) / len(x)", "BP2", 2, "once too often"),
+    ("slope(z[k - 1])", "slope(z[k - 1]) * (1 if k > 1 else -1)", "BP2", 1, "sign"),
+    ("slope(z[k - 1])", "0", "BP2", 2, "all zeros"),
+    ("delta.sum(0)", "delta.mean(0)", "BP3", 3, "once too often"),
+    ("delta.sum(0)", "delta", "BP3", 3, "not summed"),
+    ("delta.sum(0)", "delta.sum(1)", "BP3", 3, "over the neurons, not"),
+    ("delta.sum(0)", "delta.sum()", "BP3", 3, "neurons as well"),
+    ("delta.sum(0)", "delta[0]", "BP3", 3, "one sample"),
+    ("delta.sum(0)", "delta[-1]", "BP3", 3, "one sample"),
+    ("delta.T @ a[k]", "a[k].T @ delta", "BP4", 3, "transposed"),
+    ("delta.T @ a[k]", "delta @ a[k]", "BP4", 2, "transpose is missing"),
+    ("delta.T @ a[k]", "delta.T @ a[k + 1]", "BP4", 3, "this layer's a"),
+    ("delta.T @ a[k]", "delta.T @ [x, *z][k]", "BP4", 3, "uses z"),
+    ("delta.T @ a[k]", "-delta.T @ a[k]", "BP4", 3, "sign"),
+    ("delta.T @ a[k]", "np.outer(delta[-1], a[k][-1])", "BP4", 3, "one sample"),
+    ("w.T + b", "w.T", "forward", None, "biases are left out"),
+    ("w.T + b", "w + b", "forward", None, "W is transposed"),
+]
+
+
+def test_right_code_passes():
+    result = grade(student)
+    assert result and result.passed and result.equation is None
+    assert str(result).startswith("Passed") and "3-6-4-7, batch of 5" in result._repr_html_()
+
+
+@pytest.mark.parametrize("extra", [[], [WITH_DELTAS]], ids=["", "with δ"])
+@pytest.mark.parametrize(("old", "new", "equation", "layer", "slip"), SLIPS)
+def test_a_slip_is_named_with_its_equation_and_layer(old, new, equation, layer, slip, extra):
+    result = grade(edited((old, new), *extra))
+    assert not result
+    assert (result.equation, result.layer) == (equation, layer)
+    assert slip in result.slip and slip in str(result)
+
+
+def test_the_batch_size_may_be_divided_out_early_or_late_but_not_never():
+    never = (" / len(x)", "")
+    late = [never, ("delta.sum(0)", "delta.mean(0)"), ("@ a[k]", "@ a[k] / len(x)")]
+    assert grade(edited(*late)) and grade(edited(*late, WITH_DELTAS))
+    assert "not divided by the batch size" in grade(edited(never)).slip
+    assert "not divided by the batch size" in grade(edited(never, WITH_DELTAS)).slip
+    assert grade(edited(*late[:2])).equation == "BP4"
+
+
+def test_of_two_slips_the_first_on_the_way_back_is_named():
+    transposed = ("delta.T @ a[k]", "a[k].T @ delta")
+    assert grade(edited(("slope(z[k - 1])", "1"), transposed)).equation == "BP4"
+    result = grade(edited(("slope(z[-1])", "1"), transposed))
+    assert (result.equation, result.slip) == ("BP1", "φ' is left out")
+    assert grade(edited(("delta.sum(0)", "delta[0]"), transposed)).equation == "BP3"
+
+
+@pytest.mark.parametrize("wrong", ["np.cos(z[k - 1])", "np.nan"])
+def test_an_unknown_slip_still_gets_its_equation_and_numbers(wrong):
+    result = grade(edited(("slope(z[k - 1])", wrong)))
+    assert (result.equation, result.layer, result.slip) == ("BP2", 2, None)
+    assert "Your ∂C/∂b[" in str(result) and "BP2 is wrong in layer 2." in str(result)
+
+
+def test_other_activations_and_costs():
+    fused = (" * slope(z[-1])", "")
+    assert grade(edited(fused), cost="binary_cross_entropy")
+    assert "cancelled already" in grade(student, cost="binary_cross_entropy").slip
+    by_a = ("* slope(z[-1])", "/ slope(z[-1])")
+    assert "left out" in grade(edited(by_a), cost="binary_cross_entropy").slip
+    relu = {"sigmoid": lambda z: np.maximum(z, 0), "slope": lambda z: z > 0}
+    assert grade(edited(**relu), "relu")
+    assert not grade(student, "relu")
+    softmax = ("(a[-1] - y)", "(np.exp(z[-1]) / np.exp(z[-1]).sum(1)[:, None] - y)")
+    assert grade(edited(fused, softmax, **relu), "relu", cost="cross_entropy")
+    linear = ("(a[-1] - y)", "(z[-1] - y)")
+    assert grade(edited(fused, linear), output_activation="identity")
+
+
+def one_column(weights, biases, x, y):
+    assert x.shape[1:] == y.shape[1:] == biases[0].shape[1:] == (1,)
+    dw, db = student(weights, [b[:, 0] for b in biases], x.T, y.T)
+    return [b[:, None] for b in db], dw
+
+
+def test_other_layouts():
+    def flat(weights, biases, x, y):
+        return student(weights, biases, x[None], y[None])
+
+    def columns(weights, biases, x, y):
+        wrong = edited(("slope(z[k - 1])", "1"), WITH_DELTAS)
+        dw, db, deltas = wrong(weights, [b[:, 0] for b in biases], x.T, y.T)
+        return dw, db, [delta.T for delta in deltas]
+
+    assert grade(flat, batch=False)
+    assert grade(one_column, samples="columns", batch=False)
+    assert grade(columns, samples="columns").slip == "φ' is left out"
+
+
+def test_code_that_overwrites_its_arguments_or_uses_float32_passes():
+    def careless(weights, biases, x, y):
+        single = [[array.astype(np.float32) for array in part] for part in (weights, biases)]
+        result = student(*single, np.float32(x), np.float32(y))
+        for array in (*weights, *biases, x, y):
+            array[:] = 0
+        return result
+
+    assert grade(careless)
+
+
+def test_an_exception_is_a_finding():
+    def broken(weights, biases, x, y):
+        return np.linalg.inv(biases[0])
+
+    result = grade(broken)
+    assert not result and isinstance(result.error, np.linalg.LinAlgError)
+    assert "return np.linalg.inv(biases[0])" in str(result) and "one width" not in str(result)
+    assert isinstance(grade(lambda *_: sys.exit()).error, SystemExit)
+    assert "called as fn(weights, biases, x, y)" in str(grade(lambda x: x))
+    square_only = edited(("delta.sum(0)", "np.zeros(len(x.T)) + delta.sum(0)"))
+    assert "all layers have one width" in str(grade(square_only))
+
+
+@pytest.mark.parametrize(
+    "returned", ["None", "dw", "dw[1:], db", "dw, db, db, db", "'ab', 'cd'", "dw, [None] * len(db)"]
+)
+def test_a_malformed_result_is_a_finding(returned):
+    result = grade(edited(("dw[::-1], db[::-1]", returned)))
+    assert not result and "must return (grad_weights, grad_biases)" in str(result)
+
+
+def test_lists_in_the_wrong_order_are_a_finding():
+    assert "must be reversed" in str(grade(edited(("dw[::-1], db[::-1]", "dw, db"))))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"activation": "step"}, {"activation": "swish"}, {"cost": "l1"}, {"samples": "x"}, {"fn": 3}],
+)
+def test_bad_settings_are_refused(options):
+    with pytest.raises(
+        (TypeError, ValueError), match=r"must be one of|nothing to grade|a function"
+    ):
+        grade(**{"fn": student, **options})
