@@ -12,6 +12,7 @@ import numpy as np
 from ..autograd import ops
 from ..autograd.graph import Node
 from ..autograd.ops.op import OPS
+from ..autograd.ops.windows import Window
 from .text import number, printable
 
 _MOST_OPERANDS = 5
@@ -135,6 +136,9 @@ def _arguments(node: Node, name: str | None, operands: list[str]) -> list[str]:
         if keyword == "axes" and node.op is not ops.transpose:
             if len(value) < np.ndim(node.inputs[0]):
                 arguments.append(f"axis={value[0] if len(value) == 1 else text}")
+        elif isinstance(value, Window):
+            sizes = {"kernel": value.kernel, "stride": value.stride, "dilation": value.dilation}
+            arguments += [f"{key}={a}×{b}" for key, (a, b) in sizes.items() if (a, b) != (1, 1)]
         elif value is not False:
             arguments.append(f"{keyword}={text}")
     return arguments

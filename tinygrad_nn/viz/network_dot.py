@@ -75,7 +75,9 @@ class _Sheet:
         self.span = max(160, (0.6 if self.is_annotated else 0.3) * self.rows * self.row_gap)
         self.column_gap = along + self.span
         if self.is_annotated and not self.is_upright:
-            self.row_gap = 60 * max(3, *network.widths)  # the weights then stand side by side
+            # The weights then stand side by side, a fifth of a row apart.
+            tags = [number(w, 2) for layer in network.layers for w in layer.weight.flat]
+            self.row_gap = 5 * (text.room(tags, 10) + 8)
         sizes = [abs(self._drawn_weights(column)) for column in range(1, len(network.widths))]
         self.largest = max(float(w.max(initial=0, where=np.isfinite(w))) for w in sizes)
 
@@ -172,7 +174,8 @@ class _Sheet:
                 frame |= {"color": color, "penwidth": "0.5", "margin": "0.03,0.015"}
                 tag = text.label([_centred(number(weight, 2), ink, size=10)], padding=0)
                 place = self._place(column - 0.5 - 0.3 * self.span / self.column_gap, row)
-                self.dot.node(f"{name}_tag", tag, pos=place, width="0", height="0", **frame)
+                frame |= {"id": f"{name}_tag", "width": "0", "height": "0"}
+                self.dot.node(frame["id"], tag, pos=place, **frame)
 
     def _legend(self) -> str:
         keys = cell("━━ positive ", colors.BLUE, size=10) + cell(

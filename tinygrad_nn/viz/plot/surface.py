@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +12,12 @@ from ...autograd.modes import no_grad
 from ...autograd.tensor import Tensor
 from ...nn.checks import whole
 from ..colors import LINE, PAPER
-from .common import MARKERS, Floats, around, axes, color, floats, interval, legend, literal
+from .common import MARKERS, Floats, Limits, around, axes, color, floats, interval, legend, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_DIVERGED = 20  # times the cost at the start
 
 
 def descent(
@@ -29,18 +32,12 @@ def descent(
 
     For a cost of one number, the path goes over its curve. A dict of paths by name compares
     optimizers. On 3-D axes the cost is a surface. `limits` has a (low, high) for each variable,
-    and defaults to a frame round the paths.
+    and defaults to a frame round the paths, which one that diverges runs out of.
     """
     named = path if isinstance(path, Mapping) else {"": path}
     paths = {name: floats(points) for name, points in named.items()}
     shape = _shape_of_a_point(paths)
     paths = {name: points.reshape(len(points), -1) for name, points in paths.items()}
-    visited = np.concatenate(list(paths.values()))
-    frame = _frame(visited) if limits is None else floats(limits).reshape(-1, 2).tolist()
-    if len(frame) != visited.shape[1]:
-        raise ValueError(f"limits needs a (low, high) for each of {visited.shape[1]} variables")
-    count = whole("resolution", resolution, 2) * (4 if len(frame) == 1 else 1)
-    grid = np.meshgrid(*(np.linspace(*interval(side, "limits"), count) for side in frame))
 
     def costs(points: Floats) -> Floats:
         with no_grad(), np.errstate(all="ignore"):  # the frame may reach outside the domain
@@ -49,6 +46,12 @@ def descent(
             raise ValueError(f"the cost must be one number, but has shape {values[0].shape}")
         return np.ravel(values)
 
+    along = {name: costs(points) for name, points in paths.items()}
+    frame = _frame(paths, along) if limits is None else floats(limits).reshape(-1, 2).tolist()
+    if len(frame) != (variables := math.prod(shape)):
+        raise ValueError(f"limits needs a (low, high) for each of {variables} variables")
+    count = whole("resolution", resolution, 2) * (4 if len(frame) == 1 else 1)
+    grid = np.meshgrid(*(np.linspace(*interval(side, "limits"), count) for side in frame))
     heights = costs(np.stack(grid, -1).reshape(-1, len(frame))).reshape(grid[0].shape)
     if not np.isfinite(heights).any():
         raise ValueError(f"the cost is nowhere finite within {frame}; give other limits")
@@ -56,7 +59,7 @@ def descent(
     has_height = _background(ax, grid, np.ma.masked_invalid(heights))
     lines = []
     for index, (name, points) in enumerate(paths.items()):
-        track = [*points.T, costs(points)] if has_height else list(points.T)
+        track = [*points.T, along[name]] if has_height else list(points.T)
         style: dict[str, Any] = {"color": color(index), "zorder": 3}
         marker = MARKERS[index % len(MARKERS)]
         lines += ax.plot(*track, marker=marker, ms=3, lw=1.3, label=literal(name), **style)
@@ -69,7 +72,9 @@ def descent(
 
 def _shape_of_a_point(paths: Mapping[Any, Floats]) -> tuple[int, ...]:
     shapes = {points.shape[1:] for points in paths.values()}
-    usable = all(points.ndim and np.isfinite(points[:1]).any() for points in paths.values())
+    usable = all(
+        points.ndim and len(points) and np.isfinite(points[0]).all() for points in paths.values()
+    )
     if not usable or len(shapes) != 1 or np.prod(next(iter(shapes))) not in (1, 2):
         found = ", ".join(str(points.shape) for points in paths.values()) or "none"
         raise ValueError(
@@ -79,7 +84,12 @@ def _shape_of_a_point(paths: Mapping[Any, Floats]) -> tuple[int, ...]:
     return shapes.pop()
 
 
-def _frame(visited: Floats) -> list[tuple[float, float]]:
+def _frame(paths: Mapping[Any, Floats], costs: Mapping[Any, Floats]) -> list[Limits]:
+    """Round the paths, but not round where one diverges: that would shrink the rest to a dot."""
+    first = np.abs(np.concatenate([along[:2] for along in costs.values()]))
+    most = _DIVERGED * float(first.max(initial=0, where=np.isfinite(first))) or math.inf
+    kept = [points[costs[name] < most] for name, points in paths.items()]
+    visited = np.concatenate(kept + [points[:1] for points in paths.values()])
     return [around(column, 0.25) for column in visited.T]
 
 
@@ -88,12 +98,12 @@ def _background(ax: Any, grid: Any, heights: Any) -> bool:
     ax.set_xlim(grid[0].min(), grid[0].max())
     if len(grid) == 1:
         ax.plot(grid[0], heights, color=LINE)
-        ax.set(xlabel="v", ylabel="cost")
+        ax.set(xlabel="v", ylabel="cost", ylim=around(heights.compressed(), 0.05))
         return True
     ax.set(xlabel="v₁", ylabel="v₂", ylim=(grid[1].min(), grid[1].max()))
     if ax.name == "3d":
         ax.plot_surface(*grid, heights.filled(np.nan), cmap="Greys", alpha=0.45, linewidth=0)
-        ax.set_zlabel("cost")
+        ax.set(zlabel="cost", zlim=around(heights.compressed(), 0))
         return True
     # Levels by area, not by height, so that a flat valley gets contours too.
     levels = np.unique(np.quantile(heights.compressed(), np.linspace(0, 1, 12) ** 2))

@@ -1,0 +1,200 @@
+"""The plots hold the right numbers."""
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+from tests.viz.reading import worked_cost, worked_net
+from tinygrad_nn import Value, nn
+
+pyplot = pytest.importorskip("matplotlib.pyplot")
+
+POINTS = np.array([[-1.0, -1], [-1, 1], [1, -1], [1, 1]])
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    pyplot.close("all")
+
+
+def lines(ax):
+    return {line.get_label(): line for line in ax.lines}
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def bowl(v):
+    return v[0] ** 2 + 4 * v[1] ** 2
+
+
+@pytest.mark.parametrize(
+    "plot",
+    [
+        lambda *ax: tn.plot.activation("relu", *ax),
+        lambda *ax: tn.plot.decision_boundary(nn.MLP(2, [2]), POINTS, [0, 0, 1, 1], *ax),
+        lambda *ax: tn.plot.history({"$\\bad$": [2, 1], "accuracy": [0, 1]}, *ax),
+        lambda *ax: tn.plot.gradient_sizes([1.0, 0.1], *ax),
+        lambda *ax: tn.plot.descent(bowl, POINTS, *ax, resolution=5),
+    ],
+)
+def test_each_takes_and_returns_axes(plot):
+    figure, ax = pyplot.subplots()
+    assert plot(ax) is ax and ax.has_data()
+    assert len(pyplot.get_fignums()) == 1
+    figure.canvas.draw()
+    assert plot().figure is not figure
+
+
+def test_an_activation_with_its_derivative():
+    ax = tn.plot.activation("tanh", limits=(-2, 2))
+    tn.plot.activation(lambda z: z * z, ax)
+    assert legend(ax) == ["tanh(z)", "tanh′(z)", "φ(z)", "φ′(z)"]
+    expected = [np.tanh, lambda z: np.cosh(z) ** -2, np.square, lambda z: 2 * z]
+    for name, function in zip(legend(ax), expected, strict=True):
+        z, values = lines(ax)[name].get_data()
+        np.testing.assert_allclose(values, function(z), rtol=1e-12)
+    assert lines(ax)["tanh(z)"].get_color() != lines(ax)["φ(z)"].get_color()
+
+
+def boundary(ax):
+    contours = [c for c in ax.collections if getattr(c, "filled", None) is False]
+    return np.concatenate([path.vertices for c in contours for path in c.get_paths()])
+
+
+@pytest.mark.parametrize(
+    ("model", "labels"),
+    [
+        (lambda p: 9 * (p[:, 0] - 0.3), [0, 0, 1, 1]),  # a logit
+        (lambda p: tn.sigmoid(p[:, :1] - 0.3), [0, 0, 1, 1]),  # a probability
+        (lambda p: 0.5 + 0.6 * (p[:, 0] - 0.3), [0, 0, 1, 1]),  # a fit to the labels
+        (lambda p: p[:, 0] - 0.3, [-1, -1, 1, 1]),
+        (lambda p: np.c_[0.3 - p[:, 0], p[:, 0] - 0.3], np.eye(2)[[0, 0, 1, 1]]),
+        (lambda p: 9 * (p[:, 0] - 0.3), ["no", "no", "yes", "yes"]),
+    ],
+)
+def test_the_boundary_is_where_the_class_changes(model, labels):
+    ax = tn.plot.decision_boundary(model, POINTS, labels, resolution=50)
+    np.testing.assert_allclose(boundary(ax)[:, 0], 0.3, atol=1e-3)
+    second_region = [c for c in ax.collections if getattr(c, "filled", False)][1]
+    assert second_region.get_paths()[0].contains_point((1, 0))
+    second_points = ax.collections[-1]
+    np.testing.assert_array_equal(second_points.get_offsets(), POINTS[2:])
+    np.testing.assert_array_equal(
+        second_points.get_facecolor()[0, :3], second_region.get_facecolor()[0, :3]
+    )
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_estimator_on_a_dataframe():
+    pandas, models = pytest.importorskip("pandas"), pytest.importorskip("sklearn.linear_model")
+    x, y = pandas.DataFrame(POINTS, columns=["age", "size"]), pandas.Series(list("aabb"))
+    ax = tn.plot.decision_boundary(models.LogisticRegression().fit(x, y), x, y, resolution=50)
+    assert (ax.get_xlabel(), ax.get_ylabel(), legend(ax)) == ("age", "size", ["a", "b"])
+    np.testing.assert_allclose(boundary(ax)[:, 0], 0, atol=0.05)
+
+
+def test_a_boundary_leaves_the_model_in_training_and_shows_on_a_dark_style():
+    model = nn.Sequential(nn.Dropout(0.5), nn.Linear(2, 1))
+    model[1].weight, model[1].bias = [[1, 0]], [0]
+    with pyplot.style.context("dark_background"):
+        ax = tn.plot.decision_boundary(model, limits=((-1, 2), (0, 1)), resolution=20)
+    np.testing.assert_allclose(boundary(ax)[:, 0], 0, atol=1e-9)
+    assert model.training
+    assert lines(ax)["output = 0"].get_color() == "white"
+
+
+def test_a_history():
+    history = {"loss": [Value(3.0), Value(1.0)], "val_loss": [4, 2], "accuracy": [0.5, 0.9]}
+    ax = tn.plot.history(history, log=True)
+    _, right = ax.figure.axes
+    np.testing.assert_array_equal(lines(ax)["loss"].get_xydata(), [[1, 3], [2, 1]])
+    assert lines(ax)["val_loss"].get_linestyle() == "--"
+    assert lines(ax)["val_loss"].get_color() == lines(ax)["loss"].get_color()
+    assert list(lines(right)["accuracy"].get_ydata()) == [0.5, 0.9]
+    assert right.get_ylim()[1] < 1
+    assert (ax.get_yscale(), legend(right)) == ("log", list(history))
+    assert legend(tn.plot.history(history, keys="accuracy")) == ["accuracy"]
+
+
+def test_two_runs_share_their_scales():
+    ax = tn.plot.history({"loss": [2, 1], "accuracy": [0, 1]}, label="SGD")
+    tn.plot.history({"loss": [3, 1], "accuracy": [0, 0.5]}, ax, label="Adam")
+    _, right = ax.figure.axes
+    assert sorted(legend(right)) == ["Adam: accuracy", "Adam: loss", "SGD: accuracy", "SGD: loss"]
+    assert len({line.get_color() for line in right.get_legend().get_lines()}) == 4
+
+
+def test_the_legend_of_a_history_avoids_both_scales():
+    t = np.linspace(0, 1, 50)
+    ax = tn.plot.history({"loss": 1 - t**6, "accuracy": np.r_[1, np.zeros(49)]})
+    ax.figure.canvas.draw()
+    box = ax.figure.axes[1].get_legend().get_window_extent()
+    for line in (lines(ax)["loss"], lines(ax.figure.axes[1])["accuracy"]):
+        assert box.count_contains(line.get_transform().transform(line.get_xydata())) == 0
+
+
+def test_gradient_sizes():
+    model = worked_net()
+    worked_cost(model).backward()
+    sizes = tn.plot.gradient_sizes(model, of="bias").lines[0].get_ydata()
+    expected = [np.hypot(-0.009088, 0.034157), np.hypot(-0.132944, 0.146475)]
+    np.testing.assert_allclose(sizes, expected, rtol=1e-4)
+    whole = tn.plot.gradient_sizes(model).lines[0].get_ydata()
+    assert whole[0] == pytest.approx(expected[0] * np.sqrt(1 + 1 + 4), rel=1e-4)  # x is [1, 2]
+
+
+def test_vanished_and_exploded_gradients_are_not_hidden():
+    ax = tn.plot.gradient_sizes([[0.0], [3e-200, 4e-200], [np.nan], [np.inf]])
+    assert ax.lines[0].get_ydata()[1] == pytest.approx(5e-200, abs=0)
+    assert [text.get_text() for text in ax.texts] == ["0", "nan", "inf"]
+
+
+def test_descent_over_contours():
+    ax = tn.plot.descent(bowl, {"one": POINTS, "_two": POINTS / 2}, resolution=30)
+    assert legend(ax) == ["one", "_two"]
+    np.testing.assert_array_equal(lines(ax)["one"].get_xydata(), POINTS)
+    contours = ax.collections[0]
+    heights = bowl(contours.get_paths()[5].vertices.T)
+    assert contours.levels[5] - 0.05 < heights.min() < heights.max() < contours.levels[6] + 0.05
+
+
+def test_descent_over_a_curve_and_a_surface():
+    ax = tn.plot.descent(lambda v: v * v, [Value(2.0), Value(-1.0)])
+    np.testing.assert_array_equal(ax.lines[1].get_xydata(), [[2, 4], [-1, 1]])
+    ax = tn.plot.descent(bowl, POINTS, pyplot.figure().add_subplot(projection="3d"), resolution=5)
+    np.testing.assert_array_equal(ax.lines[0].get_data_3d()[2], [5, 5, 5, 5])
+
+
+def test_a_descent_that_diverges_runs_out_of_the_frame():
+    wild = [[1, (-2.0) ** k] for k in range(600)] + [[np.inf, 4], [np.nan, np.nan]]
+    ax = tn.plot.descent(bowl, {"calm": POINTS, "wild": wild}, resolution=9)
+    ax.figure.canvas.draw()
+    bottom, top = ax.get_ylim()
+    assert -20 < bottom < -2 and 4 < top < 20
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: tn.plot.activation("softmax"), ValueError, "each number alone"),
+        (lambda: tn.plot.activation("relu", limits=(1, 1)), ValueError, "low < high"),
+        (lambda: tn.plot.decision_boundary(np.sum, np.ones((4, 3))), ValueError, r"\(n, 2\)"),
+        (lambda: tn.plot.decision_boundary(np.sum, POINTS), ValueError, "for each row"),
+        (lambda: tn.plot.decision_boundary(np.abs, POINTS, [0, 1]), ValueError, "4 points"),
+        (lambda: tn.plot.decision_boundary(np.abs, POINTS, range(4)), ValueError, "4 classes"),
+        (lambda: tn.plot.decision_boundary(np.abs), ValueError, "limits="),
+        (lambda: tn.plot.history([1, 2]), TypeError, "maps names"),
+        (lambda: tn.plot.history({"loss": []}), ValueError, "no values"),
+        (lambda: tn.plot.history({"loss": [1]}, keys="los"), KeyError, "it has"),
+        (lambda: tn.plot.gradient_sizes(worked_net()), ValueError, "backward"),
+        (lambda: tn.plot.descent(bowl, np.ones((4, 3))), ValueError, r"\(steps, 2\)"),
+        (lambda: tn.plot.descent(lambda v: v, POINTS), ValueError, "one number"),
+    ],
+)
+def test_bad_input_is_named_and_opens_no_figure(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
+    assert not pyplot.get_fignums()
