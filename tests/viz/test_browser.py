@@ -1,39 +1,26 @@
 """The replay page, and the geometry of the pictures, in a real headless Chromium."""
 
-import os
-import shutil
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tests.viz.reading import AWKWARD_NAMES, chain, neuron, unrolled, worked_cost, worked_net
+from tests.viz.reading import AWKWARD_NAMES, chain, neuron, texts, unrolled, worked_cost, worked_net
 from tinygrad_nn import Value, nn
 from tinygrad_nn.nn import functional as F
 
-FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-first-run",
-    "--disable-quic",
-    "--disable-gpu",
-]
+pytest.importorskip("playwright")
+
+from docs.make_images import CHROMIUM, DOCS, chromium, make_images
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on the PATH")
 
 
 @pytest.fixture(scope="module")
 def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        pytest.skip("there is no chromium on the PATH")
-    is_root = os.name == "posix" and os.geteuid() == 0  # the sandbox refuses to run as root
-    with api.sync_playwright() as playwright:
-        launched = playwright.chromium.launch(
-            executable_path=program, args=FLAGS, chromium_sandbox=not is_root
-        )
+    with chromium() as launched:
         yield launched
-        launched.close()
 
 
 @pytest.fixture
@@ -187,3 +174,18 @@ def test_nothing_overlaps_spills_or_is_clipped(show, direction):
         page.set_viewport_size({"width": 4000, "height": 4000})  # tiny text is measured roughly
         page.keyboard.press("0")
         assert page.locator("svg").evaluate(FAULTS) == []
+
+
+def test_the_pictures_in_the_docs_are_up_to_date(browser, tmp_path):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    pytest.importorskip("sklearn")
+    make_images(browser, tmp_path)
+    pyplot.close("all")
+
+    def contents(folder):  # not the bytes, since a layout depends on the machine's fonts
+        return {
+            path.name: path.suffix == ".svg" and sorted(texts(ElementTree.parse(path)))
+            for path in folder.iterdir()
+        }
+
+    assert contents(tmp_path) == contents(DOCS / "images"), "run python docs/make_images.py"

@@ -111,5 +111,5 @@ def _background(ax: Any, grid: Any, heights: Any) -> bool:
         greys = [str(shade) for shade in np.linspace(1, 0.78, len(levels) - 1)]
         ax.contourf(*grid, heights, levels, colors=greys)
         contours = ax.contour(*grid, heights, levels, colors=LINE, linewidths=0.5, linestyles="-")
-        ax.clabel(contours, levels[2:-1:2], fmt="%.3g", fontsize="x-small")
+        ax.clabel(contours, levels[4:-1:2], fmt="%.3g", fontsize="x-small")
     return False
