@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import linecache
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,8 +18,8 @@ from .ops import Array, Op, Patch
 from .tensor import Tensor
 
 _PACKAGES = (
-    str(Path(__file__).parents[1]),
-    str(Path(np.__file__).parent),
+    f"{Path(__file__).parents[1]}{os.sep}",
+    f"{Path(np.__file__).parent}{os.sep}",
     inspect.getfile(contextmanager),
 )
 
@@ -67,6 +68,16 @@ def _describe(values: list[Array], index: tuple[int, ...], shape: tuple[int, ...
     return "; ".join(map(one, values))
 
 
+class _Rule(Watcher):
+    """Runs a rule unchecked, so that its op takes the blame, and gives its steps the op's line."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+
+    def recorded(self, node: Node) -> None:
+        node.source = self.source
+
+
 class _Detector(Watcher):
     def run(self, op: Op, inputs: Sequence[Any]) -> Array:
         with np.errstate(all="ignore"):
@@ -85,13 +96,13 @@ class _Detector(Watcher):
 
     def around(self, pull: Pull) -> Pull:
         def checked(node: Node, position: int, g: Array) -> Array:
-            with changed_mode(watcher=None):  # blame the op, not the steps of its rule
+            source = getattr(node, "source", "a line that ran outside detect_anomaly()")
+            with changed_mode(watcher=_Rule(source)):
                 share = pull(node, position, g)
             (values,) = _arrays([share.values if type(share) is Patch else share])
             index = _first_made(values, _arrays([g]), node.op)
             if index is not None:
                 inputs = _describe(_arrays(node.inputs), index, values.shape, node.op)
-                source = getattr(node, "source", "a line that ran outside detect_anomaly()")
                 raise AnomalyError(
                     f"{node.op.name} made {values[index]} at index {index} in the backward pass, "
                     f"in the gradient of its input {position}, from input {inputs}\n  at {source}"

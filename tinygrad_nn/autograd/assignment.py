@@ -17,13 +17,19 @@ from .modes import current_mode, no_grad
 from .ops import Op
 from .tensor import Tensor, apply, as_tensor
 
+_UNRECORDED = (
+    "a write under no_grad would be missing from this computed tensor's graph. Write outside "
+    "no_grad to keep the gradient, or to a .detach() to drop it"
+)
+
 
 class ViewOf(NamedTuple):
     """Where a view came from. Once no base is alive, nobody can miss a write."""
 
     base: weakref.ref[Tensor]
     root: weakref.ref[Tensor]
-    at: tuple[Any, ...] | None  # the index into `base`, if the view is a slice of it
+    op: Op
+    settings: tuple[Any, ...]
 
 
 def view(op: Op, base: Tensor, *settings: Any) -> Tensor:
@@ -32,8 +38,15 @@ def view(op: Op, base: Tensor, *settings: Any) -> Tensor:
     near = weakref.ref(base)
     earlier = getattr(base, "_view_of", None)
     root = earlier.root if earlier is not None and earlier.root() is not None else near
-    out._view_of = tuple.__new__(ViewOf, (near, root, settings if op is ops.getitem else None))
+    out._view_of = tuple.__new__(ViewOf, (near, root, op, settings))
     return out
+
+
+def _slice_of(tensor: Tensor) -> tuple[Tensor, tuple[Any, ...]] | None:
+    """The living tensor that `tensor` is a slice of, and the index."""
+    origin = getattr(tensor, "_view_of", None)
+    base = origin.base() if origin is not None and origin.op is ops.getitem else None
+    return None if base is None else (base, tensor._view_of.settings)
 
 
 def _refuse_view(tensor: Tensor) -> None:
@@ -74,10 +87,8 @@ def set_data(tensor: Tensor, data: Any) -> None:
             "Change a leaf, or .detach() it first"
         )
     source = _fitted(data, tensor, "the tensor")
-    origin = getattr(tensor, "_view_of", None)
-    base = None if origin is None or origin.at is None else origin.base()
-    if origin is not None and base is not None:
-        set_item(base, origin.at, source)  # as in `for row in matrix: row -= 1`
+    if place := _slice_of(tensor):
+        set_item(*place, source)  # as in `for row in matrix: row -= 1`
     else:
         _refuse_view(tensor)
     _rebind(tensor, source)
@@ -95,10 +106,10 @@ def set_item(tensor: Tensor, index: Any, data: Any) -> None:
     values = as_tensor(data)
     if values.dtype.kind == "f" and tensor.dtype.kind != "f":
         raise TypeError(f"a tensor of {tensor.dtype} cannot hold floats; use .astype(float) first")
-    while values.ndim and values.shape[0] == 1 and not ops.is_fancy(index):
+    while values.ndim and values.shape[0] == 1:
         values = values[0]  # NumPy allows spare leading axes
     if not recording and not tensor.is_leaf:
-        raise ValueError("a write under no_grad would be missing from this tensor's graph")
+        raise ValueError(_UNRECORDED)
     written = apply(ops.setitem, tensor, values, *index)
     _rebind(tensor, written)
     if written._node is not None:
@@ -108,21 +119,31 @@ def set_item(tensor: Tensor, index: Any, data: Any) -> None:
 
 def augmented(op: Op, tensor: Tensor, other: Any) -> Tensor:
     """Carry out `tensor += other` and its relatives."""
-    if not current_mode().recording and tensor.is_leaf:
-        result = apply(op, tensor, other)
-        is_state = tensor.requires_grad or result.shape == tensor.shape
-        if not is_state:
-            return result  # a running total that grows by broadcasting, as when recording
-        set_data(tensor, result)
-        return tensor
-    node = tensor._node
-    is_trained = node is not None and (node.grad is not None or type(tensor) is not Tensor)
-    if is_trained and tensor.is_leaf:
+    mode, node = current_mode(), tensor._node
+    if mode.updating and not mode.recording:
+        return _update(op, tensor, other)
+    if node is not None and tensor.is_leaf and _is_trained(tensor, node):
         raise ValueError(
             "an augmented assignment would leave this parameter as it is. To update it, write "
             "`p.data -= ...` or use `with tn.no_grad():`; to compute with it, write `y = p - ...`"
         )
     return apply(op, tensor, other)
+
+
+def _is_trained(leaf: Tensor, node: Node) -> bool:
+    return node.grad is not None or type(leaf) is not Tensor or hasattr(node, "was_argument")
+
+
+def _update(op: Op, tensor: Tensor, other: Any) -> Tensor:
+    if not tensor.is_leaf:
+        raise ValueError(_UNRECORDED)
+    place = _slice_of(tensor)  # its base may have been written to since
+    result = apply(op, apply(ops.getitem, place[0], *place[1]) if place else tensor, other)
+    is_traced_data = hasattr(tensor, "_view_of") and tensor._view_of.op is ops.detach
+    if is_traced_data or not (tensor.requires_grad or result.shape == tensor.shape):
+        return result  # `p.data -= x` assigns it; a running total may grow by broadcasting
+    set_data(tensor, result)
+    return tensor
 
 
 def set_grad(tensor: Tensor, gradient: Any) -> None:
@@ -142,14 +163,41 @@ def set_grad(tensor: Tensor, gradient: Any) -> None:
             node.grad = _fitted(gradient, tensor, "the gradient")
 
 
+class _Frozen(Node):
+    """Stands in for a frozen leaf's node, so that its uses meanwhile never get a gradient.
+
+    The leaf's own node is kept for the graphs recorded before, along with its gradient.
+    """
+
+    __slots__ = ("thawed",)
+
+    def __init__(self, thawed: Node) -> None:
+        self.thawed, grad = thawed, thawed.grad
+        super().__init__()
+        thawed.grad = grad
+        self.requires_grad = thawed.requires_grad = False
+
+    @property
+    def grad(self) -> None:
+        """None, so that optimizers pass the leaf by. Clearing it still counts."""
+
+    @grad.setter
+    def grad(self, gradient: Any) -> None:
+        self.thawed.grad = gradient
+
+
 def set_requires_grad(tensor: Tensor, wanted: bool) -> None:
     """Freeze or unfreeze a leaf."""
-    if wanted == tensor.requires_grad:
+    if bool(wanted) == tensor.requires_grad:
         return
     if not tensor.is_leaf:
         raise ValueError("only a leaf can be frozen; use .detach() on a computed tensor")
     if tensor.dtype.kind != "f":
         raise TypeError(f"only floating-point tensors have gradients, not {tensor.dtype}")
-    # A new node: a graph recorded while the leaf was frozen lacks some of its uses.
-    name, tensor._node = tensor.name, Node()
-    tensor._node.name, tensor._node.requires_grad = name, bool(wanted)
+    name, node = tensor.name, tensor._node
+    if isinstance(node, _Frozen):
+        tensor._node = node.thawed
+        node.thawed.requires_grad = True
+    else:
+        tensor._node = Node() if node is None or wanted else _Frozen(node)
+    tensor.name = name

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .ops import Array
+from . import trees
+from .ops import Array, Operand
 
 
 class HiddenValueError(TypeError):
@@ -29,15 +30,15 @@ def copy_in(data: Any, dtype: DTypeLike | None = None) -> Array:
     if type(data) is not np.ndarray and hasattr(data, "_mask") and np.ma.is_masked(data):
         raise ValueError("the data has masked elements; fill them first with .filled(value)")
     try:
-        array = np.array(
-            data, dtype if type(data) is np.ndarray and data.dtype.kind == "f" else None
-        )
+        array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"the data is ragged: its rows differ in length ({error})") from None
     if array.dtype.kind not in "fiub" or not array.dtype.isnative:
         array = _as_numbers(array)
     if dtype is not None:
-        array = array.astype(real_dtype(dtype), copy=False)
+        array = array.astype(real_dtype(dtype))
+    elif array.ndim and type(data) is not list:
+        array = array.copy("K")
     return array if array.ndim else array[()]
 
 
@@ -46,9 +47,11 @@ def _as_numbers(array: NDArray[Any]) -> NDArray[Any]:
         return array.astype(array.dtype.newbyteorder("="))
     if array.dtype.kind == "O":  # as from a DataFrame whose columns differ in type
         for item in array.flat:
+            if isinstance(item, Operand):
+                raise HiddenValueError("an array of tensors has to be stacked")
             if not isinstance(item, int | float | np.integer | np.floating | np.bool_):
                 raise TypeError(f"a tensor holds real numbers, but the data has {item!r:.60}")
-        numbers = np.array(array.tolist())
+        numbers = np.array(array.tolist()).reshape(array.shape)
         return numbers.astype(float) if numbers.dtype.kind == "O" else numbers
     found = {"U": "strings", "S": "bytes", "c": "complex numbers"}.get(array.dtype.kind)
     raise TypeError(f"a tensor holds real numbers, but the data has {found or array.dtype}")
@@ -64,7 +67,16 @@ def read_only(value: Array) -> Array:
 
 
 def _augmented(plain: Callable[[Any, Any], Any], in_place: Callable[[Any, Any], Any]) -> Any:
-    return lambda self, other: (in_place if self.flags.writeable else plain)(self, other)
+    def method(self: FrozenArray, other: Any) -> Any:
+        # No tensor is given the result for a part, as in `for row in p.data`: NumPy refuses that.
+        is_whole_data = not (self.flags.writeable or isinstance(self.base, FrozenArray))
+        return (plain if is_whole_data else in_place)(self, other)
+
+    return method
+
+
+def _plain(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, FrozenArray) else value
 
 
 class FrozenArray(np.ndarray[Any, Any]):
@@ -76,13 +88,25 @@ class FrozenArray(np.ndarray[Any, Any]):
     __itruediv__ = _augmented(operator.truediv, np.ndarray.__itruediv__)
     __ipow__ = _augmented(operator.pow, np.ndarray.__ipow__)
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def _check_writable(self) -> None:
         if not self.flags.writeable:
             raise ValueError(
                 "a tensor's .data is read-only; write `t[i] = value` (under tn.no_grad() for a "
                 "parameter), or assign a whole array with `t.data = array`"
             )
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._check_writable()
         super().__setitem__(index, value)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        # np.add.at would write even to a read-only array.
+        for target in args[:1] if method == "at" else kwargs.get("out", ()):
+            if isinstance(target, FrozenArray):
+                target._check_writable()
+        if kwargs:
+            kwargs = trees.map_leaves(_plain, kwargs)
+        return getattr(ufunc, method)(*map(_plain, args), **kwargs)
 
     def __array_wrap__(self, array: Any, context: Any = None, scalar: bool = False, /) -> Any:
         return array[()] if scalar else array

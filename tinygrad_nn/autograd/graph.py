@@ -27,9 +27,10 @@ class Node:
 
     __slots__ = (
         "grad", "inputs", "name", "number", "op", "parents", "requires_grad", "scope", "source",
-        "value",
+        "value", "was_argument",
     )  # fmt: skip
     source: str  # the user's line of code; set only under detect_anomaly
+    was_argument: bool  # set only once a transform has differentiated with respect to this node
 
     def __init__(
         self,

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from .ops import Array, Op
 
 if TYPE_CHECKING:
+    from contextlib import _GeneratorContextManager
+
     from .graph import Node, Pull
     from .tensor import Tensor
 
@@ -50,15 +52,25 @@ class Watcher:
 class Mode:
     """The engine's settings. A change makes a new one."""
 
-    __slots__ = ("recording", "scope", "transforming", "watcher")
+    __slots__ = ("in_rule", "recording", "scope", "transforming", "updating", "watcher")
 
     def __init__(
-        self, recording: bool, watcher: Watcher | None, scope: Scope | None, transforming: bool
+        self,
+        recording: bool,
+        watcher: Watcher | None,
+        scope: Scope | None,
+        transforming: bool,
+        updating: bool = False,
+        in_rule: bool = False,
     ) -> None:
         self.recording = recording
         self.watcher = watcher
         self.scope = scope
         self.transforming = transforming  # inside the function given to grad or its relatives
+        # Whether `t += x` changes t. The call of a module leaves this out, so that its forward
+        # means the same under no_grad as in training.
+        self.updating = updating
+        self.in_rule = in_rule  # inside a user's rule that is itself being differentiated
 
 
 MODE = ContextVar("mode", default=Mode(True, None, None, False))  # noqa: B039 (never mutated)
@@ -69,7 +81,7 @@ current_mode = MODE.get
 def changed_mode(**changes: Any) -> Iterator[None]:
     """Change some settings until the block ends."""
     old = current_mode()
-    new = Mode(old.recording, old.watcher, old.scope, old.transforming)
+    new = Mode(old.recording, old.watcher, old.scope, old.transforming, old.updating, old.in_rule)
     for setting, value in changes.items():
         setattr(new, setting, value)
     token = MODE.set(new)
@@ -79,15 +91,9 @@ def changed_mode(**changes: Any) -> Iterator[None]:
         MODE.reset(token)
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
+def no_grad() -> _GeneratorContextManager[None]:
     """Record no graph in this block, or decorated function, on this thread."""
-    old = current_mode()
-    token = MODE.set(Mode(False, old.watcher, old.scope, old.transforming))
-    try:
-        yield
-    finally:
-        MODE.reset(token)
+    return changed_mode(recording=False, updating=True)
 
 
 def is_tracing() -> bool:

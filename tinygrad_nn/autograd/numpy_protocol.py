@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +21,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     and (namespace is np or name in maths.linalg.__all__)
 }
 _FUNCTIONS |= {np.amax: maths.max, np.amin: maths.min, np.around: maths.round, np.fabs: maths.abs}
-_REDUCTIONS = {
+_REDUCTIONS: dict[Any, Callable[..., Any]] = {
     np.add: maths.sum,
     np.multiply: maths.prod,
     np.maximum: maths.max,
@@ -45,9 +46,21 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     ours = _FUNCTIONS.get(function)
     if ours is None or kwargs.get("out") is not None or (function is np.where and len(args) == 1):
         return _on_values(function, args, kwargs)
-    if kwargs:
-        kwargs = {_RENAMED.get(key, key): value for key, value in kwargs.items() if key != "out"}
-    return ours(*args, **kwargs)
+    renamed = {_RENAMED.get(key, key): value for key, value in kwargs.items() if key != "out"}
+    try:
+        return ours(*args, **renamed)
+    except TypeError:
+        if _accepts(ours, args, renamed):
+            raise
+    return _on_values(function, args, kwargs)
+
+
+def _accepts(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 def call_ufunc_method(
@@ -55,7 +68,7 @@ def call_ufunc_method(
 ) -> Any:
     """Carry out `np.add.reduce(t)` and the like."""
     if method == "reduce" and ufunc in _REDUCTIONS and kwargs.keys() <= {"axis", "keepdims"}:
-        return _REDUCTIONS[ufunc](*args, **{"axis": 0, **kwargs})  # type: ignore[operator]
+        return _REDUCTIONS[ufunc](*args, **{"axis": 0, **kwargs})
     if method == "at" and isinstance(args[0], Tensor):  # NumPy would write even to a frozen array
         raise TypeError(f"np.{ufunc.__name__}.at cannot write to a tensor; use t[index] = ...")
     return _on_values(getattr(ufunc, method), args, kwargs)
@@ -63,9 +76,11 @@ def call_ufunc_method(
 
 def _on_values(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run NumPy's own function, provided that no gradient is lost."""
-    name = f"np.{function.__name__}" + (
-        " with out= (as in `array += t`)" if "out" in kwargs else ""
-    )
+    name = f"np.{function.__name__}"
+    if kwargs.get("out") is not None:
+        name += " with out= (as in `array += t`)"
+    elif function in _FUNCTIONS:
+        name += f" with arguments that tn.{function.__name__} does not take"
 
     def value(leaf: Any) -> Any:
         if not isinstance(leaf, Tensor):

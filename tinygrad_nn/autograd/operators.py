@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 from .. import autograd
@@ -10,6 +11,11 @@ from . import ops
 
 if TYPE_CHECKING:
     from .tensor import Tensor, TensorLike
+
+
+def _is_data(value: Any) -> bool:
+    """Whether a tensor can be compared with `value` element by element."""
+    return isinstance(value, Number | list | tuple | range) or hasattr(value, "__array__")
 
 
 class Operators(ops.Operand):
@@ -71,18 +77,10 @@ class Operators(ops.Operand):
         return autograd.maths.greater_equal(self, other)
 
     def __eq__(self: Any, other: Any) -> Any:
-        return (
-            NotImplemented
-            if other is None or type(other) is str
-            else autograd.maths.equal(self, other)
-        )
+        return autograd.maths.equal(self, other) if _is_data(other) else NotImplemented
 
     def __ne__(self: Any, other: Any) -> Any:
-        return (
-            NotImplemented
-            if other is None or type(other) is str
-            else autograd.maths.not_equal(self, other)
-        )
+        return autograd.maths.not_equal(self, other) if _is_data(other) else NotImplemented
 
     def __abs__(self: Any) -> Tensor:
         return autograd.maths.abs(self)
@@ -110,6 +108,24 @@ class Operators(ops.Operand):
 
     def __ipow__(self: Any, other: TensorLike) -> Tensor:
         return autograd.assignment.augmented(ops.power, self, other)
+
+    def __ifloordiv__(self: Any, other: TensorLike) -> Tensor:
+        return autograd.assignment.augmented(ops.floor_divide, self, other)
+
+    def __imod__(self: Any, other: TensorLike) -> Tensor:
+        return autograd.assignment.augmented(ops.mod, self, other)
+
+    def __imatmul__(self: Any, other: TensorLike) -> Tensor:
+        return autograd.assignment.augmented(ops.matmul, self, other)
+
+    def __iand__(self: Any, other: TensorLike) -> Tensor:
+        return autograd.assignment.augmented(ops.bitwise_and, self, other)
+
+    def __ior__(self: Any, other: TensorLike) -> Tensor:
+        return autograd.assignment.augmented(ops.bitwise_or, self, other)
+
+    def __ixor__(self: Any, other: TensorLike) -> Tensor:
+        return autograd.assignment.augmented(ops.bitwise_xor, self, other)
 
     def __getitem__(self: Any, index: Any) -> Tensor:
         return autograd.maths.getitem(self, index)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from . import ops
+from . import ops, trees
 from .data import copy_in, read_only
+from .modes import changed_mode, current_mode
 from .ops import Array, Op, Rule
 from .tensor import Tensor, apply, as_tensor
 
@@ -19,7 +21,7 @@ def primitive(
 ) -> Callable[..., Tensor]:
     """Declare an op from a NumPy function and one gradient rule per input.
 
-        softplus = tn.primitive(lambda x: np.logaddexp(0, x), lambda g, out, x: g / (1 + np.exp(-x)))
+        cube_root = tn.primitive(np.cbrt, lambda g, out, x: g / (3 * out**2))
 
     A rule `(g, out, *inputs)` returns the gradient for its input; None marks an input that has
     none. If the op broadcasts an input, the rule may return the shape of `out`. Rules written
@@ -32,19 +34,35 @@ def primitive(
     rules = [
         _checked(rule, k, title) if rule else _missing(k, title) for k, rule in enumerate(vjps)
     ]
-    op = Op(title, functools.partial(_on_arrays, forward, title), *rules)
+    op = Op(title, functools.partial(_forward, forward, title, len(vjps)), *rules)
 
     def function(*args: Any) -> Tensor:
         if len(args) < len(vjps):
             raise TypeError(f"{title} has rules for {len(vjps)} inputs, but got {len(args)}")
-        for position, arg in enumerate(args[len(vjps) :], len(vjps)):
-            if isinstance(arg, Tensor) and arg.requires_grad:
-                _missing(position, title)()
-        return apply(op, *args)
+        settings = [_kept(args[k], k, title) for k in range(len(vjps), len(args))]
+        return apply(op, *args[: len(vjps)], *settings)
 
     function.__name__ = title
     function.__doc__ = getattr(forward, "__doc__", None)
     return function
+
+
+def _kept(setting: Any, position: int, title: str) -> Any:
+    """An argument that has no rule, in a form that later writes to it do not reach."""
+    if current_mode().recording and any(
+        isinstance(leaf, Tensor) and leaf.requires_grad for leaf in trees.leaves(setting)
+    ):
+        _missing(position, title)()
+    return copy.deepcopy(setting) if isinstance(setting, list | tuple | dict | set) else setting
+
+
+def _forward(forward: Callable[..., Any], title: str, count: int, *inputs: Any) -> Array:
+    out = _on_arrays(forward, title, *inputs)
+    if out.dtype.kind == "f":
+        return out
+    # Integers or booleans could not carry the gradient that the rules expect.
+    floats = [x for x in inputs[:count] if hasattr(x, "dtype") and x.dtype.kind == "f"]
+    return out.astype(np.result_type(*floats)) if floats else out
 
 
 def _on_arrays(function: Callable[..., Any], title: str, *inputs: Any) -> Array:
@@ -69,8 +87,8 @@ def _checked(rule: Rule, position: int, title: str) -> Rule:
 
     def refuse(*_: Any) -> Array:
         raise TypeError(
-            f"{about} runs only on arrays, so {title} has no second derivative. Write the rule "
-            "with operators and the NumPy functions that tensors support"
+            f"{about} runs only on arrays, so {title} has no second derivative or jvp. Write the "
+            "rule with operators and the NumPy functions that tensors support"
         )
 
     def checked(g: Array, out: Array, *inputs: Any) -> Array:
@@ -78,8 +96,9 @@ def _checked(rule: Rule, position: int, title: str) -> Rule:
         on_arrays = functools.partial(_on_arrays, rule, about)
         if isinstance(out, Tensor):
             try:
-                share = as_tensor(rule(*args))
-            except (TypeError, AttributeError, ValueError):
+                with changed_mode(in_rule=True):
+                    share = as_tensor(rule(*args))
+            except Exception:  # a real fault shows again on arrays
                 # Its value is still right. Only differentiating that value is an error.
                 opaque = Op(f"{title} rule", on_arrays, refuse, variadic=True)
                 share = opaque(*args)

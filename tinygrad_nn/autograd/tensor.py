@@ -21,6 +21,7 @@ TensorLike: TypeAlias = "Tensor | ArrayLike | Sequence[Any]"
 _new = object.__new__
 # Python numbers stay as they are: in an array, they would widen float32.
 _NUMBERS = frozenset((float, int, bool))
+_BARE_VALUES = (".data", ".item()", ".numpy()", ".tolist()")
 
 
 class Tensor(Methods):
@@ -109,8 +110,8 @@ class Tensor(Methods):
     def data(self) -> Any:
         """The value, as a NumPy scalar or a read-only array. Assign to it to update a leaf."""
         if is_tracing():
-            return self.detach()
-        value = self._value
+            return autograd.assignment.view(ops.detach, self)
+        value = self._reveal(".data") if current_mode().in_rule else self._value
         return read_only(value).view(FrozenArray) if value.ndim else value[()]
 
     @data.setter
@@ -158,6 +159,8 @@ class Tensor(Methods):
     def _reveal(self, how: str, cure: str | None = None) -> Array:
         """The value. An implicit conversion names its `cure`, and may not drop a gradient."""
         mode = current_mode()
+        if mode.in_rule and how in _BARE_VALUES:
+            cure = "an array"
         if cure and mode.recording and self.requires_grad:
             raise HiddenValueError(
                 f"{how} would drop this tensor's gradient. Use a tensor operation to keep it, "
@@ -206,6 +209,8 @@ class Tensor(Methods):
         return f"{prefix}{', '.join(parts)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if current_mode().transforming and not self.is_leaf:
+            raise HiddenValueError(_COPIED)
         grad = self.grad if self.is_leaf else None
         state = (self.numpy()[()], self.requires_grad, self.is_leaf, self.name, grad)
         return _restore, (type(self), *state), getattr(self, "__dict__", None)
@@ -316,6 +321,10 @@ def _refuse(g: Array, out: Array, value: Array, reason: str) -> Array:
 
 _SEVERED = Op("detached", lambda value, reason: value, _refuse)
 _BEYOND = Node()
+_COPIED = (
+    "the copy and pickle modules cut a computed tensor from its graph. Use .copy() to keep the "
+    "gradient, or .detach() to drop it"
+)
 
 
 def _restore(
@@ -326,7 +335,7 @@ def _restore(
         Tensor.__init__(tensor, value, requires_grad)
         tensor.grad = grad
     else:
-        tensor = severed(value, "a copied or unpickled tensor has no graph; .detach() it")
+        tensor = severed(value, _COPIED)
     if name is not None:
         tensor.name = name
     return tensor

@@ -7,14 +7,16 @@ list of plain numbers counts as one array. A model's derivative is a dict by par
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import backward, maths, ops, trees
 from .graph import Node, history, next_number
+from .maths.axes import as_shape
 from .modes import changed_mode, current_mode, is_tracing
+from .ops import Shape
 from .tensor import Tensor, as_tensor, constant, wrap
 
 Function = Callable[..., Any]
@@ -37,21 +39,29 @@ def _as_tensors(tree: Any) -> Any:
 
 
 class _Call:
-    """One run of a function, from which gradients can be pulled back any number of times."""
+    """One run of a function, from which gradients can be pulled back any number of times.
 
-    def __init__(self, function: Function, arguments: Sequence[Any]) -> None:
+    They start from one of its `roots`: each output, or if `joined`, one vector of them all.
+    """
+
+    def __init__(self, function: Function, arguments: Sequence[Any], joined: bool = False) -> None:
         self.start = next_number()
         self.recording = current_mode().recording
         self.borrowed: dict[Tensor, Node | None] = {}
+        originals = _as_tensors(tuple(arguments))
         try:
-            given = trees.map_leaves(self._fresh, _as_tensors(tuple(arguments)))
+            given = trees.map_leaves(self._borrow, trees.map_leaves(self._fresh, originals))
             self.inputs = trees.map_leaves(_snapshot, given)
             with changed_mode(recording=True, transforming=True):
                 self.output = trees.map_leaves(_as_output, function(*given))
+                outputs = trees.leaves(self.output)
+                self.roots = [_joined(outputs)] if joined else outputs
         finally:
             for parameter, node in self.borrowed.items():
                 parameter._node = node
-        self.paths = [self._path(output) for output in trees.leaves(self.output)]
+        self.nodes = [tensor._node for tensor in trees.leaves(self.inputs)]
+        self.paths = [self._path(root) for root in self.roots]
+        self._refuse_bypass(trees.leaves(originals))
         self._retire_arguments()
 
     def _fresh_node(self, tensor: Tensor) -> Node:
@@ -60,13 +70,19 @@ class _Call:
         parent = tensor._node if self.recording and tensor.requires_grad else None
         node = Node(ops.identity, (value,), (parent,), value, current_mode().scope)
         node.name = tensor.name
+        if tensor.requires_grad:
+            tensor._node.was_argument = True  # type: ignore[union-attr]
         return node
 
     def _fresh(self, argument: Any) -> Any:
-        if isinstance(argument, Tensor):
-            node = self._fresh_node(argument)
-            return wrap(node.value, node)
-        for parameter in argument.parameters():  # a model reads its own parameters
+        if not isinstance(argument, Tensor):
+            return argument
+        node = self._fresh_node(argument)
+        return wrap(node.value, node)
+
+    def _borrow(self, argument: Any) -> Any:
+        """A model reads its own parameters, so they get the fresh nodes until the call ends."""
+        for parameter in () if isinstance(argument, Tensor) else argument.parameters():
             if parameter not in self.borrowed:
                 self.borrowed[parameter] = parameter._node
                 parameter._node = self._fresh_node(parameter)
@@ -76,16 +92,30 @@ class _Call:
         """The nodes that this call made for an output, and those that depend on an argument."""
         node = output._node
         made = history([node], self.start) if node is not None and node.requires_grad else []
-        dependent = {tensor._node for tensor in trees.leaves(self.inputs)}
+        dependent = set(self.nodes)
         for node in reversed(made):
             if not dependent.isdisjoint(node.parents):
                 dependent.add(node)
         return made, [node for node in made if node in dependent]
 
+    def _refuse_bypass(self, arguments: list[Any]) -> None:
+        """A model's forward would go round a parameter's fresh node, and its share be lost."""
+        parameters = {
+            x._node for x in arguments
+            if isinstance(x, Tensor) and type(x) is not Tensor and x.requires_grad
+        }  # fmt: skip
+        fresh = set(self.nodes)
+        made = (node for nodes, _ in self.paths for node in nodes if node not in fresh)
+        if parameters and any(not parameters.isdisjoint(node.parents) for node in made):
+            raise ValueError(
+                "a parameter is an argument, but the function also reads it from its model. To "
+                "count every use, pass the model as the argument; to count the argument's "
+                "alone, pass p.copy()"
+            )
+
     def _retire_arguments(self) -> None:
         """From now on, a value needs a gradient only if something outside the call does."""
-        arguments = [tensor._node for tensor in trees.leaves(self.inputs)]
-        for nodes in (arguments, *(reversed(made) for made, _ in self.paths)):
+        for nodes in (self.nodes, *(reversed(made) for made, _ in self.paths)):
             for node in nodes:
                 if node.parents and node.number > self.start:
                     node.requires_grad = any(
@@ -98,10 +128,14 @@ class _Call:
             lambda out: out if self.recording and out.requires_grad else out.detach(), self.output
         )
 
-    def pull(self, which: int, seed: Any) -> list[Tensor]:
-        """The gradient at each input, given the gradient `seed` at one of the outputs."""
-        output, (_, nodes) = trees.leaves(self.output)[which], self.paths[which]
-        start = backward.seed_for(output, seed)
+    def pull(self, which: int, seed: Any, index: Shape = ()) -> list[Tensor]:
+        """The gradient at each input, given the gradient `seed` at `roots[which][index]`."""
+        output, (_, nodes) = self.roots[which], self.paths[which]
+        element = wrap(output._value[index]) if index else output
+        start = backward.seed_for(element, seed)
+        if index and nodes:  # as a selection, so that other elements' infinities stay out
+            parents = (nodes[0], *[None] * len(index))
+            nodes = [Node(ops.getitem, (output._value, *index), parents, element._value), *nodes]
         recording = current_mode().recording and (
             start.requires_grad or (self.recording and output.requires_grad)
         )
@@ -112,6 +146,10 @@ class _Call:
         elif nodes:
             grads = backward.gradients_as_arrays(nodes, start._value)
         return [_result(grads.get(x._node), x) for x in trees.leaves(self.inputs)]
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else maths.concatenate(parts, None)
 
 
 def _snapshot(argument: Any) -> Any:
@@ -136,7 +174,7 @@ def _result(g: Any, like: Tensor) -> Tensor:
 
 
 def _call(f: Function, argnums: int | Sequence[int], args: Sequence[Any], kwargs: Any) -> _Call:
-    positions = [argnums] if isinstance(argnums, int) else list(argnums)
+    positions = as_shape(argnums)
     if not all(-len(args) <= k < len(args) for k in positions):
         raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
     if len({k % len(args) for k in positions}) < len(positions):
@@ -153,7 +191,7 @@ def _call(f: Function, argnums: int | Sequence[int], args: Sequence[Any], kwargs
 
 def _like_arguments(call: _Call, argnums: int | Sequence[int], parts: Sequence[Tensor]) -> Any:
     tree = trees.with_leaves(call.inputs, parts)
-    return tree[0] if isinstance(argnums, int) else tree
+    return tree if isinstance(argnums, Iterable) else tree[0]
 
 
 def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
@@ -186,11 +224,7 @@ def jacobian(f: Function, argnums: int | Sequence[int] = 0) -> Function:
     """
 
     def blocks(call: _Call, which: int, output: Tensor) -> list[Tensor]:
-        rows = []
-        for index in np.ndindex(output.shape):
-            seed = np.zeros(output.shape, output.dtype)
-            seed[index] = 1
-            rows.append(call.pull(which, seed))
+        rows = [call.pull(which, None, index) for index in np.ndindex(output.shape)]
         return [
             maths.stack([row[k] for row in rows]).reshape(output.shape + x.shape)
             if rows
@@ -232,13 +266,13 @@ def _matched(given: Any, like: Any, what: str) -> list[Any]:
 
 def _pullback(call: _Call, cotangent: Any) -> list[Tensor]:
     seeds = _matched(cotangent, call.output, "the cotangent")
-    shares = [call.pull(which, seed) for which, seed in enumerate(seeds)]
-    return [functools.reduce(maths.add, parts) for parts in zip(*shares, strict=True)]
+    seeds = list(map(backward.seed_for, trees.leaves(call.output), seeds))
+    return call.pull(0, _joined(seeds))
 
 
 def vjp(f: Function, *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """`f(*primals)`, and a function from a cotangent v to vᵀJ, with one entry per primal."""
-    call = _Call(f, primals)
+    call = _Call(f, primals, joined=True)
     return call.value(), lambda v: trees.with_leaves(call.inputs, _pullback(call, v))
 
 
@@ -249,10 +283,9 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
     """
     if not isinstance(primals, tuple):
         primals, tangents = (primals,), (tangents,)
-    call = _Call(f, primals)
+    call = _Call(f, primals, joined=True)
     # uᵀJ is linear in u, so its own gradient with respect to u, along v, is Jv.
-    transposed = _Call(
-        lambda u: _pullback(call, u), [trees.map_leaves(maths.zeros_like, call.output)]
-    )
+    u = trees.map_leaves(maths.zeros_like, call.output)
+    transposed = _Call(lambda u: _pullback(call, u), [u], joined=True)
     directions = _matched(tangents, call.inputs, "the tangents")
     return call.value(), trees.with_leaves(call.output, _pullback(transposed, directions))

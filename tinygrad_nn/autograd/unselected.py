@@ -12,6 +12,12 @@ from .graph import Node, Pull, backpropagate
 from .modes import no_grad
 from .ops import Array
 
+# These treat each lane (a row, say) on its own, so an unused result leaves its lane unused.
+_BY_LANE = {
+    ops.sum, ops.mean, ops.max, ops.min, ops.logsumexp, ops.softmax, ops.log_softmax,
+    ops.cross_entropy,
+}  # fmt: skip
+
 
 def _any_selection(nodes: list[Node]) -> bool:
     return any(node.parents and node.op.selects for node in nodes)
@@ -26,14 +32,30 @@ def may_have_leaked(nodes: list[Node], grads: dict[Node, Array]) -> bool:
     )
 
 
+def _uses_by_lane(node: Node, uses: Array) -> Array:
+    """For each element of the input, the uses of the results along its lane."""
+    a, axes = node.inputs[0], (1,) if node.op is ops.cross_entropy else node.inputs[1]
+    return ops.spread(ops.sum(uses, axes, True) if uses.shape == a.shape else uses, a, axes)
+
+
+def _has_index_or_mask(node: Node) -> bool:
+    return any(isinstance(x, np.ndarray | np.generic) and x.dtype.kind != "f" for x in node.inputs)
+
+
 def masking(nodes: list[Node], seed: Array, pull: Pull, move: Pull) -> Pull:
-    """`pull`, changed to pass on nothing from unselected elements. `move` runs rules on masks."""
+    """`pull`, changed to pass on nothing from unselected elements.
+
+    `move` runs a rule on counts that an index array or a mask decides.
+    """
     if not _any_selection(nodes):
         return pull
 
     def count_uses(node: Node, position: int, uses: Array) -> Array:
+        if node.op in _BY_LANE:
+            return _uses_by_lane(node, uses)
         if node.op.moves:
-            return move(node, position, uses)
+            is_fixed = not (isinstance(uses, ops.Operand) or _has_index_or_mask(node))
+            return node.pull(position, uses) if is_fixed else move(node, position, uses)
         seen = node.inputs[position]
         if node.op.elementwise:
             return ops.unbroadcast(uses, seen)
@@ -43,9 +65,10 @@ def masking(nodes: list[Node], seed: Array, pull: Pull, move: Pull) -> Pull:
         uses = backpropagate(nodes, np.ones(seed.shape, seed.dtype), count_uses)
 
     def masked_pull(node: Node, position: int, g: Array) -> Array:
-        if not node.op.elementwise or node.op in (ops.add, ops.where):
+        op = node.op
+        if op.moves or op is ops.add or not (op.elementwise or op in _BY_LANE):
             return pull(node, position, g)
-        used = uses[node] > 0
+        used = (uses[node] if op.elementwise else _uses_by_lane(node, uses[node])) > 0
         if not isinstance(used, ops.Operand) and used.all():
             return pull(node, position, g)
         return pull(node, position, g, used)

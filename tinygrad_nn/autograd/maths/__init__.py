@@ -137,7 +137,7 @@ from .shapes import (
     transpose,
 )
 
-__all__ = [
+__all__: list[str] = [
     "abs",
     "absolute",
     "add",

@@ -19,12 +19,12 @@ def some_axes(axis: Axes, ndim: int) -> Shape:
         return tuple(range(ndim))
     if type(axis) is int:
         return (normalize_axis_index(axis, ndim),)
-    return normalize_axis_tuple(axis, ndim)  # type: ignore[arg-type]
+    return normalize_axis_tuple(axis, ndim)
 
 
 def as_shape(shape: Any) -> Shape:
     """A length, or several, as a tuple."""
-    is_several = isinstance(shape, Iterable) and getattr(shape, "ndim", 1)
+    is_several = isinstance(shape, Iterable) and getattr(shape, "ndim", None) != 0
     return tuple(map(operator.index, shape)) if is_several else (operator.index(shape),)
 
 

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import ops
+from ..data import HiddenValueError, copy_in
 from ..tensor import Tensor, TensorLike, apply, as_tensor
 from .axes import as_shape
+from .elementwise import subtract
 
 
 def full(
@@ -61,7 +63,7 @@ def eye(
 
 def arange(*bounds: float, dtype: DTypeLike | None = None, **options: Any) -> Tensor:
     """Evenly spaced values: (stop), (start, stop) or (start, stop, step)."""
-    return Tensor(np.arange(*bounds, dtype=dtype), **options)  # type: ignore[call-overload]
+    return Tensor(np.arange(*bounds, dtype=dtype), **options)
 
 
 def linspace(
@@ -73,14 +75,15 @@ def linspace(
     **options: Any,
 ) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`."""
-    first, last = as_tensor(start), as_tensor(stop)
-    if first is not start and last is not stop:
-        return Tensor(
-            np.linspace(first.numpy(), last.numpy(), num, endpoint, dtype=dtype), **options
-        )
-    span = first - stop if first is start else start - last  # type: ignore[operator]
-    along = np.linspace(0, 1, num, endpoint, dtype=(span * 1.0).dtype).reshape(-1, *[1] * span.ndim)
-    return Tensor(start - span * along, dtype=dtype, **options)  # type: ignore[operator]
+    try:
+        ends = [copy_in(end) for end in (start, stop) if not isinstance(end, Tensor)]
+    except HiddenValueError:  # a list of tensors
+        return linspace(as_tensor(start), as_tensor(stop), num, endpoint, dtype, **options)
+    if len(ends) == 2:
+        return Tensor(np.linspace(ends[0], ends[1], num, endpoint, dtype=dtype), **options)
+    span = subtract(stop, start) * 1.0
+    along = np.linspace(0, 1, num, endpoint, dtype=span.dtype).reshape(-1, *[1] * span.ndim)
+    return Tensor(span * along + start, dtype=dtype, **options)
 
 
 def _draw(op: ops.Op, shape: tuple[Any, ...], dtype: DTypeLike, options: dict[str, Any]) -> Tensor:

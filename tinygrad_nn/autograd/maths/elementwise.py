@@ -92,7 +92,7 @@ bitwise_and = _binary(ops.bitwise_and, "a & b.")
 bitwise_or = _binary(ops.bitwise_or, "a | b.")
 bitwise_xor = _binary(ops.bitwise_xor, "a ^ b.")
 
-abs = absolute
+abs: Callable[[TensorLike], Tensor] = absolute
 
 
 def as_float(x: TensorLike) -> Tensor:

@@ -6,11 +6,12 @@ import math
 from typing import NamedTuple
 
 from .. import ops
+from ..ops import Shape
 from ..tensor import Tensor, TensorLike, apply, as_tensor
 from .axes import Axes, some_axes
 from .elementwise import as_float, where
 
-__all__ = ["cholesky", "det", "inv", "norm", "slogdet", "solve"]
+__all__: list[str] = ["cholesky", "det", "inv", "norm", "slogdet", "solve"]
 
 
 def norm(
@@ -25,7 +26,10 @@ def norm(
     if len(axes) not in (1, 2) and not (ord is None and axis is None):
         raise ValueError(f"a norm is taken over one axis or two, not {len(axes)}")
     if ord is None or ord == (2 if len(axes) == 1 else "fro"):
-        return apply(ops.root, (x**2).sum(axes, keepdims=keepdims))
+        scale = _scale(x, axes)
+        return _reduced(
+            apply(ops.root, ((x / scale) ** 2).sum(axes, keepdims=True)) * scale, axes, keepdims
+        )
     if len(axes) == 1 and not isinstance(ord, str):
         return _vector_norm(abs(x), float(ord), axes[0], keepdims)
     if isinstance(ord, str) or abs(ord) not in (1, math.inf):
@@ -39,8 +43,23 @@ def _vector_norm(sizes: Tensor, order: float, axis: int, keepdims: bool) -> Tens
         return (sizes.max if order > 0 else sizes.min)(axis, keepdims=keepdims)
     if order in (0, 1):
         return (sizes if order else sizes.sign()).sum(axis, keepdims=keepdims)
-    powers = _power_of_size(sizes, order) if 0 < order < 1 else sizes**order
-    return _power_of_size(powers.sum(axis, keepdims=keepdims), 1 / order)
+    scale = _scale(sizes, (axis,))
+    powers = _power_of_size(sizes / scale, order) if 0 < order < 1 else (sizes / scale) ** order
+    return _reduced(
+        _power_of_size(powers.sum(axis, keepdims=True), 1 / order) * scale, (axis,), keepdims
+    )
+
+
+def _scale(x: Tensor, axes: Shape) -> Tensor | int:
+    """A constant to divide by, so that powers of the elements neither overflow nor vanish."""
+    if x.size == 0:
+        return 1
+    largest = abs(x.detach()).max(axes, keepdims=True)
+    return where((largest > 0) & largest.isfinite(), largest, 1)
+
+
+def _reduced(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+    return x if keepdims else x.squeeze(axes)
 
 
 def _power_of_size(size: Tensor, exponent: float) -> Tensor:

@@ -14,14 +14,16 @@ from .axes import along, one_axis
 from .elementwise import where
 from .shapes import moveaxis
 
+_PLAIN_ENDS = frozenset((int, type(None)))
+
 
 def index_parts(index: Any) -> tuple[tuple[Any, ...], bool]:
-    """An index as a tuple whose arrays are tensors, and whether it has any."""
+    """An index as a tuple whose arrays are tensors, and whether NumPy would copy by it."""
     parts, fancy = [], False
     for part in index if type(index) is tuple else (index,):
         if type(part) is slice:
-            if isinstance(part.start, Tensor) or isinstance(part.stop, Tensor):
-                ends = (part.start, part.stop, part.step)
+            ends = (part.start, part.stop, part.step)
+            if not _PLAIN_ENDS.issuperset(map(type, ends)):  # a tensor or an array may change
                 part = slice(*(end if end is None else operator.index(end) for end in ends))
         elif isinstance(part, np.integer):
             part = int(part)
@@ -30,7 +32,8 @@ def index_parts(index: Any) -> tuple[tuple[Any, ...], bool]:
                 isinstance(part, Tensor) or np.ndim(part) or np.asarray(part).dtype.kind in "iub"
             ):
                 raise IndexError(f"an index holds integers, slices or masks, not {part!r}")
-            part, fancy = as_tensor(part), True
+            part = as_tensor(part)
+            fancy = fancy or part.ndim > 0 or part.dtype == bool
             if part.size == 0 and part.dtype.kind == "f":
                 part = part.astype(np.intp)  # an empty list
         parts.append(part)
@@ -48,7 +51,8 @@ def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
     x = as_tensor(x).ravel() if axis is None else as_tensor(x)
     indices = as_tensor(indices)
     indices = indices.astype(np.intp) if indices.dtype == bool else indices
-    return x[along(one_axis(axis or 0, x.ndim), indices)]
+    parts, _ = index_parts(along(one_axis(axis or 0, x.ndim), indices))
+    return apply(ops.getitem, x, *parts)
 
 
 def take_along_axis(x: TensorLike, indices: TensorLike, axis: int | None = -1) -> Tensor:
@@ -78,7 +82,7 @@ def diagonal(x: TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> 
     x = moveaxis(x, (axis1, axis2), (-2, -1))
     row, column = max(-offset, 0), max(offset, 0)
     steps = np.arange(min(x.shape[-2] - row, x.shape[-1] - column))
-    return x[..., row + steps, column + steps]
+    return view(ops.getitem, x, ..., as_tensor(row + steps), as_tensor(column + steps))
 
 
 def trace(x: TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:

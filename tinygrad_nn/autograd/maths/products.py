@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
+from ..assignment import view
 from ..ops import Shape
 from ..tensor import Tensor, TensorLike, apply, as_tensor
 from .axes import some_axes
@@ -140,4 +141,4 @@ def einsum(subscripts: str, *operands: TensorLike, optimize: Any = True) -> Tens
             taken.append(_contract(*first, *second, needed))
         pending += taken
     out, letters = _simplified(*pending[0], result)
-    return apply(ops.transpose, out, tuple(letters.index(letter) for letter in result))
+    return view(ops.transpose, out, tuple(letters.index(letter) for letter in result))

@@ -131,4 +131,4 @@ def any(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
 
 def all(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """Whether every element is non-zero."""
-    return sum(~as_tensor(x, bool), axis, keepdims=keepdims) == 0
+    return ~any(~as_tensor(x, bool), axis, keepdims=keepdims)

@@ -67,7 +67,19 @@ from .indexing import Patch, add_patches, argsort, getitem, is_fancy, scatter, s
 from .layout import broadcast_to, concatenate, reshape, stack, transpose, unbroadcast
 from .linalg import cholesky, cofactors, det, det_sign, inv, linear, log_abs_det, matmul, solve
 from .op import OPS, Array, Op, Operand, Rule, Shape
-from .reductions import argmax, argmin, cumsum, log_softmax, logsumexp, max, mean, min, softmax, sum
+from .reductions import (
+    argmax,
+    argmin,
+    cumsum,
+    log_softmax,
+    logsumexp,
+    max,
+    mean,
+    min,
+    softmax,
+    spread,
+    sum,
+)
 from .windows import Window, convolve, convolve_to_input, convolve_to_weight, max_pool, sum_pool
 
 __all__ = [
@@ -170,6 +182,7 @@ __all__ = [
     "softmax",
     "softplus",
     "solve",
+    "spread",
     "sqrt",
     "squared_error",
     "stack",

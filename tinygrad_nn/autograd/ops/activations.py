@@ -12,7 +12,7 @@ def _sigmoid(z: Array) -> Array:
 
 
 sigmoid = elementwise("sigmoid", _sigmoid, lambda g, out, z: g * out * (1 - out))
-relu = elementwise("relu", lambda z: np.maximum(z, 0), lambda g, out, z: g * (z > 0))
+relu = elementwise("relu", lambda z: np.maximum(z, 0), lambda g, out, z: where(z > 0, g, 0))
 step = elementwise("step", lambda z: astype(z >= 0, z.dtype), flat, composite=True)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .op import Array, declare, elementwise
+from .op import Array, Op, declare, elementwise
 
 
 def flat(g: Array, out: Array, *inputs: Array) -> Array:
@@ -52,7 +52,7 @@ rint = elementwise("rint", np.rint, flat)
 
 def _share(g: Array, wins: Array, ties: Array) -> Array:
     """All of the gradient for a winner, and half for each side of a tie."""
-    return where(ties, g * 0.5, g * wins)
+    return where(ties, g * 0.5, where(wins, g, 0))
 
 
 maximum = elementwise(
@@ -67,9 +67,22 @@ minimum = elementwise(
     lambda g, out, a, b: _share(g, a < b, a == b),
     lambda g, out, a, b: _share(g, b < a, a == b),
 )
-where = elementwise(
+
+_BITS: dict[type, type] = {np.float32: np.int32, np.float64: np.int64}
+
+
+def _choose(condition: Array, a: Array, b: Array) -> Array:
+    if type(b) is int and b == 0 and type(a) is np.ndarray and a.dtype.type in _BITS:
+        # Rules mostly choose between g and 0. Multiplying g's bits does so without the branches
+        # of np.where, and without the NaN of inf * 0.
+        return (a.view(_BITS[a.dtype.type]) * condition).view(a.dtype)
+    chosen: Array = np.where(condition, a, b)
+    return chosen[()]
+
+
+where: Op = elementwise(
     "where",
-    lambda condition, a, b: np.where(condition, a, b)[()],
+    _choose,
     None,
     lambda g, out, condition, a, b: where(condition, g, 0),
     lambda g, out, condition, a, b: where(condition, 0, g),
@@ -81,7 +94,7 @@ def _cast(a: Array, dtype: np.dtype[Any]) -> Array:
     return a.astype(dtype, copy=False) if isinstance(a, np.ndarray) else dtype.type(a)
 
 
-astype = elementwise("astype", _cast, lambda g, out, a, dtype: astype(g, a.dtype))
+astype: Op = elementwise("astype", _cast, lambda g, out, a, dtype: astype(g, a.dtype))
 detach = elementwise("detach", lambda a: a, None)
 
 equal = elementwise("equal", operator.eq, None, None)

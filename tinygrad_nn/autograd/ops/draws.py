@@ -1,10 +1,12 @@
 """The library's random numbers. Draws are ops, so a compiled step draws afresh on each call."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from .op import declare
+from .op import Array, Shape, declare
 
 
 @functools.cache  # on first use, because importing numpy.random is slow
@@ -18,7 +20,9 @@ def seed(n: int) -> None:
     generator().bit_generator.state = np.random.PCG64(n).state
 
 
-uniform = declare("uniform", lambda shape, dtype: generator().random(shape, dtype)[()], effect=True)
-normal = declare(
-    "normal", lambda shape, dtype: generator().standard_normal(shape, dtype)[()], effect=True
-)
+def _drawing(method: str) -> Callable[[Shape, Any], Array]:
+    return lambda shape, dtype: getattr(generator(), method)(shape, dtype)[()]
+
+
+uniform = declare("uniform", _drawing("random"), effect=True)
+normal = declare("normal", _drawing("standard_normal"), effect=True)

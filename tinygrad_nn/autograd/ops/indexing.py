@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .arithmetic import where
-from .op import Array, Operand, Shape, declare
+from .op import Array, Op, Operand, Shape, declare
 
 
 class Patch(NamedTuple):
@@ -69,7 +69,11 @@ getitem = declare(
 
 
 def _setitem(a: Array, values: Array, *index: Any) -> Array:
-    out = np.array(a)
+    out: Array = np.array(a)
+    if is_fancy(index):
+        # Which of two writes to one element comes last depends on the order in memory.
+        values, *parts = (x.copy() if isinstance(x, np.ndarray) else x for x in (values, *index))
+        index = tuple(parts)
     out[index] = values
     return out[()]
 
@@ -84,7 +88,7 @@ def _setitem_by_values(g: Array, out: Array, a: Array, values: Array, *index: An
     return where(getitem(winners, *index) == writes, picked, 0)
 
 
-setitem = declare(
+setitem: Op = declare(
     "setitem",
     _setitem,
     lambda g, out, a, values, *index: setitem(g, 0, *index),

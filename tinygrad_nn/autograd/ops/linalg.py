@@ -4,7 +4,8 @@ import operator
 
 import numpy as np
 
-from .op import Array, declare
+from .arithmetic import require
+from .op import Array, Op, declare
 
 
 def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
@@ -56,7 +57,7 @@ linear = declare(
 )
 
 inv = declare("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT)
-solve = declare(
+solve: Op = declare(
     "solve",
     np.linalg.solve,
     lambda g, out, a, b: -solve(a.mT, g) @ out.mT,
@@ -72,8 +73,17 @@ def _cofactors(a: Array) -> Array:
     return orientation * (u * others[..., None, :]) @ vt
 
 
+_NEAR_SINGULAR = (
+    "rounding would spoil the second derivative of det, as the matrix is nearly singular "
+    "(condition number {:.1e}). Write the determinant out as a sum of products"
+)
+
+
 def _cofactors_rule(g: Array, out: Array, a: Array) -> Array:
     inverse = inv(a).mT
+    # The two terms below cancel more and more as `a` nears a singular matrix.
+    condition = (abs(a) @ abs(inverse).mT).sum(-1).max(-1)
+    require(condition < np.finfo(out.dtype).eps ** (-2 / 3), condition, ValueError, _NEAR_SINGULAR)
     return (g * out).sum((-2, -1), keepdims=True) * inverse - out @ g.mT @ inverse
 
 

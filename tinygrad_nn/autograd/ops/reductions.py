@@ -1,6 +1,8 @@
 """Ops along axes. `axes` is always a tuple of non-negative numbers."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +22,13 @@ def _count(a: Array, axes: Shape) -> int:
     return math.prod([a.shape[axis] for axis in axes])
 
 
-def _sum_rule(g: Array, out: Array, a: Array, axes: Shape, keepdims: bool) -> Array:
-    return broadcast_to(_keep_axes(g, a, axes), a.shape)
+def spread(reduced: Array, a: Array, axes: Shape) -> Array:
+    """For each element of `a`, the element of `reduced` that it went into."""
+    return broadcast_to(_keep_axes(reduced, a, axes), a.shape)
+
+
+def _reduction(ufunc: Any) -> Callable[[Array, Shape, bool], Array]:
+    return lambda a, axes, keepdims: ufunc.reduce(a, axes, None, None, keepdims)
 
 
 def _extreme_rule(g: Array, out: Array, a: Array, axes: Shape, keepdims: bool) -> Array:
@@ -30,24 +37,17 @@ def _extreme_rule(g: Array, out: Array, a: Array, axes: Shape, keepdims: bool) -
 
 
 sum = declare(
-    "sum",
-    lambda a, axes, keepdims: np.add.reduce(a, axes, None, None, keepdims),
-    _sum_rule,
-    moves=True,
+    "sum", _reduction(np.add), lambda g, out, a, axes, keepdims: spread(g, a, axes), moves=True
 )
 mean = declare(
     "mean",
     lambda a, axes, keepdims: sum(a, axes, keepdims) / _count(a, axes),
-    lambda g, out, a, axes, keepdims: _sum_rule(g / _count(a, axes), out, a, axes, keepdims),
+    lambda g, out, a, axes, keepdims: spread(g / _count(a, axes), a, axes),
     moves=True,
     composite=True,
 )
-max = declare(
-    "max", lambda a, axes, keepdims: np.maximum.reduce(a, axes, None, None, keepdims), _extreme_rule
-)
-min = declare(
-    "min", lambda a, axes, keepdims: np.minimum.reduce(a, axes, None, None, keepdims), _extreme_rule
-)
+max = declare("max", _reduction(np.maximum), _extreme_rule)
+min = declare("min", _reduction(np.minimum), _extreme_rule)
 argmax = declare("argmax", lambda a, axis, keepdims: a.argmax(axis, keepdims=keepdims), None)
 argmin = declare("argmin", lambda a, axis, keepdims: a.argmin(axis, keepdims=keepdims), None)
 cumsum = declare(

@@ -11,7 +11,7 @@ import numpy as np
 
 from .arithmetic import where
 from .indexing import Patch, add_patches
-from .op import Array, declare
+from .op import Array, Op, declare
 
 _BATCH_LAST = (1, 2, 3, 0)
 _BATCH_FIRST = (3, 0, 1, 2)
@@ -76,19 +76,19 @@ def _convolve_to_weight(g: Array, x: Array, window: Window) -> Array:
 
 
 # Convolution is linear in both inputs, so these three are each other's rules.
-convolve = declare(
+convolve: Op = declare(
     "convolve",
     _convolve,
     lambda g, out, x, weight, window: convolve_to_input(g, weight, window),
     lambda g, out, x, weight, window: convolve_to_weight(g, x, window),
 )
-convolve_to_input = declare(
+convolve_to_input: Op = declare(
     "convolve_to_input",
     _convolve_to_input,
     lambda g, out, y, weight, window: convolve(g, weight, window),
     lambda g, out, y, weight, window: convolve_to_weight(y, g, window),
 )
-convolve_to_weight = declare(
+convolve_to_weight: Op = declare(
     "convolve_to_weight",
     _convolve_to_weight,
     lambda g, out, y, x, window: convolve(x, g, window),
