@@ -202,6 +202,19 @@ def test_to_converts_floats_alone():
         train(net, stale)
 
 
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_no_gradient_of_the_old_dtype_outlives_a_conversion(is_frozen):
+    layer = nn.Linear(2, 1)
+    layer.weight.name = "w"
+    loss = layer(X).sum()
+    loss.backward()
+    layer.requires_grad_(not is_frozen).float()
+    assert (layer.weight.requires_grad, layer.weight.name) == (not is_frozen, "w")
+    layer.unfreeze()
+    loss.backward()
+    assert layer.weight.grad is None
+
+
 def test_ops_know_the_modules_that_they_ran_in():
     model = nn.MLP(2, [1])
     layer, kind, (outer, _, top) = model(X)._node.scope

@@ -198,9 +198,11 @@ class Module:
         for tensor in self.parameters() + self.buffers():
             if tensor.dtype.kind == "f" and tensor.dtype != dtype:
                 tensor._value = tensor.numpy().astype(dtype)[()]
-                if tensor.requires_grad:  # start afresh: earlier graphs hold the old dtype
-                    tensor.requires_grad = False
-                    tensor.requires_grad = True
+                name, is_trained = tensor.name, tensor.requires_grad
+                tensor._node = None  # its gradient, and earlier graphs, have the old dtype
+                tensor.requires_grad = is_trained
+                if name is not None:
+                    tensor.name = name
         return self
 
     def float(self) -> Self:

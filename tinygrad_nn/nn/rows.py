@@ -24,7 +24,7 @@ class Row(UpdatedInPlace):
     @property
     def data(self) -> Any:
         """The row's present value. Assigning to it changes the whole."""
-        return self._whole.data[self._index]
+        return self._whole[self._index].data
 
     @data.setter
     def data(self, data: TensorLike) -> None:
