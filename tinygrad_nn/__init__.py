@@ -29,12 +29,18 @@ if TYPE_CHECKING:
     from .check import gradcheck as gradcheck
     from .compiler import JitError as JitError
     from .compiler import jit as jit
+    from .training.checkpoint import CheckpointError as CheckpointError
     from .training.checkpoint import load as load
     from .training.checkpoint import save as save
     from .training.estimators import MLPClassifier as MLPClassifier
     from .training.estimators import MLPRegressor as MLPRegressor
+    from .training.evaluation import evaluate as evaluate
+    from .training.evaluation import predict as predict
+    from .training.history import History as History
     from .training.loop import fit as fit
     from .training.objective import Objective as Objective
+    from .training.randomness import random_state as random_state
+    from .training.stepper import DivergenceError as DivergenceError
     from .viz import draw as draw
     from .viz import plot as plot
 
@@ -52,6 +58,12 @@ _LAZY = {
     "jit": "compiler:jit",
     "JitError": "compiler:JitError",
     "fit": "training.loop:fit",
+    "predict": "training.evaluation:predict",
+    "evaluate": "training.evaluation:evaluate",
+    "History": "training.history:History",
+    "DivergenceError": "training.stepper:DivergenceError",
+    "random_state": "training.randomness:random_state",
+    "CheckpointError": "training.checkpoint:CheckpointError",
     "save": "training.checkpoint:save",
     "load": "training.checkpoint:load",
     "Objective": "training.objective:Objective",

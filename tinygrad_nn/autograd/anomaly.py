@@ -35,7 +35,11 @@ def users_line() -> str:
         frame = frame.f_back
     if frame is None:
         return "an unknown line"
-    file, number = frame.f_code.co_filename, frame.f_lineno
+    return describe_line(frame.f_code.co_filename, frame.f_lineno)
+
+
+def describe_line(file: str, number: int) -> str:
+    """A line of code with its place, for an error message."""
     return f"{file}, line {number}: {linecache.getline(file, number).strip()}"
 
 
