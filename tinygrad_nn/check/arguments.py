@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd.tensor import Tensor, as_tensor
+from ..nn.rows import Row
 
 
 def is_model(candidate: Any) -> bool:
@@ -86,7 +87,8 @@ class Arguments:
 
     def _add_parameters(self, model: Any, prefix: str) -> None:
         for name, parameter in model.named_parameters():
-            self._add(prefix + name, parameter)
+            # A layer's neuron reads its row of the layer's parameter afresh on each call.
+            self._add(prefix + name, parameter._whole if isinstance(parameter, Row) else parameter)
 
     def _add(self, name: str, tensor: Tensor) -> None:
         if tensor.size and all(tensor is not known for known in self.variables.values()):

@@ -11,6 +11,9 @@ import numpy as np
 from .differences import EPS, SHARP, Floats, Line, Slopes, estimate, examine
 from .report import Entry, InputReport
 
+# What a function raises when a step has taken it somewhere it is not defined.
+OUTSIDE_THE_DOMAIN = (ArithmeticError, AssertionError, LookupError, ValueError)
+
 _ENOUGH = 1e-4  # an element counts as seen when its relative error is below this
 _MOST_ROWS = 2048
 _MOST_ENTRIES = 10**7
@@ -138,8 +141,8 @@ class Comparison:
                 moved = np.asarray(x + t * probe.direction)
             try:
                 difference = function.at(which, moved) - function.output
-            except (ArithmeticError, AssertionError, LookupError, ValueError):
-                return np.full(len(self.noise), np.nan)  # the step has left the domain
+            except OUTSIDE_THE_DOMAIN:
+                return np.full(len(self.noise), np.nan)
             return difference if self.weights is None else self.weights @ difference
 
         if probe.direction is not None:
@@ -159,7 +162,7 @@ class Comparison:
         difference = abs(claim - slopes.value)
         # The claim was rounded too, and may have lost its digits by cancellation.
         excused = wrong & (difference <= 16 * EPS * max(steepest, self.unit) * length)
-        seen = slopes.error <= _ENOUGH * slopes.size
+        seen = slopes.error <= max(_ENOUGH, self.function.eps**0.5) * slopes.size
         seen |= (slopes.size == 0) & (claim == 0)
         if probe.direction is None:
             seen |= slopes.error <= SHARP * steepest

@@ -21,6 +21,7 @@ Floats: TypeAlias = NDArray[Any]
 EPS = float(np.finfo(np.float64).eps)
 MATCH = 1e-7  # two slopes this close, relatively, are the same
 SHARP = 1e-6  # the relative error at which the search for a better step ends
+_UNDERFLOW = math.ulp(0.0)  # the rounding error of a result that is 0 or nearly so
 _STRIDE = 32.0  # between the steps that `estimate` tries
 
 # A stencil samples at ± these fractions of its step. They are not powers of two, or rounding
@@ -95,7 +96,7 @@ class Line:
             error = np.where(two_sided, error, abs(its_error))
             gap = np.where(two_sided, gap, 0)
         size = np.fmax.reduce(abs(np.concatenate([right, left])))
-        noise = _NOISE_GAIN * (self.noise / step + EPS * size)
+        noise = _NOISE_GAIN * ((self.noise + _UNDERFLOW) / step + EPS * size)
         error = np.where(np.isfinite(error + noise), error + noise, np.inf)
         is_kink = gap > 10 * error + SHARP * size
         jumps = (size > 1e3 * noise) & (_is_level(right) | _is_level(left))
@@ -181,6 +182,11 @@ def examine(line: Line, claim: Floats) -> tuple[Slopes, Floats]:
     # Rounding can swallow one term at small steps, and large steps can pass over a narrow
     # feature. Either gives a steady false slope, but then another scale shows the claimed one.
     supports = rungs.allows(claim) & (rungs.error < 0.25 * abs(claim))
+    # A claim of 0 is shown by a scale at which the output stays still, as on one stair of a
+    # staircase that looks like a ramp from afar.
+    ramp = abs(accuser.value)
+    level = (np.fmax(rungs.size, abs(claim)) < 1e-9 * ramp) & (rungs.error < 0.01 * ramp)
+    supports |= level & (steps <= line.first)[:, None]
     supports &= ~(accused & rungs.allows(accuser.value, margin=4))
     wrong = np.asarray(accused & ~supports.any(0))
     doubt = np.fmax(rungs.error, abs(rungs.value - claim) - rungs.gap)

@@ -44,6 +44,12 @@ def _outputs(result: Any) -> list[Any]:
     return parts
 
 
+def _pair(result: Any) -> Sequence[Any]:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError("with gradient=True, the function must return (value, gradient)")
+    return result
+
+
 class Function:
     """What both kinds share: named inputs at a point, and outputs laid end to end."""
 
@@ -149,7 +155,7 @@ class ArrayFunction(Function):
     def __init__(self, function: Callable[..., Any], arguments: Arguments, gradient: Any) -> None:
         super().__init__(arguments.variables)
         self.arguments = arguments
-        self.function = (lambda *args: function(*args)[0]) if gradient is True else function
+        self.function = (lambda *args: _pair(function(*args))[0]) if gradient is True else function
         result = self._call(self.function, self.point)
         if result.dtype.kind == "f":
             self.eps = max(EPS, float(np.finfo(result.dtype).eps))

@@ -103,7 +103,7 @@ def _check_orders(function: TensorFunction, order: int, rng: np.random.Generator
 def _check(function: Function, rng: np.random.Generator) -> Report:
     if not function.output.size:
         raise ValueError("the function's result is empty, so there is no gradient to check")
-    if obstacle := _not_finite(function) or _not_repeatable(function, 2):
+    if obstacle := _not_finite(function) or _not_repeatable(function):
         return Report("inconclusive", notes=[obstacle])
     comparison = Comparison(function, rng)
     if not comparison.is_finite():
@@ -115,10 +115,6 @@ def _check(function: Function, rng: np.random.Generator) -> Report:
         if np.isfinite(function.point[which]).any()
     ]
     found = {entry.worst.status for entry in checked}
-    # A function that tosses a coin can give the same result a few times by chance.
-    if not found <= {"right", "kink"} and (obstacle := _not_repeatable(function, 20)):
-        return Report("inconclusive", notes=[obstacle])
-
     report = Report("right", inputs=checked)
     if isinstance(function, TensorFunction):
         _decide_with_graph(report, function, rng)
@@ -128,6 +124,9 @@ def _check(function: Function, rng: np.random.Generator) -> Report:
         _doubt(report, "hidden", "Rounding or a kink hides the derivative by {}.")
     if "jump" in found and report.verdict == "right":
         _doubt(report, "jump", "The function jumps at {}, so it has no derivative there.")
+    idle = [each.name for each in checked if each.is_idle]
+    if idle:
+        report.notes.append(f"The result does not change with {', '.join(idle)}.")
     if any(directions):
         report.notes.append("Large inputs were checked along random directions.")
     if comparison.weights is not None:
@@ -176,6 +175,12 @@ def _decide_with_graph(report: Report, function: TensorFunction, rng: np.random.
         report.notes.append(
             f"The rule of {node.op.name} is right, but its result here is so small that rounding "
             f"has taken its digits.\n  at {source_of(node)}"
+        )
+    elif wrong and report.kinks and not leak():
+        report.verdict = "inconclusive"
+        report.notes.append(
+            "No rule is at fault, but kinks meet here, as at a tie in a sort, and the function "
+            "has no derivative to compare with. Move the input a little."
         )
     elif wrong:
         report.verdict = "wrong"
@@ -226,9 +231,9 @@ def _not_finite(function: Function) -> str | None:
     return message
 
 
-def _not_repeatable(function: Function, tries: int) -> str | None:
+def _not_repeatable(function: Function) -> str | None:
     state = ops.generator().bit_generator.state
-    for _ in range(tries):
+    for _ in range(20):  # a tossed coin can fall the same way a few times
         same = np.array_equal(function.evaluate(function.point), function.output)
         if not same or ops.generator().bit_generator.state != state:
             return (

@@ -80,6 +80,11 @@ class InputReport:
         """The indices at which the slopes to the left and to the right differ."""
         return [entry.index for entry in self.entries if entry.gap and entry.index is not None]
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether the function seems not to use this input, which is often a mistake."""
+        return all(e.status == "right" and e.analytic == e.numeric == 0 for e in self.entries)
+
     def count(self, status: str) -> int:
         """The number of elements or directions with this status."""
         return sum(entry.status == status for entry in self.entries)

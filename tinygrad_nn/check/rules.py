@@ -7,16 +7,15 @@ gradient right, however little of it survives rounding in the whole function.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..autograd.graph import Node
 from ..autograd.ops import Patch, add_patches
-from .comparison import Comparison, index_of, norm, random_direction
+from .comparison import OUTSIDE_THE_DOMAIN, Comparison, index_of, norm, random_direction
 from .differences import EPS, Floats
-from .functions import TensorFunction
+from .functions import Run, TensorFunction
 from .report import Entry, Fault
 
 _SAMPLE = 12  # uses of each rule that are checked when nothing calls for more
@@ -85,7 +84,7 @@ class _Rule:
                 inputs[k] = np.copysign(rng.uniform(0.3, 0.9, value.shape), value)
         try:
             node = Node(op, tuple(inputs), self.node.parents, op.forward(*inputs))
-        except (ArithmeticError, AssertionError, ValueError):
+        except OUTSIDE_THE_DOMAIN:
             return None
         return _Rule(node, self.position, np.ones(node.value.shape, bool))
 
@@ -142,23 +141,40 @@ class RuleCheck:
 @np.errstate(all="ignore")
 def find_leak(function: TensorFunction, rng: np.random.Generator) -> str | None:
     """Where a value that depends on the inputs enters the graph as a constant, if one does."""
-    moved = [np.asarray(x + 1e-6 * random_direction(x, rng)) for x in function.point]
-    try:
-        run = function.run(moved)
-    except (ArithmeticError, AssertionError, LookupError, ValueError):
-        return None
-    if not function.nodes:
-        return None if np.array_equal(run.output, function.first.output) else "the result"
-    again: Sequence[Node] = run.nodes()
-    if [node.op for node in again] != [node.op for node in function.nodes]:
-        return None
-    in_graph = set(function.nodes)
-    for old, new in zip(reversed(function.nodes), reversed(again), strict=True):
-        for position, (parent, a, b) in enumerate(
-            zip(old.parents, old.inputs, new.inputs, strict=False)
-        ):
-            if parent not in in_graph and _is_real(a) and np.shape(a) == np.shape(b):
-                change = np.abs(a - b)  # a large one is a mask that has flipped
-                if np.any((change > 0) & (change < 0.01 * np.maximum(np.abs(a), 1))):
-                    return f"input {position} of {old.op.name}, at {source_of(old)}"
+    directions = [random_direction(x, rng) for x in function.point]
+
+    def constants_after(step: float) -> dict[Any, Floats]:
+        moved = [np.asarray(x + step * d) for x, d in zip(function.point, directions, strict=True)]
+        try:
+            return _constants(function.run(moved))
+        except OUTSIDE_THE_DOMAIN:
+            return {}
+
+    start, nodes = _constants(function.first), function.nodes[::-1]
+    for step in (1e-6, 1e-2):  # the larger moves a value whose rounding swallows the smaller
+        near, far = constants_after(step), constants_after(2 * step)
+        for place, value in start.items():
+            if place not in near or place not in far:
+                continue
+            once, twice = near[place] - value, far[place] - value
+            # A mask that flips also changes, but not in proportion to the step.
+            if np.any(abs(twice - 2 * once) < 0.25 * abs(once)):
+                if not nodes:
+                    return "the result"
+                node = nodes[place[0]]
+                return f"input {place[1]} of {node.op.name}, at {source_of(node)}"
     return None
+
+
+def _constants(run: Run) -> dict[Any, Floats]:
+    """The real values that enter a run's graph with no gradient, by where they enter."""
+    nodes = run.nodes()
+    if not nodes:
+        return {run.output.shape: run.output}
+    in_graph = set(nodes)
+    return {
+        (k, position, node.op, np.shape(value)): value
+        for k, node in enumerate(reversed(nodes))
+        for position, (parent, value) in enumerate(zip(node.parents, node.inputs, strict=True))
+        if parent not in in_graph and _is_real(value)
+    }
