@@ -1,5 +1,7 @@
 """Ways to find a derivative that the tests compare with one another."""
 
+import sys
+
 import numpy as np
 
 import tinygrad_nn as tn
@@ -94,3 +96,37 @@ def assert_close(found, expected, tolerance):
     found = found.numpy() if isinstance(found, Tensor) else np.asarray(found)
     assert found.shape == np.shape(expected)
     np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance, equal_nan=False)
+
+
+def assert_equal(found, expected):
+    """Equal shapes and exactly equal values."""
+    assert_close(found, expected, 0)
+
+
+def gradients(function, *points):
+    """The gradient at some points by backward(), after checking that tn.grad agrees with it."""
+    inputs = [Tensor(point, requires_grad=True) for point in points]
+    function(*inputs).sum().backward()
+    recorded = tn.grad(lambda *xs: function(*xs).sum(), range(len(inputs)))(*inputs)
+    for x, g in zip(inputs, recorded, strict=True):
+        np.testing.assert_allclose(g.numpy(), x.grad.numpy(), rtol=1e-6, strict=True)
+    found = [x.grad.numpy() for x in inputs]
+    return found[0] if len(found) == 1 else found
+
+
+def work(job):
+    """The lines of Python that `job` runs: a measure of time that no other process disturbs."""
+    lines = 0
+
+    def count(frame, event, argument):
+        nonlocal lines
+        lines += 1
+        return count
+
+    earlier = sys.gettrace()
+    sys.settrace(count)
+    try:
+        job()
+    finally:
+        sys.settrace(earlier)
+    return lines

@@ -5,6 +5,8 @@ selected, but its rule then computes 0 / NaN. Treating every 0 * NaN as 0 would 
 So we work out which elements were selected, and zero the shares of the others alone.
 """
 
+import functools
+
 import numpy as np
 
 from . import ops
@@ -49,12 +51,13 @@ def masking(nodes: list[Node], seed: Array, pull: Pull, move: Pull) -> Pull:
     """
     if not _any_selection(nodes):
         return pull
+    has_index_or_mask = functools.lru_cache(1)(_has_index_or_mask)  # not once for each input
 
     def count_uses(node: Node, position: int, uses: Array) -> Array:
         if node.op in _BY_LANE:
             return _uses_by_lane(node, uses)
         if node.op.moves:
-            is_fixed = not (isinstance(uses, ops.Operand) or _has_index_or_mask(node))
+            is_fixed = not (isinstance(uses, ops.Operand) or has_index_or_mask(node))
             return node.pull(position, uses) if is_fixed else move(node, position, uses)
         seen = node.inputs[position]
         if node.op.elementwise:
