@@ -46,6 +46,8 @@ class Perceptron(Neuron):
         or as soon as the weights go round in a cycle.
         """
         epochs, lr = whole("epochs", epochs), number("lr", lr)
+        if lr == 0:
+            raise ValueError("lr must be above 0, or the weights never change")
         samples, labels = self._examples(x, y)
         w, b = self.weight.numpy(), self.bias.numpy()
         mistakes: list[int] = []
