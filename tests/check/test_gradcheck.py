@@ -47,7 +47,6 @@ def test_a_flipped_sign_is_wrong_at_any_scale(scale):
         (lambda x: tn.exp(-1e12 * (x - 1) ** 2), 1 + 1e-6),
         (lambda x: x**3, 0.0),
         (lambda x: 3 * x, 5e-324),
-        (tn.softmax, [1, -np.inf, 2]),
     ],
 )
 def test_right_by_finite_differences_alone(f, x):
@@ -95,6 +94,31 @@ def test_a_fault_in_one_of_many_hidden_uses_is_found():
 def test_a_saturated_rule_is_tried_at_moderate_inputs():
     with planted(ops.tanh, 0, lambda share, *_: -share):
         assert "inputs of size near 1" in str(failure("wrong", lambda x: x.tanh(), 30.0))
+
+
+@pytest.mark.parametrize("x", [[1.0, -30.0], [1.0, -50.0], [1.0] * 6000 + [-50.0] * 6000])
+@pytest.mark.parametrize("then", [tn.sum, lambda y: y], ids=["summed", "alone"])
+def test_a_fault_that_spoils_only_the_smallest_derivatives_is_found(x, then):
+    lopsided = tn.primitive(np.exp, lambda g, out, x: g * out * np.sign(x), name="lopsided")
+    assert failure("wrong", lambda x: then(lopsided(x)), x).op == "lopsided"
+    assert tn.gradcheck(lambda x: then(x.exp()), x)
+
+
+def test_a_rule_is_judged_only_where_it_is_used_if_all_derivatives_are_measured():
+    for_large_x = tn.primitive(lambda x: abs(x - 2), lambda g, out, x: g)
+    assert tn.gradcheck(for_large_x, [3.0, 4.0])
+
+
+def test_a_derivative_too_small_to_measure_is_not_counted_as_right():
+    report = tn.gradcheck(lambda x: x.exp().sum(), [1.0, -50.0])
+    assert statuses(report) == ["right", "small"] and "only to a millionth" in str(report)
+
+
+def test_infinite_elements_are_held_fixed_and_something_must_be_left():
+    report = tn.gradcheck(tn.softmax, [1, -np.inf, 2])
+    assert statuses(report) == ["right", "right"]
+    assert report.notes == ["The NaN or infinite elements of x are held fixed."]
+    assert "no step to take" in str(failure("inconclusive", tn.tanh, np.inf))
 
 
 def test_a_rule_that_has_lost_its_digits_is_not_called_wrong():
@@ -281,9 +305,12 @@ def has_gradient(record):
     return result.requires_grad and result.size > 0 and all(x.size for x in inputs)
 
 
-@pytest.mark.parametrize("record", [*filter(has_gradient, RECORDS)][::2], ids=lambda r: r.name)
+@pytest.mark.parametrize("record", [*filter(has_gradient, RECORDS)], ids=lambda r: r.name)
 def test_no_false_alarm_on_the_librarys_functions(record):
-    assert tn.gradcheck(record.function, *map(tn.Tensor, record.draw()))
+    inputs = [*map(tn.Tensor, record.draw())]
+    assert tn.gradcheck(record.function, *inputs)
+    # A large input has each rule tried at moderate inputs too.
+    assert tn.gradcheck(lambda big, *x: (big.sum(), record.function(*x)), np.ones(6000), *inputs)
 
 
 @settings(max_examples=15)

@@ -174,6 +174,7 @@ def test_the_report_in_a_notebook_and_across_processes():
         ((np.dot, X, X), {"gradient": lambda a, b: b}, "one gradient for each"),
         ((lambda x: (x, x), X), {"gradient": np.cos}, "pass gradient=True"),
         ((rosen, X), {"gradient": True}, "returns? .*value, gradient"),
+        ((F.leaky_relu, X, 0.1), {}, "to hold one fixed, close over it"),
         ((lambda x: np.asarray(x), X), {}, "pass its gradient as gradient="),
     ],
 )

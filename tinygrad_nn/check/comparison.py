@@ -164,8 +164,8 @@ class Comparison:
         excused = wrong & (difference <= 16 * EPS * max(steepest, self.unit) * length)
         seen = slopes.error <= max(_ENOUGH, self.function.eps**0.5) * slopes.size
         seen |= (slopes.size == 0) & (claim == 0)
-        if probe.direction is None:
-            seen |= slopes.error <= SHARP * steepest
+        # Not measured in itself, but shown to be next to nothing beside the input's largest.
+        small = ~seen & (slopes.error <= SHARP * steepest) & (probe.direction is None)
         kink = slopes.gap > 0
         if probe.direction is not None or self.weights is not None:
             # Over a sum of kinks, a right gradient need not lie between the one-sided slopes.
@@ -173,8 +173,9 @@ class Comparison:
         for status, found in (
             ("wrong", wrong & ~excused),
             ("jump", slopes.jumps > 0),
-            ("hidden", excused | ~seen),
+            ("hidden", excused | ~(seen | small)),
             ("kink", kink),
+            ("small", small),
         ):
             if found.any():
                 row = np.where(found, np.nan_to_num(difference), -1).argmax()

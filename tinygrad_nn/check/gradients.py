@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..autograd.modes import changed_mode, is_tracing
 from .arguments import Arguments, is_model
 from .comparison import Comparison, index_of
 from .functions import ArrayFunction, Function, TensorFunction
-from .report import GradientError, Report
+from .report import GradientError, InputReport, Report
 from .rules import RuleCheck, find_leak, source_of
 from .tables import subscript
 
@@ -61,7 +61,10 @@ def gradcheck(
             else:
                 report = _check_orders(TensorFunction(call, arguments.variables), order, rng)
     except HiddenValueError as error:
-        error.add_note("To check a plain NumPy function, pass its gradient as gradient=...")
+        error.add_note(
+            "gradcheck differentiates every floating-point input; to hold one fixed, close over it "
+            "with a lambda. To check a plain NumPy function, pass its gradient as gradient=..."
+        )
         raise
     finally:
         ops.generator().bit_generator.state = state
@@ -103,7 +106,7 @@ def _check_orders(function: TensorFunction, order: int, rng: np.random.Generator
 def _check(function: Function, rng: np.random.Generator) -> Report:
     if not function.output.size:
         raise ValueError("the function's result is empty, so there is no gradient to check")
-    if obstacle := _not_finite(function) or _not_repeatable(function):
+    if obstacle := _not_finite(function) or _not_movable(function) or _not_repeatable(function):
         return Report("inconclusive", notes=[obstacle])
     comparison = Comparison(function, rng)
     if not comparison.is_finite():
@@ -124,14 +127,26 @@ def _check(function: Function, rng: np.random.Generator) -> Report:
         _doubt(report, "hidden", "Rounding or a kink hides the derivative by {}.")
     if "jump" in found and report.verdict == "right":
         _doubt(report, "jump", "The function jumps at {}, so it has no derivative there.")
+    report.notes += _caveats(function, comparison, checked)
+    return report
+
+
+def _caveats(
+    function: Function, comparison: Comparison, checked: list[InputReport]
+) -> Iterator[str]:
+    """What the check left out, or saw only in part."""
     idle = [each.name for each in checked if each.is_idle]
     if idle:
-        report.notes.append(f"The result does not change with {', '.join(idle)}.")
-    if any(directions):
-        report.notes.append("Large inputs were checked along random directions.")
+        yield f"The result does not change with {', '.join(idle)}."
+    for name, x in zip(function.variables, function.point, strict=True):
+        if not np.isfinite(x).all():
+            yield f"The NaN or infinite elements of {name} are held fixed."
+    if any(each.count("small") for each in checked):
+        yield "The small derivatives are right only to a millionth of their input's largest."
+    if any(each.directions for each in checked):
+        yield "Large inputs were checked along random directions."
     if comparison.weights is not None:
-        report.notes.append("The many outputs were checked in random weighted sums.")
-    return report
+        yield "The many outputs were checked in random weighted sums."
 
 
 def _directions(sizes: Sequence[int]) -> list[int]:
@@ -159,9 +174,10 @@ def _decide_with_graph(report: Report, function: TensorFunction, rng: np.random.
         entry.status == "wrong" and not entry.gap for entry in (*worst, *entries)
     )
     unproven = any(entry.status in ("hidden", "wrong") for entry in worst)
-    rules = RuleCheck(function, rng, every=False)
+    unconfirmed = any(e.status in ("small", "hidden", "wrong") or e.index is None for e in entries)
+    rules = RuleCheck(function, rng, unconfirmed, every=False)
     if unproven and not rules.faults and not rules.complete:
-        rules = RuleCheck(function, rng, every=True)
+        rules = RuleCheck(function, rng, unconfirmed, every=True)
     report.faults = rules.faults
     leak = functools.cache(lambda: find_leak(function, rng))
 
@@ -229,6 +245,12 @@ def _not_finite(function: Function) -> str | None:
         if node.parents and not np.isfinite(node.value).all():
             return f"{message} The first op to do so is {node.op.name}.\n  at {source_of(node)}"
     return message
+
+
+def _not_movable(function: Function) -> str | None:
+    if any(np.isfinite(x).any() for x in function.point):
+        return None
+    return "Every input is NaN or infinite, so there is no step to take."
 
 
 def _not_repeatable(function: Function) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .tables import Printable, Table, subscript
 
-_STATUSES = ("right", "kink", "hidden", "jump", "wrong")  # from the least worrying
+_STATUSES = ("right", "small", "kink", "hidden", "jump", "wrong")  # from the least worrying
 
 
 class GradientError(AssertionError):
@@ -23,7 +23,7 @@ class GradientError(AssertionError):
 class Entry:
     """One derivative, as claimed and as measured."""
 
-    status: str  # right, kink, hidden (by rounding), jump or wrong
+    status: str  # right, small (beside the others), kink, hidden (by rounding), jump or wrong
     index: tuple[int, ...] | None  # in the input; None along a random direction
     output: tuple[int, ...] | None  # in the output; None for a random sum of outputs
     analytic: float

@@ -90,10 +90,16 @@ class _Rule:
 
 
 class RuleCheck:
-    """The rules in a function's graph: a sample of the uses of each, or `every` use."""
+    """The rules in a function's graph: a sample of the uses of each, or `every` use.
+
+    Within an op too, large derivatives drown small ones. So if the function has `unconfirmed`
+    derivatives, the sampled rules are also tried on inputs that make none of them small.
+    """
 
     @np.errstate(all="ignore")
-    def __init__(self, function: TensorFunction, rng: np.random.Generator, every: bool) -> None:
+    def __init__(
+        self, function: TensorFunction, rng: np.random.Generator, unconfirmed: bool, every: bool
+    ) -> None:
         self.rng = rng
         self.faults: list[Fault] = []
         self.unseen: list[Node] = []  # rounding hides their rules even on their own
@@ -112,30 +118,35 @@ class RuleCheck:
                     self.complete = False
                 elif (used := grads[node] != 0).any():
                     uses[kind] += 1
-                    if evidence := self._accuse(_Rule(node, position, used)):
+                    twice = unconfirmed and uses[kind] <= _SAMPLE
+                    if evidence := self._accuse(_Rule(node, position, used), twice):
                         faulty.add(kind)
                         self.faults.append(Fault(node.op.name, position, source_of(node), evidence))
 
-    def _accuse(self, rule: _Rule) -> str | None:
+    def _accuse(self, rule: _Rule, twice: bool) -> str | None:
         """What is wrong with a rule, if anything."""
         if not rule.is_linear(self.rng):
             return "is not proportional to g, the gradient that reaches it"
-        worst, where = rule.check(self.rng), ""
+        worst = rule.check(self.rng)
+        if worst is not None and worst.status == "wrong":
+            return f"gives a derivative of {worst.values()}"
         if worst is not None and worst.gap:
             self.kinked.append(rule.node)
         elif worst is not None and worst.status == "hidden" and worst.difference > worst.error:
             self.imprecise.append(rule.node)
-        if worst is None or worst.status in ("hidden", "jump"):
-            moderate = rule.at_moderate_inputs(self.rng)
-            worst, where = (
-                moderate.check(self.rng) if moderate else None,
-                ", tried on inputs of size near 1,",
-            )
-        if worst is None or worst.status in ("hidden", "jump"):
+        if _is_seen(worst) and not twice:
+            return None
+        moderate = rule.at_moderate_inputs(self.rng)
+        again = moderate.check(self.rng) if moderate else None
+        if again is not None and again.status == "wrong":
+            return f"gives, tried on inputs of size near 1, a derivative of {again.values()}"
+        if not (_is_seen(worst) or _is_seen(again)):
             self.unseen.append(rule.node)
-        elif worst.status == "wrong":
-            return f"gives{where} a derivative of {worst.values()}"
         return None
+
+
+def _is_seen(entry: Entry | None) -> bool:
+    return entry is not None and entry.status not in ("hidden", "jump")
 
 
 @np.errstate(all="ignore")
