@@ -52,7 +52,7 @@ def main(plot="learning.png"):
     for name, path in paths.items():
         start, end = (F.quadratic_cost(x @ v, y) for v in (path[0], path[-1]))
         print(f"{name}: C falls from {start:.3f} to {end:.3f}")
-    tn.plot.descent(lambda v: F.quadratic_cost(x @ v, y), paths, left)
+    tn.plot.descent(lambda v: F.quadratic_cost(x @ v, y), paths, left).set_title("15 epochs")
 
     print(tn.backprop.verify(nn.MLP(2, [3, 1], "sigmoid", "sigmoid"), [1, 2], [1]), end="\n\n")
 
@@ -61,13 +61,14 @@ def main(plot="learning.png"):
     for name, values in outputs.items():
         start, end = values[0], values[50]
         print(f"{name}: in 50 steps a saturated neuron goes from {start:.3f} to {end:.3f}")
-    tn.plot.history(outputs, middle).set(xlabel="step", ylabel="output")
+    tn.plot.history(outputs, middle)
+    middle.set(title="a saturated neuron that should give 0", xlabel="step", ylabel="output")
 
     for activation, init in [("sigmoid", "scaled"), ("relu", "he")]:
         sizes = error_sizes(activation, init)
         print(f"{activation}: ‖δ‖ in layer 1 is {sizes[0] / sizes[-1]:.1g} of that in layer 8")
         tn.plot.gradient_sizes(sizes, right, label=f"{activation}, {init} weights")
-    right.set_ylabel("‖δ‖")
+    right.set(title="the error in a new deep net", ylabel="‖δ‖")
     figure.savefig(plot)
 
 

@@ -45,7 +45,8 @@ def main(plot="networks.png"):
 
     figure, axes = plt.subplots(2, 2, figsize=(10, 9), layout="constrained")
     ax, grid = axes[0, 0], np.linspace(0, 1, 1001)[:, None]
-    ax.plot(grid, wiggle(grid), "k--", label="f")
+    ax.plot(grid, wiggle(grid), "k--", label="f", zorder=3)
+    ax.set(title="one hidden layer of sigmoids", xlabel="x")
     for units in (3, 10, 100):
         values = staircase(wiggle, units)(grid).numpy()
         print(f"{units:3} sigmoid units come within {abs(values - wiggle(grid)).max():.3f} of f")
@@ -60,7 +61,9 @@ def main(plot="networks.png"):
     for ax, (name, net) in zip(axes.flat[1:], shapes.items(), strict=True):
         title = f"{name}: 2-{'-'.join(str(layer.nout) for layer in net.layers)} step units"
         print(title)
-        tn.plot.decision_boundary(net, ax=ax, limits=[(-0.5, 4.5)] * 2).set_title(title)
+        tn.plot.decision_boundary(net, ax=ax, limits=[(-0.5, 4.5)] * 2)
+        ax.set(title=title, aspect="equal")
+        ax.get_legend().remove()
     figure.savefig(plot)
 
 
