@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from . import ops
 from .graph import Node, Pull
 from .modes import Watcher, changed_mode, current_mode, is_tracing
-from .ops import Array, Op, Patch
+from .ops import Array, Op, Patch, Shape
 from .tensor import Tensor
 
 _PACKAGES = (
@@ -43,33 +44,62 @@ def describe_line(file: str, number: int) -> str:
     return f"{file}, line {number}: {linecache.getline(file, number).strip()}"
 
 
-def _arrays(values: Sequence[Any]) -> list[Array]:
-    bare = (value._value if isinstance(value, Tensor) else value for value in values)
-    return [v for v in bare if isinstance(v, np.ndarray | np.generic | float | int)]
+def _bare(value: Any) -> Any:
+    return value._value if isinstance(value, Tensor) else value
 
 
-def _first_made(result: Array, given: list[Array], op: Op) -> tuple[int, ...] | None:
+def _data(op: Op, inputs: Sequence[Any]) -> list[Array]:
+    """An op's inputs as arrays, without its settings."""
+    if op.variadic:
+        return [_bare(x) for x in inputs if hasattr(x, "shape")]
+    return [np.asarray(_bare(x), float) for x in inputs[: len(op.vjps)]]
+
+
+def _lines_up(value: Array, shape: Shape, op: Op) -> bool:
+    """Whether each element of a result of that shape comes from one element of `value`."""
+    return op.elementwise and np.broadcast_shapes(np.shape(value), shape) == shape
+
+
+def _first_made(result: Array, given: list[Array], op: Op) -> Shape | None:
     """The first index at which `result` is worse than what the op was given."""
     for is_bad in (np.isnan, lambda x: ~np.isfinite(x)):
         made = is_bad(result)
         for value in given if made.any() else ():
-            aligned = op.elementwise and np.shape(value) == np.shape(result)
+            aligned = _lines_up(value, np.shape(result), op)
             made = made & ~(is_bad(value) if aligned else is_bad(value).any())
         if made.any():
             return tuple(np.argwhere(made)[0].tolist())
     return None
 
 
-def _describe(values: list[Array], index: tuple[int, ...], shape: tuple[int, ...], op: Op) -> str:
+def _describe(values: list[Array], index: Shape, shape: Shape, op: Op) -> str:
     def one(value: Array) -> str:
-        value = np.asarray(value)
-        if op.elementwise and np.broadcast_shapes(value.shape, shape) == shape:
+        if _lines_up(value, shape, op):
             return f"{np.broadcast_to(value, shape)[index]:g}"
         if value.size <= 1:
             return str(value)
         return f"shape {value.shape} from {value.min():g} to {value.max():g}"
 
     return "; ".join(map(one, values))
+
+
+def _add_share(
+    totals: dict[Node | None, Array], node: Node, position: int, share: Array
+) -> tuple[Array, Shape | None]:
+    """Add a share to an input's total. Gives the part that changed, and where that overflowed."""
+    parent, seen = node.parents[position], node.inputs[position]
+    if parent not in totals:
+        totals[parent] = np.zeros(seen.shape, seen.dtype)
+    values, at = share[:2] if type(share) is Patch else (share, (...,))
+    total, values, at = totals[parent], _bare(values), tuple(map(_bare, at))
+    before = np.array(total[at])
+    if ops.is_fancy(at):
+        np.add.at(total, at, values)
+    else:
+        total[at] += values
+    after = total[at]
+    # An element picked twice gets two values, so a bad one excuses more than its own place.
+    return after, _first_made(after, [before, values], node.op)
 
 
 class _Rule(Watcher):
@@ -86,7 +116,9 @@ class _Detector(Watcher):
     def run(self, op: Op, inputs: Sequence[Any]) -> Array:
         with np.errstate(all="ignore"):
             out = op.forward(*inputs)
-        given = _arrays(inputs if op.variadic else inputs[: len(op.vjps)])
+        if np.isfinite(out).all():
+            return out
+        given = _data(op, inputs)
         index = _first_made(out, given, op)
         if index is not None:
             raise AnomalyError(
@@ -99,17 +131,23 @@ class _Detector(Watcher):
         node.source = users_line()
 
     def around(self, pull: Pull) -> Pull:
+        totals: dict[Node | None, Array] = {}
+
         def checked(node: Node, position: int, g: Array) -> Array:
             source = getattr(node, "source", "a line that ran outside detect_anomaly()")
             with changed_mode(watcher=_Rule(source)):
                 share = pull(node, position, g)
-            (values,) = _arrays([share.values if type(share) is Patch else share])
-            index = _first_made(values, _arrays([g]), node.op)
+            totals.pop(node, None)
+            values = _bare(share.values if type(share) is Patch else share)
+            index, what = _first_made(values, [_bare(g)], node.op), "the gradient"
+            if index is None:  # finite shares may still add up to an infinity
+                values, index = _add_share(totals, node, position, share)
+                what = "the sum of the gradients"
             if index is not None:
-                inputs = _describe(_arrays(node.inputs), index, values.shape, node.op)
+                inputs = _describe(_data(node.op, node.inputs), index, values.shape, node.op)
                 raise AnomalyError(
                     f"{node.op.name} made {values[index]} at index {index} in the backward pass, "
-                    f"in the gradient of its input {position}, from input {inputs}\n  at {source}"
+                    f"in {what} of its input {position}, from input {inputs}\n  at {source}"
                 )
             return share
 

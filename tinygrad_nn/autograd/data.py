@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import trees
 from .ops import Array, Operand
+
+_UNREAL = (complex, np.complexfloating, np.timedelta64)
 
 
 class HiddenValueError(TypeError):
@@ -49,7 +52,7 @@ def _as_numbers(array: NDArray[Any]) -> NDArray[Any]:
         for item in array.flat:
             if isinstance(item, Operand):
                 raise HiddenValueError("an array of tensors has to be stacked")
-            if not isinstance(item, int | float | np.integer | np.floating | np.bool_):
+            if not isinstance(item, Number | np.bool_) or isinstance(item, _UNREAL):
                 raise TypeError(f"a tensor holds real numbers, but the data has {item!r:.60}")
         numbers = np.array(array.tolist()).reshape(array.shape)
         return numbers.astype(float) if numbers.dtype.kind == "O" else numbers

@@ -18,7 +18,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     for namespace in (np, np.linalg)
     for name in maths.__all__
     if callable(getattr(namespace, name, None))
-    and (namespace is np or name in maths.linalg.__all__)
+    # np.linalg's trace and diagonal take other axes than NumPy's own, and its outer no matrices.
+    and (namespace is np or name not in ("trace", "diagonal", "outer"))
 }
 _FUNCTIONS |= {np.amax: maths.max, np.amin: maths.min, np.around: maths.round, np.fabs: maths.abs}
 _REDUCTIONS: dict[Any, Callable[..., Any]] = {
@@ -29,13 +30,17 @@ _REDUCTIONS: dict[Any, Callable[..., Any]] = {
 }
 
 # These need no value at all.
-_ABOUT_FORM = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
+_ABOUT_FORM = {
+    np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj, np.zeros_like,
+    np.ones_like,
+}  # fmt: skip
 # These give integers, booleans or text, so there is no gradient to lose.
 _ABOUT_VALUES = {
     np.allclose, np.isclose, np.array_equal, np.array_equiv, np.nonzero, np.argwhere,
     np.flatnonzero, np.count_nonzero, np.searchsorted, np.digitize, np.argpartition, np.isin,
     np.signbit, np.isposinf, np.isneginf, np.array2string, np.array_str, np.array_repr,
-    np.empty_like, np.shares_memory, np.may_share_memory, np.linalg.matrix_rank,
+    np.empty_like, np.shares_memory, np.may_share_memory, np.linalg.matrix_rank, np.argsort,
+    np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.any, np.all,
 }  # fmt: skip
 # NumPy's names for arguments that are named differently here.
 _RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape", "correction": "ddof"}
@@ -46,21 +51,47 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     ours = _FUNCTIONS.get(function)
     if ours is None or kwargs.get("out") is not None or (function is np.where and len(args) == 1):
         return _on_values(function, args, kwargs)
-    renamed = {_RENAMED.get(key, key): value for key, value in kwargs.items() if key != "out"}
     try:
-        return ours(*args, **renamed)
+        return ours(*args, **kwargs)
     except TypeError:
-        if _accepts(ours, args, renamed):
+        if _accepts(ours, args, kwargs):
             raise
+    required, optional = _restated(function, args, kwargs)
+    if _accepts(ours, required, optional):
+        return ours(*required, **optional)
     return _on_values(function, args, kwargs)
+
+
+def _restated(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A call's required arguments by position, and by our names the others that change anything."""
+    try:
+        call = inspect.signature(function).bind(*args, **kwargs)
+    except (TypeError, ValueError):  # some NumPy versions give no signature for functions in C
+        return args, kwargs
+    required, optional = [], {}
+    for name, value in call.arguments.items():
+        parameter = call.signature.parameters[name]
+        if parameter.kind is parameter.VAR_KEYWORD:
+            optional.update(value)
+        elif parameter.kind is parameter.VAR_POSITIONAL:
+            required.extend(value)
+        elif parameter.default is parameter.empty:
+            required.append(value)
+        elif type(value) is not type(parameter.default) or value != parameter.default:
+            optional[_RENAMED.get(name, name)] = value
+    if function in (np.sort, np.argsort):  # ours are always stable, which any kind may be
+        optional = {name: optional[name] for name in optional.keys() - {"kind", "stable"}}
+    return tuple(required), optional
 
 
 def _accepts(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     try:
-        inspect.signature(function).bind(*args, **kwargs)
+        call = inspect.signature(function).bind(*args, **kwargs)
     except TypeError:
         return False
-    return True
+    return "options" not in call.arguments  # a constructor's own, such as name, are not NumPy's
 
 
 def call_ufunc_method(
@@ -70,17 +101,29 @@ def call_ufunc_method(
     if method == "reduce" and ufunc in _REDUCTIONS and kwargs.keys() <= {"axis", "keepdims"}:
         return _REDUCTIONS[ufunc](*args, **{"axis": 0, **kwargs})
     if method == "at" and isinstance(args[0], Tensor):  # NumPy would write even to a frozen array
-        raise TypeError(f"np.{ufunc.__name__}.at cannot write to a tensor; use t[index] = ...")
+        raise TypeError(f"{_name(ufunc)}.at cannot write to a tensor; use t[index] = ...")
     return _on_values(getattr(ufunc, method), args, kwargs)
+
+
+def _name(function: Any) -> str:
+    """The function as its caller wrote it, such as np.linalg.eigh or np.add.outer."""
+    name: str = function.__name__
+    if isinstance(getattr(function, "__self__", None), np.ufunc):
+        return f"{_name(function.__self__)}.{name}"
+    if getattr(np, name, None) is function:
+        return f"np.{name}"
+    module = getattr(function, "__module__", None) or ""
+    return f"{module.replace('numpy', 'np')}.{name}" if module.startswith("numpy.") else name
 
 
 def _on_values(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run NumPy's own function, provided that no gradient is lost."""
-    name = f"np.{function.__name__}"
+    name, cure = _name(function), "Compose it from other functions, declare it with tn.primitive"
     if kwargs.get("out") is not None:
-        name += " with out= (as in `array += t`)"
+        name, cure = f"{name} with out=", "For `array += t`, write `array = array + t`"
     elif function in _FUNCTIONS:
-        name += f" with arguments that tn.{function.__name__} does not take"
+        name += " with these arguments"
+        cure = f"Keep to those of tn.{_FUNCTIONS[function].__name__}"
 
     def value(leaf: Any) -> Any:
         if not isinstance(leaf, Tensor):
@@ -90,8 +133,7 @@ def _on_values(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         is_harmless = function in _ABOUT_VALUES or function is np.where
         if leaf.requires_grad and current_mode().recording and not is_harmless:
             raise HiddenValueError(
-                f"{name} has no gradient rule. Compose it from other functions, declare it with "
-                "tn.primitive, or pass t.numpy() if no gradient should flow"
+                f"{name} has no gradient rule. {cure}, or pass t.numpy() if no gradient should flow"
             )
         return read_only(leaf._reveal(name))
 

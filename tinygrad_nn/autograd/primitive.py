@@ -42,7 +42,7 @@ def primitive(
         settings = [_kept(args[k], k, title) for k in range(len(vjps), len(args))]
         return apply(op, *args[: len(vjps)], *settings)
 
-    function.__name__ = title
+    function.__name__ = function.__qualname__ = title
     function.__doc__ = getattr(forward, "__doc__", None)
     return function
 
@@ -67,10 +67,13 @@ def _forward(forward: Callable[..., Any], title: str, count: int, *inputs: Any) 
 
 def _on_arrays(function: Callable[..., Any], title: str, *inputs: Any) -> Array:
     """Call a user's function so that it can neither change nor keep the engine's values."""
-    result = function(*map(read_only, inputs))
+    return copy_in(_one_array(function(*map(read_only, inputs)), title))
+
+
+def _one_array(result: Any, title: str) -> Any:
     if result is None or isinstance(result, tuple):
         raise TypeError(f"{title} must return one array, not {type(result).__name__}")
-    return copy_in(result)
+    return result
 
 
 def _missing(position: int, title: str) -> Rule:
@@ -97,7 +100,7 @@ def _checked(rule: Rule, position: int, title: str) -> Rule:
         if isinstance(out, Tensor):
             try:
                 with changed_mode(in_rule=True):
-                    share = as_tensor(rule(*args))
+                    share = as_tensor(_one_array(rule(*args), about))
             except Exception:  # a real fault shows again on arrays
                 # Its value is still right. Only differentiating that value is an error.
                 opaque = Op(f"{title} rule", on_arrays, refuse, variadic=True)

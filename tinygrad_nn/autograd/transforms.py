@@ -7,7 +7,9 @@ list of plain numbers counts as one array. A model's derivative is a dict by par
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -21,18 +23,23 @@ from .tensor import Tensor, as_tensor, constant, wrap
 
 Function = Callable[..., Any]
 
+# A model's parameters are shared between threads, so only one at a time may swap their nodes.
+_BORROWING = threading.RLock()
 
-def _is_plain_list(tree: Any) -> bool:
-    return type(tree) is list and all(
-        _is_plain_list(item) or isinstance(item, int | float | np.number) for item in tree
-    )
+
+def _plain_shape(tree: Any) -> Shape | None:
+    """The shape of the array that nested lists of plain numbers make, if they make one."""
+    if type(tree) is not list:
+        return () if isinstance(tree, int | float | np.number) else None
+    shape, *others = {_plain_shape(item) for item in tree} or {()}
+    return None if shape is None or others else (len(tree), *shape)
 
 
 def _as_tensors(tree: Any) -> Any:
     """`tree` with tensors for data. A model stays as it is."""
     if isinstance(tree, dict):
         return {key: _as_tensors(branch) for key, branch in tree.items()}
-    if isinstance(tree, list | tuple) and not _is_plain_list(tree):
+    if isinstance(tree, list | tuple) and _plain_shape(tree) is None:
         branches = map(_as_tensors, tree)
         return getattr(tree, "_make", tuple if isinstance(tree, tuple) else list)(branches)
     return tree if hasattr(tree, "named_parameters") else maths.as_float(tree)
@@ -47,18 +54,18 @@ class _Call:
     def __init__(self, function: Function, arguments: Sequence[Any], joined: bool = False) -> None:
         self.start = next_number()
         self.recording = current_mode().recording
-        self.borrowed: dict[Tensor, Node | None] = {}
+        self.borrowed: set[Tensor] = set()
         originals = _as_tensors(tuple(arguments))
-        try:
-            given = trees.map_leaves(self._borrow, trees.map_leaves(self._fresh, originals))
+        given = trees.map_leaves(self._fresh, originals)
+        with ExitStack() as undo:
+            for model in trees.leaves(given):
+                if not isinstance(model, Tensor):
+                    self._borrow(model, undo)
             self.inputs = trees.map_leaves(_snapshot, given)
             with changed_mode(recording=True, transforming=True):
                 self.output = trees.map_leaves(_as_output, function(*given))
                 outputs = trees.leaves(self.output)
                 self.roots = [_joined(outputs)] if joined else outputs
-        finally:
-            for parameter, node in self.borrowed.items():
-                parameter._node = node
         self.nodes = [tensor._node for tensor in trees.leaves(self.inputs)]
         self.paths = [self._path(root) for root in self.roots]
         self._refuse_bypass(trees.leaves(originals))
@@ -80,13 +87,14 @@ class _Call:
         node = self._fresh_node(argument)
         return wrap(node.value, node)
 
-    def _borrow(self, argument: Any) -> Any:
+    def _borrow(self, model: Any, undo: ExitStack) -> None:
         """A model reads its own parameters, so they get the fresh nodes until the call ends."""
-        for parameter in () if isinstance(argument, Tensor) else argument.parameters():
+        undo.enter_context(_BORROWING)
+        for parameter in model.parameters():
             if parameter not in self.borrowed:
-                self.borrowed[parameter] = parameter._node
+                self.borrowed.add(parameter)
+                undo.callback(setattr, parameter, "_node", parameter._node)
                 parameter._node = self._fresh_node(parameter)
-        return argument
 
     def _path(self, output: Tensor) -> tuple[list[Node], list[Node]]:
         """The nodes that this call made for an output, and those that depend on an argument."""
@@ -149,7 +157,7 @@ class _Call:
 
 
 def _joined(parts: list[Tensor]) -> Tensor:
-    return parts[0] if len(parts) == 1 else maths.concatenate(parts, None)
+    return parts[0] if len(parts) == 1 else maths.concatenate(parts or [[]], None)
 
 
 def _snapshot(argument: Any) -> Any:
@@ -252,7 +260,10 @@ def hessian(f: Function, argnums: int | Sequence[int] = 0) -> Function:
 def _matched(given: Any, like: Any, what: str) -> list[Any]:
     """The parts of `given` that stand for the tensors in `like`."""
     if isinstance(like, Tensor):
-        return [given]
+        part = as_tensor(given, like.dtype)
+        if part.shape != like.shape:
+            raise ValueError(f"{what} must have shape {like.shape}, not {part.shape}")
+        return [part]
     if isinstance(like, dict) and isinstance(given, dict) and given.keys() == like.keys():
         return [part for key in like for part in _matched(given[key], like[key], what)]
     if (
@@ -265,9 +276,12 @@ def _matched(given: Any, like: Any, what: str) -> list[Any]:
 
 
 def _pullback(call: _Call, cotangent: Any) -> list[Tensor]:
-    seeds = _matched(cotangent, call.output, "the cotangent")
-    seeds = list(map(backward.seed_for, trees.leaves(call.output), seeds))
-    return call.pull(0, _joined(seeds))
+    return call.pull(0, _joined(_matched(cotangent, call.output, "the cotangent")))
+
+
+def _generic_like(x: Tensor) -> Tensor:
+    """Uneven values, so that a user's rule that treats g = 0 apart takes its usual path."""
+    return as_tensor(2 + np.cos(np.arange(x.size)).reshape(x.shape), x.dtype)
 
 
 def vjp(f: Function, *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
@@ -285,7 +299,7 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
         primals, tangents = (primals,), (tangents,)
     call = _Call(f, primals, joined=True)
     # uᵀJ is linear in u, so its own gradient with respect to u, along v, is Jv.
-    u = trees.map_leaves(maths.zeros_like, call.output)
+    u = trees.map_leaves(_generic_like, call.output)
     transposed = _Call(lambda u: _pullback(call, u), [u], joined=True)
     directions = _matched(tangents, call.inputs, "the tangents")
     return call.value(), trees.with_leaves(call.output, _pullback(transposed, directions))

@@ -71,6 +71,7 @@ def linspace(
     stop: TensorLike,
     num: int = 50,
     endpoint: bool = True,
+    *,
     dtype: DTypeLike | None = None,
     **options: Any,
 ) -> Tensor:
@@ -78,7 +79,7 @@ def linspace(
     try:
         ends = [copy_in(end) for end in (start, stop) if not isinstance(end, Tensor)]
     except HiddenValueError:  # a list of tensors
-        return linspace(as_tensor(start), as_tensor(stop), num, endpoint, dtype, **options)
+        return linspace(as_tensor(start), as_tensor(stop), num, endpoint, dtype=dtype, **options)
     if len(ends) == 2:
         return Tensor(np.linspace(ends[0], ends[1], num, endpoint, dtype=dtype), **options)
     span = subtract(stop, start) * 1.0
