@@ -1,0 +1,39 @@
+"""`tn.jit`: a function's tensor ops, recorded once and replayed as machine code.
+
+capture/  runs the function and records a trace, with guards on the Python state that it read
+lower/    turns ops into statements on strided views (ir.py)
+passes/   fuses, splits and tiles the statements, and gives them memory
+llvm/     writes a kernel for each form of statement
+runtime/  checks the guards and runs the kernels
+"""
+
+from __future__ import annotations
+
+import sysconfig
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ..extras import require
+from .errors import JitError, RetraceWarning
+
+if TYPE_CHECKING:
+    from .function import Compiled
+
+__all__ = ["JitError", "RetraceWarning", "jit"]
+
+
+def jit(function: Callable[..., Any]) -> Compiled:
+    """Compile a function of tensors, such as a whole training step, to machine code.
+
+    The result gives what `function` gives, or raises `JitError`. It is traced again whenever a
+    shape, or any Python value that it reads, has changed. Its results are tensors with no graph.
+    `.repeat(n, *args)` makes n calls natively, and `.inspect(*args)` shows the program.
+    """
+    require("llvmlite.binding", "jit", "tn.jit")
+    from .function import Compiled
+
+    if not callable(function):
+        raise TypeError(f"tn.jit takes a function, not a {type(function).__name__}")
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        raise JitError("tn.jit needs the standard build of Python, not the free-threaded one")
+    return function if isinstance(function, Compiled) else Compiled(function)

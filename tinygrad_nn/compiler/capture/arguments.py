@@ -1,0 +1,168 @@
+"""A call's arguments: data becomes the program's input, and all the rest is guarded."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...autograd.data import copy_in
+from ...autograd.tensor import Tensor
+from ..errors import JitError, refusal
+from ..trace import Var
+from .guards import Guards
+from .origins import Origin, origin_of
+from .state import StateFinder
+from .tracer import Tracer
+
+
+class ArrayArgument(Tensor):
+    """Stands in for an array argument. The caller's array would not see a write, so none works."""
+
+    __slots__ = ()
+
+    def _refuse_write(self, *_: Any) -> Any:
+        cure = "Write `x = x + y` for `x += y`, or change a .copy()"
+        raise JitError(refusal("a write into an argument that is not a Tensor", cure))
+
+    __setitem__ = __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse_write
+
+
+def _unless_from_user(name: str) -> Callable[..., Any]:
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        is_with_tensor = args and isinstance(args[0], Tensor) and type(args[0]) is not type(self)
+        if origin_of(sys._getframe(1).f_globals) is Origin.USER and not is_with_tensor:
+            what = f"{name} on a list or DataFrame argument, which an array does differently"
+            raise JitError(refusal(what, "Pass an array, or start with `x = Tensor(x)`"))
+        return getattr(Tensor, name)(self, *args, **kwargs)
+
+    return method
+
+
+class ListArgument(ArrayArgument):
+    """Stands in for a list of numbers, for which + joins and * repeats."""
+
+    __slots__ = ()
+    __add__, __radd__ = map(_unless_from_user, ("__add__", "__radd__"))
+    __mul__, __rmul__ = map(_unless_from_user, ("__mul__", "__rmul__"))
+
+
+class TableArgument(ArrayArgument):
+    """Stands in for a DataFrame or a Series, which indexes by label and reduces by column."""
+
+    __slots__ = ()
+    __getitem__, __iter__ = map(_unless_from_user, ("__getitem__", "__iter__"))
+    sum, mean, std, var = map(_unless_from_user, ("sum", "mean", "std", "var"))
+    min, max, prod, cumsum = map(_unless_from_user, ("min", "max", "prod", "cumsum"))
+
+
+def _is_numbers(value: Any) -> bool:
+    """Whether this is a list of numbers, or of such lists."""
+    return (
+        type(value) is list
+        and len(value) > 0
+        and all(isinstance(item, int | float | np.number) or _is_numbers(item) for item in value)
+    )
+
+
+class Arguments:
+    """`args` and `kwargs` with tensors for data. A place is an expression such as `args[0]`."""
+
+    def __init__(self, args: Any, kwargs: Any, tracer: Tracer, finder: StateFinder) -> None:
+        self.arrays: list[tuple[str, Var]] = []
+        self.tensors: list[tuple[str, Tensor]] = []
+        self._tracer, self._finder, self._guards = tracer, finder, finder.guards
+        self._copies: list[tuple[str, Any, list[Any]]] = []
+        self.args = self._replace(args, "args", is_typed=True)
+        self.kwargs = self._replace(kwargs, "kwargs", is_typed=True)
+
+    def _replace(self, value: Any, place: str, is_typed: bool = False) -> Any:
+        guards, kind = self._guards, type(value)
+        is_tensor = isinstance(value, Tensor) and not getattr(value, "__dict__", None)
+        is_array = not isinstance(value, Tensor | type) and hasattr(value, "__array__")
+        is_tree = kind in (list, tuple, dict) or (
+            isinstance(value, tuple) and hasattr(kind, "_make")
+        )
+        if not (is_tensor or is_array or is_tree):
+            guards.expect(place, value, place)
+            self._finder.follow(value, place)
+            return value
+        if not is_typed:
+            guards.add(f"type({place}) is {guards.name(kind)}", f"the type of {place}")
+        if is_tensor:
+            self._tracer.touch(value)
+            self.tensors.append((place, value))
+            return value
+        if is_array or _is_numbers(value):
+            return self._stand_in(value, place)
+        if kind is dict:
+            keys = guards.name([*value])
+            guards.add(f"same_items({place}, {keys})" if value else f"not {place}", place)
+            copy: Any = {key: self._replace(value[key], self._at(place, key)) for key in value}
+        else:
+            guards.add(f"len({place}) == {len(value)}", f"the length of {place}")
+            items = [self._replace(item, f"{place}[{k}]") for k, item in enumerate(value)]
+            copy = getattr(kind, "_make", kind)(items)
+        self._copies.append((place, copy, _contents(copy)))
+        return copy
+
+    def _at(self, place: str, key: Any) -> str:
+        return f"{place}[{repr(key) if type(key) in (str, int) else self._guards.name(key)}]"
+
+    def _stand_in(self, data: Any, place: str) -> Tensor:
+        is_array = isinstance(data, np.ndarray | np.generic)
+        kind = ArrayArgument if is_array else ListArgument if type(data) is list else TableArgument
+        tensor = object.__new__(kind)
+        tensor._value, var = self._tracer.unknown(copy_in(data))
+        tensor._node = None
+        self.arrays.append((place, var))
+        return tensor
+
+    def check_unchanged(self, line: str) -> None:
+        """Refuse a change to a list or dict argument, since the function was given a copy."""
+        for place, copy, contents in self._copies:
+            if [*map(id, _contents(copy))] != [*map(id, contents)]:
+                raise JitError(refusal(f"a change to `{place}`", "Return the new values", line))
+
+    def guard_tensors(self, captured: set[int]) -> dict[int, str]:
+        """Guard each tensor argument, and give the places of those that may be any tensor.
+
+        A tensor that the function also reaches in another way must be the same one next time.
+        """
+        guards, places = self._guards, dict[int, str]()
+        for place, tensor in self.tensors:
+            cell = self._tracer.cells[id(tensor)]
+            is_written = self._tracer.var_of(tensor._value) is not cell.var
+            if id(tensor) in captured or (is_written and hasattr(tensor, "_view_of")):
+                guards.add(f"{place} is {guards.name(tensor)}", place)
+            elif id(tensor) in places:
+                guards.add(f"{place} is {places[id(tensor)]}", place)
+            else:
+                places[id(tensor)] = place
+                _guard_kind(guards, place, cell.node)
+                if is_written:
+                    guards.add(f"not hasattr({place}, '_view_of')", place)
+        about = "which arguments are the same tensor"
+        if len(places) > 3:
+            ids = ", ".join(f"id({place})" for place in places.values())
+            guards.add(f"len({{{ids}}}) == {len(places)}", about)
+        for first, second in itertools.combinations(places.values() if len(places) <= 3 else (), 2):
+            guards.add(f"{first} is not {second}", about)
+        for place in places.values() if captured else ():
+            guards.add(f"id({place}) not in {guards.name(captured)}", about)
+        return places
+
+
+def _guard_kind(guards: Guards, place: str, node: Any) -> None:
+    test = f"{place}._node is None"
+    if node is not None:
+        kind = (node.requires_grad, bool(node.parents))
+        test = f"({place}._node.requires_grad, bool({place}._node.parents)) == {kind}"
+    guards.add(test, f"requires_grad of {place}")
+
+
+def _contents(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else [*container]

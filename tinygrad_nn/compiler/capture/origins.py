@@ -1,0 +1,37 @@
+"""Whose code something is, which decides how closely it is watched."""
+
+from __future__ import annotations
+
+import enum
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+_PACKAGE = __name__.partition(".")[0]
+_STANDARD_FOLDER = os.path.dirname(os.__file__)
+_NUMERICAL = ("numpy", "pandas", "scipy")
+
+
+class Origin(enum.Enum):
+    USER = enum.auto()  # may read and write anything
+    LIBRARY = enum.auto()  # layers, optimizers and fit, whose state is in their own instances
+    ENGINE = enum.auto()  # keeps its state in tensors, where the tracer sees it
+    TRUSTED = enum.auto()  # Python's and NumPy's own, taken to depend on its arguments alone
+
+
+def origin_of(module: Mapping[str, Any]) -> Origin:
+    """The origin of the module that has these globals."""
+    package, _, rest = str(module.get("__name__")).partition(".")
+    if package == _PACKAGE:
+        return Origin.ENGINE if rest.startswith(("autograd", "compiler")) else Origin.LIBRARY
+    # A user's own file may have the name of a standard module.
+    file = module.get("__file__") or _STANDARD_FOLDER
+    is_standard = package in sys.stdlib_module_names and file.startswith(_STANDARD_FOLDER)
+    return Origin.TRUSTED if is_standard or package in _NUMERICAL else Origin.USER
+
+
+def origin_of_class(kind: type) -> Origin:
+    """The origin of the module that defined a class."""
+    module = sys.modules.get(kind.__module__)
+    return Origin.USER if module is None else origin_of(vars(module))

@@ -1,0 +1,181 @@
+"""One traced call, from its arguments to a trace and the Python that surrounds it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...autograd import trees
+from ...autograd.anomaly import users_line
+from ...autograd.backward import stored_value
+from ...autograd.modes import changed_mode, current_mode
+from ...autograd.tensor import Tensor, severed, wrap
+from ..errors import JitError, refusal
+from ..trace import Port, Trace, Var, without_dead_steps
+from .arguments import Arguments
+from .guards import Guard, Guards
+from .observer import Observer
+from .state import ATOMS, StateFinder
+from .tracer import Tracer
+
+NO_GRAPH = (
+    "it is the result of a compiled function. Call backward() inside that function, or compile "
+    "the derivative, as in tn.jit(tn.grad(f))"
+)
+
+
+class Source(NamedTuple):
+    """Where a port's array is found. `owner` is an expression; a result has none."""
+
+    owner: str | None
+    attribute: str = ""  # "_value" of a tensor, "grad" of a node, or none for a raw argument
+    about: str = "a result"
+
+
+class Recording:
+    """Runs a function under the tracer. Call `keep` or `undo` afterwards.
+
+    A call that raises is undone. `side_effects` are the guards that the call itself broke.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], args: Any, kwargs: Any, suspects: Collection[str] = ()
+    ) -> None:
+        self.guards = Guards()
+        self._tracer = tracer = Tracer()
+        self._finder = finder = StateFinder(self.guards)
+        mode = current_mode()
+        for setting in ("recording", "updating"):
+            self.guards.add(f"mode.{setting} is {getattr(mode, setting)}", "tn.no_grad()")
+        observer = Observer(finder, suspects)
+        try:
+            self._arguments = Arguments(args, kwargs, tracer, finder)
+            finder.follow(function, getattr(function, "__name__", type(function).__name__))
+            with changed_mode(watcher=tracer), observer:
+                self._result = function(*self._arguments.args, **self._arguments.kwargs)
+            self.line = observer.culprit or users_line()
+            tracer.check_generator()
+            self._arguments.check_unchanged(self.line)
+            self._check_cells()
+        except BaseException:
+            tracer.undo()
+            raise
+        self.side_effects = self.guards.broken(self.guards.all, args=args, kwargs=kwargs, mode=mode)
+
+    def _check_cells(self) -> None:
+        for tensor, _, node, _ in self._tracer.cells.values():
+            if tensor._node is not node and not tensor.is_leaf:
+                what = "storing a value that has a gradient in a tensor from outside the function"
+                raise JitError(refusal(what, "Store its .detach()", self.line))
+
+    def undo(self, guards: Collection[Guard] = ()) -> None:
+        """Put back the tensors, and the Python state that `guards` watch."""
+        self._tracer.undo()
+        for guard in guards:
+            if guard.undo is not None:
+                guard.undo()
+
+    def keep(self) -> Any:
+        """Let the call stand as an eager one, and give its result."""
+
+        def cut(leaf: Any) -> Any:
+            if not isinstance(leaf, Tensor) or self._is_older(leaf):
+                return leaf
+            return severed(leaf._value, NO_GRAPH) if leaf.requires_grad else wrap(leaf._value)
+
+        return trees.map_leaves(cut, self._result)
+
+    def _is_older(self, value: Any) -> bool:
+        return id(value) in self._tracer.cells or id(value) in self._finder.reached
+
+    def interface(self) -> Interface:
+        """What the call reads, writes and returns. Ask before `undo`."""
+        tracer, guards = self._tracer, self.guards
+        given = {id(tensor) for _, tensor in self._arguments.tensors}
+        reached = {key for key, value in self._finder.reached.items() if isinstance(value, Tensor)}
+        self._places = self._arguments.guard_tensors(reached | tracer.cells.keys() - given)
+        made = Interface(guards)
+        for place, var in self._arguments.arrays:
+            made.add(Port(var, None), Source(place, "", place))
+        node_places = {}
+        for key, (tensor, _, node, var) in tracer.cells.items():
+            place = self._place(tensor)
+            if key in self._places:
+                node_places[node] = f"{place}._node"
+            elif key not in reached:
+                guards.expect(f"{place}._node", node, "requires_grad of a tensor")
+            after = self._var(tensor)
+            port = Port(var, None if after is var else after, is_state=True)
+            made.add(port, Source(place, "_value", self._places.get(key, "a tensor")))
+        for node, found, was_read, var in tracer.grads.values():
+            place = node_places.get(node) or guards.name(node)
+            if was_read:
+                test = f"{place}.grad is {'not ' * (found is not None)}None"
+                guards.add(test, "whether a gradient is None")
+            after = None if node.grad is None else self._var(wrap(stored_value(node)))
+            if var or after:
+                port = Port(var, None if after is var else after, is_state=True)
+                made.add(port, Source(place, "grad", "a gradient"))
+            if after is None and not (was_read and found is None):
+                made.cleared.append(f"{place}.grad")
+            made.is_steady &= not was_read or (found is None) == (after is None)
+        made.result = self._expression(self._result, made)
+        made.trace = without_dead_steps(Trace(made.trace.ports, tracer.steps))
+        return made
+
+    def _place(self, value: Any) -> str:
+        return self._places.get(id(value)) or self.guards.name(value)
+
+    def _var(self, tensor: Tensor) -> Var:
+        var = self._tracer.var_of(tensor._value)
+        if var is None:
+            what = "a tensor that was computed out of its sight, as on another thread"
+            raise JitError(refusal(what, "Compute it in the function itself", self.line))
+        return var
+
+    def _expression(self, value: Any, made: Interface) -> str:
+        """Python that makes this result afresh."""
+        name = self.guards.name
+        if isinstance(value, ATOMS) or self._is_older(value):
+            return self._place(value)
+        if isinstance(value, Tensor):
+            array = made.add(Port(None, self._var(value)), Source(None))
+            array += "" if value.ndim else "[()]"
+            if value.requires_grad:
+                return f"{name(severed)}({array}, {name(NO_GRAPH)})"
+            return f"{name(wrap)}({array})"
+        if type(value) is np.ndarray and value.dtype != object:
+            return f"{name(value.copy())}.copy()"
+        if isinstance(value, dict) and type(value).__name__ in ("dict", "OrderedDict"):
+            pairs = (f"{name(k)}: {self._expression(v, made)}" for k, v in value.items())
+            return f"{name(type(value))}({{{', '.join(pairs)}}})"
+        if isinstance(value, list | tuple):
+            items = "".join(f"{self._expression(item, made)}, " for item in value)
+            kind = type(value)
+            return (
+                f"({items})"
+                if kind is tuple
+                else f"{name(getattr(kind, '_make', kind))}([{items}])"
+            )
+        cure = "Return tensors, alone or in lists, tuples and dicts"
+        raise JitError(refusal(f"a result of type {type(value).__name__}", cure, self.line))
+
+
+class Interface:
+    """A trace, with the Python expressions that join it to a call."""
+
+    def __init__(self, guards: Guards) -> None:
+        self.guards = guards
+        self.trace = Trace([], [])
+        self.sources: list[Source] = []
+        self.cleared: list[str] = []  # gradients that end as None
+        self.result = "None"
+        self.is_steady = True  # a call leaves its own guards true
+
+    def add(self, port: Port, source: Source) -> str:
+        """Add a port, and give an expression for its array."""
+        self.trace.ports.append(port)
+        self.sources.append(source)
+        return f"arrays[{len(self.sources) - 1}]"

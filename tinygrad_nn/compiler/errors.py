@@ -1,0 +1,21 @@
+"""What `tn.jit` raises when it cannot give what eager code would."""
+
+from ..autograd.anomaly import users_line
+from ..autograd.data import HiddenValueError
+
+
+class JitError(RuntimeError):
+    """A function does something that a compiled program could not repeat faithfully."""
+
+
+class RevealedValueError(JitError, HiddenValueError):
+    """Python code asked for a value that differs from call to call."""
+
+
+class RetraceWarning(UserWarning):
+    """A compiled function keeps being traced again, which is slow."""
+
+
+def refusal(what: str, cure: str, line: str | None = None) -> str:
+    """The text of a `JitError`: the cause, the cure and the user's line."""
+    return f"tn.jit cannot compile {what}. {cure}.\n  at {line or users_line()}"

@@ -1,0 +1,186 @@
+"""A compiled function: its cache of programs, and what it does when none of them fits."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..autograd.modes import Mode, current_mode
+from . import machine
+from .capture.recording import Interface, Recording
+from .errors import JitError, RetraceWarning, refusal
+from .inspection import Inspection
+from .runtime.entry import Outcome, entry
+from .runtime.program import Program
+
+MOST_PROGRAMS = 32
+_TRACES_BEFORE_WARNING = 8
+_BURST_SECONDS = 0.02  # native code does not see Ctrl-C, so it comes back this often
+_MISSED, _FAILED = Outcome.MISSED, Outcome.FAILED
+# Functions share tensors, and tracing borrows them, so there is one lock for all.
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
+    )
+
+
+class _Variant:
+    """The program for one kind of call."""
+
+    def __init__(self, interface: Interface) -> None:
+        self.program = Program(interface.trace, machine.host(), machine.thread_count())
+        self.enter = entry(interface, self.program)
+        self.can_repeat = interface.is_steady and not self.program.has_calls
+        self.burst = 1  # how many steps fit in one native call
+        self._guards, self._sources = interface.guards, interface.sources
+
+    def difference(self, **call: Any) -> str:
+        """What keeps a call from using this program."""
+        guards = self._guards
+        if broken := guards.broken((guard for guard in guards.all if guard.on_calls), **call):
+            return broken[0].about
+        for port, (owner, attribute, about) in zip(self.program.ports, self._sources, strict=True):
+            value = (
+                None
+                if owner is None or attribute == "grad"
+                else eval(owner, guards.namespace, call)
+            )
+            if value is not None and np.shape(value) != port.var.shape:
+                return f"the shape of {about}"
+        return "a dtype"
+
+
+class Compiled:
+    """What `tn.jit` returns. Call it as you would the function."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._variants: list[_Variant] = []  # the most recently used first
+        self._suspects: set[str] = set()  # the Python state that the last call changed
+        self._traces = 0
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        mode = current_mode()
+        if mode.watcher is not None or mode.transforming:
+            return self._function(*args, **kwargs)  # something needs to see each op
+        with _lock:
+            for variant in self._variants:
+                result = variant.enter(args, kwargs, mode, 1)
+                if result is _MISSED:
+                    continue
+                if variant is not self._variants[0] or self._suspects:
+                    self._use(variant)
+                return self._explain(args, kwargs) if result is _FAILED else result
+            return self._trace(args, kwargs, mode)
+
+    def _use(self, variant: _Variant) -> None:
+        others = [other for other in self._variants if other is not variant]
+        self._variants = [variant, *others[: MOST_PROGRAMS - 1]]
+        self._suspects = set()
+
+    def _explain(self, args: Any, kwargs: Any) -> Any:
+        """A native check has failed. The same call in Python raises the error that it stands for."""
+        return Recording(self._function, args, kwargs).keep()
+
+    def _trace(self, args: Any, kwargs: Any, mode: Mode) -> Any:
+        self._traces += 1
+        if self._traces == _TRACES_BEFORE_WARNING and self._variants:
+            changed = self._variants[0].difference(args=args, kwargs=kwargs, mode=mode)
+            message = (
+                f"tn.jit has traced {getattr(self, '__name__', 'a function')} {self._traces} times, "
+                f"now because {changed} changed. Keep shapes fixed, and hold a number that changes "
+                "in a Tensor or a NumPy scalar"
+            )
+            warnings.warn(message, RetraceWarning, stacklevel=3)
+        recording = Recording(self._function, args, kwargs, self._suspects)
+        if recording.side_effects:
+            return self._settle(recording)
+        self._use(variant := _Variant(_interface_of(recording)))
+        result = variant.enter(args, kwargs, mode, 1)
+        return self._explain(args, kwargs) if isinstance(result, Outcome) else result
+
+    def _settle(self, recording: Recording) -> Any:
+        """A change that is made once, such as `model.train()`, stands. One that recurs cannot."""
+        effects = recording.side_effects
+        recurring = [guard for guard in effects if guard.about in self._suspects]
+        self._suspects |= {guard.about for guard in effects}
+        if not recurring:
+            return recording.keep()
+        recording.undo(effects)
+        cure = "Keep changing state in a Tensor, or change it outside the function"
+        if not recurring[0].on_calls:
+            cure = "Draw with tn.rand or tn.randn, or pass the numbers as an argument"
+        what = f"a function that changes {recurring[0].about} on every call"
+        raise JitError(refusal(what, cure, recording.line))
+
+    def repeat(self, count: int, /, *args: Any, **kwargs: Any) -> Any:
+        """Call the function `count` times without coming back to Python, and give the last result."""
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise ValueError(f"repeat needs a whole number of at least 1, not {count!r}")
+        mode, left = current_mode(), int(count)
+        is_watched = mode.watcher is not None or mode.transforming
+        while left:
+            done, result = (0, None) if is_watched else self._burst(left, args, kwargs, mode)
+            if not done:
+                done, result = 1, self(*args, **kwargs)
+            left -= done
+        return result
+
+    def _burst(self, most: int, args: Any, kwargs: Any, mode: Mode) -> tuple[int, Any]:
+        """Take some steps in one native call, if the latest program fits. Say how many."""
+        with _lock:
+            if not self._variants or not (variant := self._variants[0]).can_repeat:
+                return 0, None
+            count, start = min(most, variant.burst), time.perf_counter()
+            result = variant.enter(args, kwargs, mode, count)
+            if isinstance(result, Outcome):
+                return variant.program.repeats_done if result is _FAILED else 0, None
+            seconds = max(time.perf_counter() - start, 1e-7)
+            variant.burst = max(int(count * _BURST_SECONDS / seconds), 1)
+            return count, result
+
+    def inspect(self, /, *args: Any, **kwargs: Any) -> Inspection:
+        """What a call with these arguments compiles to. No tensor is changed."""
+        with _lock:
+            recording = Recording(self._function, args, kwargs)
+            interface = _interface_of(recording)
+            recording.undo(recording.side_effects)
+        return Inspection(interface, machine.host(), machine.thread_count())
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else _Method(self, instance)
+
+    def __reduce__(self) -> Any:
+        module = sys.modules.get(self.__module__)
+        name = getattr(self, "__qualname__", "")
+        is_decorator = module is not None and getattr(module, name, None) is self
+        return name if is_decorator else (Compiled, (self._function,))
+
+
+class _Method(functools.partial[Any]):
+    """A compiled method of one instance."""
+
+    func: Compiled  # type: ignore[misc]
+
+    def repeat(self, count: int, /, *args: Any, **kwargs: Any) -> Any:
+        return self.func.repeat(count, *self.args, *args, **kwargs)
+
+    def inspect(self, /, *args: Any, **kwargs: Any) -> Inspection:
+        return self.func.inspect(*self.args, *args, **kwargs)
+
+
+def _interface_of(recording: Recording) -> Interface:
+    try:
+        return recording.interface()
+    finally:
+        recording.undo()

@@ -1,0 +1,75 @@
+"""A compiled program in words: its trace, its kernels and its LLVM IR."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from itertools import count
+from typing import Any
+
+from .capture.recording import Interface
+from .ir import Call, Check, Loop, Native, Parallel, Product, Statement
+from .llvm.codegen import form_of, module_text
+from .machine import Machine
+from .runtime.program import kernels_in, plan
+from .trace import Var
+
+
+class Inspection:
+    """Print it for `trace` and `kernels` together.
+
+    `trace` lists the recorded ops, `kernels` what they were fused into, `numpy_ops` the names of
+    the ops that run in NumPy, and `llvm` is the IR of the kernels.
+    """
+
+    def __init__(self, interface: Interface, machine: Machine, threads: int) -> None:
+        statements = plan(interface.trace, machine, threads)
+        numbers: dict[Any, int] = defaultdict(count().__next__)
+        lines = []
+        for statement in statements:
+            names = [f"kernel{numbers[form_of(kernel)[0]]}" for kernel in kernels_in(statement)]
+            lines.append(f"{'+'.join(dict.fromkeys(names)) or 'NumPy'}: {_describe(statement)}")
+        self.trace = _listing(interface)
+        self.kernels = "\n".join(lines)
+        self.numpy_ops = [call.op.name for call in statements if isinstance(call, Call)]
+        self.llvm = module_text(list(numbers), machine)
+
+    def __repr__(self) -> str:
+        return f"{self.trace}\n\n{self.kernels}"
+
+
+def _listing(interface: Interface) -> str:
+    numbers: dict[Var, int] = defaultdict(count().__next__)
+
+    def name(argument: Any) -> str:
+        if not isinstance(argument, Var):
+            return str(argument)
+        if argument.constant is None:
+            return f"v{numbers[argument]}"
+        return f"constant{list(argument.shape)}" if argument.shape else str(argument.constant)
+
+    def typed(var: Var) -> str:
+        return f"{name(var)}: {var.dtype}{list(var.shape)}"
+
+    ports = list(zip(interface.trace.ports, interface.sources, strict=True))
+    lines = [f"{typed(port.before)} = {source.about}" for port, source in ports if port.before]
+    for op, arguments, out in interface.trace.steps:
+        lines.append(f"{typed(out)} = {op.name}({', '.join(map(name, arguments))})")
+    lines += [f"{source.about} = {name(port.after)}" for port, source in ports if port.after]
+    return "\n".join(lines)
+
+
+def _describe(statement: Statement | Native) -> str:
+    if isinstance(statement, Parallel):
+        return f"{len(statement.pieces)} threads, each a {_describe(statement.pieces[0])}"
+    if isinstance(statement, Call):
+        return statement.op.name
+    if isinstance(statement, Check):
+        return "check"
+    if isinstance(statement, Loop):
+        names = [f"{'reduce ' * assign.reduces}{assign.function}" for assign in statement.assigns]
+        return f"loop over {list(statement.shape)} of {', '.join(names)}"
+    shape = list(statement.target.shape)
+    if isinstance(statement, Product) and (tile := statement.tile):
+        form = "dot products" if tile.is_dot else "vectors"
+        return f"product over {shape} in tiles of {tile.rows} × {tile.columns} {form}"
+    return f"transposition of {shape}"

@@ -1,0 +1,123 @@
+"""The compiler's language: statements that read and write strided views of buffers.
+
+All the views of one statement have the same shape, which is the space that it loops over. A
+stride of 0 repeats an operand along an axis, and in a target it adds up along that axis.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from ..autograd.ops import Op, Shape
+from .views import View, collapsed
+
+
+class Assign(NamedTuple):
+    """target = function(*operands), element by element. The last axis is the vector axis.
+
+    If it `reduces`, the function folds the only operand along the target's repeated axes.
+    "take" reads (base, offsets), and "put" and "put_add" write (values, offsets), at an address
+    moved by the offset.
+    """
+
+    function: str
+    target: View
+    operands: tuple[View, ...]
+    reduces: bool = False
+
+
+class Loop(NamedTuple):
+    """Assignments that are fused: each element goes through all of them in registers."""
+
+    assigns: tuple[Assign, ...]
+
+    @property
+    def shape(self) -> Shape:
+        return self.assigns[0].target.shape
+
+
+class Tile(NamedTuple):
+    """The block of a product's target that is held in registers.
+
+    A tiled product's axes are (*outer, columns, rows, *summed). The first operand varies along
+    the rows and the second along the columns. Vectors run along the columns, or in the dot form
+    along the last summed axis.
+    """
+
+    rows: int
+    columns: int
+    lanes: int
+    is_dot: bool
+    outer: int = 0
+
+
+class Product(NamedTuple):
+    """target = Σ left · right, for matrix products and convolutions."""
+
+    target: View
+    operands: tuple[View, ...]
+    accumulates: bool = False
+    tile: Tile | None = None
+
+
+class Transpose(NamedTuple):
+    """A copy whose operand is contiguous on the last axis but one, and its target on the last."""
+
+    target: View
+    operands: tuple[View, ...]
+
+
+class Check(NamedTuple):
+    """Stop the program if the scalar operand is true."""
+
+    operands: tuple[View, ...]
+
+
+class Call(NamedTuple):
+    """Run an op's NumPy forward. `arguments` has a `View` class where each operand goes."""
+
+    op: Op
+    arguments: tuple[Any, ...]
+    target: View
+    operands: tuple[View, ...]
+
+
+Native: TypeAlias = Loop | Product | Transpose | Check
+
+
+class Parallel(NamedTuple):
+    """Pieces of one statement that threads can run at the same time."""
+
+    pieces: tuple[Native, ...]
+
+
+Lowered: TypeAlias = Assign | Product | Transpose | Check | Call
+Statement: TypeAlias = Native | Call | Parallel
+
+
+def views_of(statement: Statement | Assign) -> list[View]:
+    """Every view in a statement, in the order of use."""
+    if isinstance(statement, Loop):
+        return [view for assign in statement.assigns for view in views_of(assign)]
+    if isinstance(statement, Parallel):
+        return [view for piece in statement.pieces for view in views_of(piece)]
+    if isinstance(statement, Check):
+        return list(statement.operands)
+    return [*statement.operands, statement.target]
+
+
+def with_views(statement: Any, change: Callable[[View], View]) -> Any:
+    """The statement with `change` applied to each view, in the order of use."""
+    if isinstance(statement, Loop):
+        return Loop(tuple(with_views(assign, change) for assign in statement.assigns))
+    operands = tuple(map(change, statement.operands))
+    if isinstance(statement, Check):
+        return Check(operands)
+    return statement._replace(operands=operands, target=change(statement.target))
+
+
+def with_fewest_axes(statement: Any) -> Any:
+    """The statement with neighbouring axes merged wherever all its views allow."""
+    views = list(dict.fromkeys(views_of(statement)))
+    return with_views(statement, dict(zip(views, collapsed(views), strict=True)).__getitem__)

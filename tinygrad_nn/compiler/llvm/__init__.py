@@ -1,0 +1,1 @@
+"""From statements to LLVM IR, and from that to machine code."""

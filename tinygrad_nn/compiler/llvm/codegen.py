@@ -1,0 +1,110 @@
+"""Machine code for statements. Those of one form share a kernel, within and between programs."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from llvmlite import binding
+
+from ..ir import Check, Loop, Native, Product, Transpose, with_views
+from ..machine import Machine
+from ..views import View
+from .builder import INT32
+from .kernel import Kernel, Lanes, Parameter
+from .loops import emit_loop
+from .products import emit_product
+from .transposes import emit_transpose
+
+MOST_KERNELS = 2048  # kept beyond the life of the programs that use them
+
+
+class Form(NamedTuple):
+    """A statement with parameters in place of its buffers and offsets."""
+
+    statement: Native
+    parameters: tuple[Parameter, ...]
+
+
+class MachineCode(NamedTuple):
+    address: int
+    engine: Any  # owns the memory at that address
+
+
+_kernels: OrderedDict[tuple[Form, Machine], MachineCode] = OrderedDict()
+
+
+def form_of(statement: Native) -> tuple[Form, list[View]]:
+    """A statement's form, and a view for each parameter that is in memory."""
+    found: dict[Any, tuple[Any, View]] = {}
+
+    def abstract(view: View) -> View:
+        key = view.buffer, view.offset
+        if key not in found:
+            found[key] = Parameter(len(found), view.dtype, view.buffer.in_registers), view
+        return View(found[key][0], view.shape, view.strides)
+
+    general = with_views(statement, abstract)
+    form = Form(general, tuple(parameter for parameter, _ in found.values()))
+    return form, [view for _, view in found.values() if not view.buffer.in_registers]
+
+
+def _kernel(form: Form, machine: Machine) -> Kernel:
+    code, statement = Kernel(form.parameters, machine), form.statement
+    match statement:
+        case Loop():
+            emit_loop(code, statement)
+        case Product():
+            emit_product(code, statement)
+        case Transpose():
+            emit_transpose(code, statement)
+        case Check((is_bad,)):
+            code.status = code.load(is_bad, code.address(is_bad, {}), Lanes(0, 1)).cast(INT32)
+    return code
+
+
+def module_text(forms: Sequence[Form], machine: Machine) -> str:
+    """The LLVM IR of some kernels, named kernel0, kernel1 and so on."""
+    kernels = [_kernel(form, machine) for form in forms]
+    bits = machine.vector_bytes * 8
+    return "\n\n".join([
+        *(kernel.text(f"kernel{number}") for number, kernel in enumerate(kernels)),
+        "\n".join(sorted({line for kernel in kernels for line in kernel.declarations})),
+        f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" }}\n',
+    ])  # fmt: skip
+
+
+def target_for(machine: Machine) -> Any:
+    """LLVM's code generator for a machine."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    target = binding.Target.from_triple(machine.triple)
+    # The IR already has its vectors and its registers, so no optimisation pass is run on it.
+    return target.create_target_machine(machine.cpu, machine.features, opt=1, jit=True)
+
+
+def load(text: str, machine: Machine) -> Any:
+    """An engine that holds the machine code for a module."""
+    # In a context of its own, the module's types and constants are freed along with it.
+    module = binding.parse_assembly(text, binding.create_context())
+    module.triple = machine.triple
+    module.verify()
+    engine = binding.create_mcjit_compiler(module, target_for(machine))
+    engine.finalize_object()
+    return engine
+
+
+def machine_code(forms: Iterable[Form], machine: Machine) -> dict[Form, MachineCode]:
+    """The kernel for each form. Those that are new are compiled together."""
+    keys = [(form, machine) for form in dict.fromkeys(forms)]
+    if new := [key for key in keys if key not in _kernels]:
+        engine = load(module_text([form for form, _ in new], machine), machine)
+        for number, key in enumerate(new):
+            _kernels[key] = MachineCode(engine.get_function_address(f"kernel{number}"), engine)
+    for key in keys:
+        _kernels.move_to_end(key)
+    found = {key[0]: _kernels[key] for key in keys}
+    while len(_kernels) > MOST_KERNELS:
+        _kernels.popitem(last=False)
+    return found

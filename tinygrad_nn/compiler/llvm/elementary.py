@@ -1,0 +1,109 @@
+"""exp, log and their relatives on vectors, from Taylor series, for either width of float."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from .builder import Operand, Value
+
+# ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
+_LN2_HIGH = 0.693359375
+_LN2_LOW = -2.121944400546905827679e-4
+
+
+def _fused(a: Value, b: Operand, c: Operand) -> Value:
+    return a.intrinsic("fmuladd", b, c)
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = _fused(total, x, coefficient)
+    return total
+
+
+def _at_most(x: Value, limit: float) -> Value:
+    return (x > limit).choose(limit, x)  # NaN stays NaN
+
+
+def _at_least(x: Value, limit: float) -> Value:
+    return (x < limit).choose(limit, x)
+
+
+def _power_of_two(exponent: Value) -> Value:
+    info = np.finfo(f"f{exponent.dtype.itemsize}")
+    return ((exponent + (info.maxexp - 1)) << info.nmant).reinterpreted("f")
+
+
+def _split_exp(x: Value) -> tuple[Value, Value]:
+    """n and q such that exp(x) = 2ⁿ (1 + q)."""
+    # Adding this number pushes the fraction out, and leaves the rounded value in the low bits.
+    shifter = x.like(1.5 * 2.0 ** np.finfo(x.dtype).nmant)
+    shifted = _fused(x, 1 / math.log(2), shifter)
+    n = shifted - shifter
+    r = _fused(n, -_LN2_LOW, _fused(n, -_LN2_HIGH, x))
+    degree = 7 if x.dtype.itemsize == 4 else 13  # enough for |r| ≤ ln 2 / 2
+    tail = _polynomial(r, [1 / math.factorial(k) for k in range(2, degree + 1)])
+    return shifted.reinterpreted("i") - shifter.reinterpreted("i"), _fused(tail, r * r, r)
+
+
+def _scaled(x: Value, n: Value) -> Value:
+    """x · 2ⁿ in two steps, so that it can overflow or become subnormal."""
+    half = n >> 1
+    return x * _power_of_two(half) * _power_of_two(n - half)
+
+
+def _beyond_range(x: Value) -> float:
+    """A number whose exp overflows, and whose negative's exp is 0."""
+    info = np.finfo(x.dtype)
+    return (info.maxexp + info.nmant + 2) * math.log(2)
+
+
+def exp(x: Value) -> Value:
+    limit = _beyond_range(x)
+    n, q = _split_exp(_at_least(_at_most(x, limit), -limit))
+    return _scaled(q + 1, n)
+
+
+def _moderate_expm1(x: Value) -> Value:
+    n, q = _split_exp(x)
+    scale = _power_of_two(n)
+    return _fused(scale, q, scale - 1)
+
+
+def expm1(x: Value) -> Value:
+    moderate = _moderate_expm1(_at_least(_at_most(x, 50), -50))
+    return (x > 50).choose(exp(x), moderate.intrinsic("copysign", x))
+
+
+def tanh(x: Value) -> Value:
+    t = _moderate_expm1(_at_most(x.intrinsic("fabs"), 25) * 2)
+    return (t / (t + 2)).intrinsic("copysign", x)
+
+
+def log(x: Value) -> Value:
+    # x = 2ⁿ (1 + f), with 1 + f between √½ and √2.
+    info = np.finfo(x.dtype)
+    is_subnormal = x < float(info.tiny)
+    bits = is_subnormal.choose(x * 2.0**info.nmant, x).reinterpreted("i")
+    n = (bits - x.like(math.sqrt(0.5)).reinterpreted("i")) >> info.nmant
+    f = (bits - (n << info.nmant)).reinterpreted("f") - 1
+    n = is_subnormal.choose(n - info.nmant, n).cast(np.dtype("i4")).cast(x.dtype)
+    # With s = f / (2 + f), ln(1 + f) = 2 atanh s = f - s (f - 2s²/3 - 2s⁴/5 - ...).
+    s = f / (f + 2)
+    terms = 4 if x.dtype.itemsize == 4 else 10
+    series = _polynomial(s * s, [2 / (2 * k + 3) for k in range(terms)])
+    fraction = _fused(s, _fused(series, s * s, -f), f)
+    result = _fused(n, _LN2_HIGH, _fused(n, _LN2_LOW, fraction))
+    special = x.equals(0).choose(-math.inf, (x < 0).choose(math.nan, x))
+    return ((x > 0) & (x < math.inf)).choose(result, special)
+
+
+def log1p(x: Value) -> Value:
+    rounded = x + 1
+    lost = (x - (rounded - 1)) / rounded  # what rounding 1 + x took from the logarithm
+    result = log(rounded) + ((rounded > 0) & (rounded < math.inf)).choose(lost, 0)
+    return x.equals(0).choose(x, result)

@@ -1,0 +1,108 @@
+"""The code for each elementwise op, by its name in the op table."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+from . import elementary
+from .builder import Value
+
+
+class Function(NamedTuple):
+    kinds: str  # the kinds of dtype that it takes, in NumPy's letters
+    emit: Callable[..., Value]
+
+
+def _is_nan(a: Value) -> Value:
+    return a.differs(a)
+
+
+def _maximum(a: Value, b: Value) -> Value:
+    larger = (a > b).choose(a, b)  # which is b if either is NaN
+    return _is_nan(a).choose(a, larger) if a.is_float else larger
+
+
+def _minimum(a: Value, b: Value) -> Value:
+    smaller = (a < b).choose(a, b)
+    return _is_nan(a).choose(a, smaller) if a.is_float else smaller
+
+
+def _absolute(a: Value) -> Value:
+    return a.intrinsic("fabs") if a.is_float else (a < 0).choose(-a, a)
+
+
+def _sign(a: Value) -> Value:
+    return (a > 0).choose(1, (a < 0).choose(-1, a.equals(0).choose(0, a)))
+
+
+def _divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    """Python's division of integers. As in NumPy, a divisor of 0 gives 0, and nothing traps."""
+    is_zero, is_minus_one = b.equals(0), b.equals(-1) & (b < 0)
+    divisor = (is_zero | is_minus_one).choose(1, b)
+    quotient, rest = a / divisor, a % divisor
+    is_rounded_up = rest.differs(0) & ((rest ^ divisor) < 0)
+    quotient = is_rounded_up.choose(quotient - 1, is_minus_one.choose(-a, quotient))
+    return is_zero.choose(0, quotient), is_rounded_up.choose(rest + divisor, rest)
+
+
+def _intrinsic(name: str) -> Function:
+    return Function("f", lambda a: a.intrinsic(name))
+
+
+def _from_libm(name: str, a: Value, *others: Value) -> Value:
+    return a.call(name + "f" * (a.dtype.itemsize == 4), *others)
+
+
+# These are called in the C library, one element at a time.
+IN_LIBM = {
+    "power": "pow", "hypot": "hypot", "log2": "log2", "log10": "log10", "sin": "sin", "cos": "cos",
+    "tan": "tan", "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2",
+    "sinh": "sinh", "cosh": "cosh", "arcsinh": "asinh", "arccosh": "acosh", "arctanh": "atanh",
+}  # fmt: skip
+
+FUNCTIONS = {
+    "copy": Function("fiub", lambda a: a),
+    "where": Function("fiub", Value.choose),
+    "add": Function("fiub", operator.add),
+    "subtract": Function("fiu", operator.sub),
+    "multiply": Function("fiub", operator.mul),
+    "divide": Function("f", operator.truediv),
+    "floor_divide": Function("iu", lambda a, b: _divmod(a, b)[0]),
+    "mod": Function("iu", lambda a, b: _divmod(a, b)[1]),
+    "negative": Function("fiu", operator.neg),
+    "abs": Function("fiu", _absolute),
+    "sign": Function("fiu", _sign),
+    "maximum": Function("fiub", _maximum),
+    "minimum": Function("fiub", _minimum),
+    "floor": _intrinsic("floor"),
+    "ceil": _intrinsic("ceil"),
+    "trunc": _intrinsic("trunc"),
+    "rint": _intrinsic("rint"),
+    "sqrt": _intrinsic("sqrt"),
+    "root": _intrinsic("sqrt"),
+    "equal": Function("fiub", Value.equals),
+    "not_equal": Function("fiub", Value.differs),
+    "less": Function("fiub", operator.lt),
+    "less_equal": Function("fiub", operator.le),
+    "greater": Function("fiub", operator.gt),
+    "greater_equal": Function("fiub", operator.ge),
+    "bitwise_and": Function("iub", operator.and_),
+    "bitwise_or": Function("iub", operator.or_),
+    "bitwise_xor": Function("iub", operator.xor),
+    "invert": Function("iub", operator.invert),
+    "isnan": Function("fiub", _is_nan),
+    "isinf": Function("f", lambda a: _absolute(a).equals(math.inf)),
+    "isfinite": Function("f", lambda a: _absolute(a) < math.inf),
+    "exp": Function("f", elementary.exp),
+    "expm1": Function("f", elementary.expm1),
+    "log": Function("f", elementary.log),
+    "log1p": Function("f", elementary.log1p),
+    "tanh": Function("f", elementary.tanh),
+    "sigmoid": Function("f", lambda z: 1 / (elementary.exp(-z) + 1)),
+    "relu": Function("fiu", lambda z: (z <= 0).choose(0, z)),
+    **{op: Function("f", functools.partial(_from_libm, name)) for op, name in IN_LIBM.items()},
+}

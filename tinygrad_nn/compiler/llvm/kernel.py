@@ -1,0 +1,173 @@
+"""A kernel's access to memory: addresses, and loads and stores of whole or partial vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..machine import Machine
+from ..views import View
+from .builder import BOOL, BYTE, INT32, INT64, Builder, DType, Value, type_name
+
+Index: TypeAlias = Value | int
+Position: TypeAlias = Mapping[int, Index]  # the index along each axis; one left out is at 0
+Carried: TypeAlias = Sequence[Value]
+_LONG_LOOP = 24  # vectors; from here, a mask on each costs more than separate code for the last
+
+
+class Parameter(NamedTuple):
+    """Stands for a buffer and an offset, so that statements of one form share a kernel."""
+
+    number: int
+    dtype: DType
+    in_registers: bool
+
+
+class Lanes(NamedTuple):
+    """A vector of `count` elements along an axis. Only those in `mask`, if any, may be touched."""
+
+    axis: int
+    count: int
+    mask: Value | None = None
+
+
+class Kernel(Builder):
+    """The function `i32 (ptr record, ptr ports)`, which returns 0 unless a check fails.
+
+    For each parameter in memory, the record has a port's number and an offset from its address.
+    """
+
+    def __init__(self, parameters: Sequence[Parameter], machine: Machine) -> None:
+        super().__init__()
+        self.machine = machine
+        self.status = self.constant(0, INT32)
+        self._pointers: dict[object, str] = {}
+        for k, parameter in enumerate(p for p in parameters if not p.in_registers):
+            port, offset = (self._word("%record", str(2 * k + j)) for j in (2, 3))
+            address = self._word("%ports", port.name) + offset
+            self._pointers[parameter] = self.emit(f"inttoptr {address} to ptr")
+
+    def _word(self, table: str, index: str) -> Value:
+        place = self.emit(f"getelementptr i64, ptr {table}, i64 {index}")
+        return Value(self, self.emit(f"load i64, ptr {place}"), INT64, 1)
+
+    def text(self, name: str) -> str:
+        head = f"define i32 @{name}(ptr %record, ptr %ports) #0 {{"
+        return "\n".join([head, *self.lines, f"  ret {self.status}", "}"])
+
+    def address(self, view: View, position: Position, *shifts: Index) -> str:
+        """The address of an element, moved by further numbers of elements."""
+        pointer, element = self._pointers[view.buffer], type_name(_in_memory(view.dtype), 1)
+        terms = [
+            index * view.strides[axis] for axis, index in position.items() if view.strides[axis]
+        ]
+        fixed = sum(term for term in (*terms, *shifts) if isinstance(term, int))
+        for term in (*(t for t in (*terms, *shifts) if isinstance(t, Value)), fixed):
+            if term:
+                step = term if isinstance(term, Value) else f"i64 {term}"
+                pointer = self.once(f"getelementptr {element}, ptr {pointer}, {step}")
+        return pointer
+
+    def load(self, view: View, address: str, lanes: Lanes, offsets: Value | None = None) -> Value:
+        """The vector that starts at `address`, or whose elements are at `offsets` from it."""
+        stride, dtype = view.strides[lanes.axis], _in_memory(view.dtype)
+        is_scalar = lanes.count == 1 or (stride == 0 and offsets is None)
+        value = self.constant(0, dtype, 1 if is_scalar else lanes.count)
+        if is_scalar or (stride == 1 and lanes.mask is None and offsets is None):
+            text = f"load {value.type}, ptr {address}, align {dtype.itemsize}"
+        else:
+            names = ("load", "gather")
+            function, arguments, types = self._masked(names, view, address, lanes, offsets)
+            text = self.call_text(
+                value.type, function, [*arguments, str(value)], [*types, value.type]
+            )
+        loaded = Value(self, self.emit(text), dtype, value.lanes).cast(view.dtype)
+        return loaded.splat(lanes.count) if is_scalar else loaded
+
+    def store(self, view: View, address: str, lanes: Lanes, value: Value) -> None:
+        """Write a vector that starts at `address`."""
+        value = value.cast(_in_memory(view.dtype))
+        if lanes.count == 1 or (view.strides[lanes.axis] == 1 and lanes.mask is None):
+            text = f"store {value}, ptr {address}, align {value.dtype.itemsize}"
+        else:
+            function, arguments, types = self._masked(("store", "scatter"), view, address, lanes)
+            text = self.call_text("void", function, [str(value), *arguments], [value.type, *types])
+        self.lines.append(f"  {text}")
+
+    def _masked(
+        self, names: Sequence[str], view: View, address: str, lanes: Lanes,
+        offsets: Value | None = None,
+    ) -> tuple[str, list[str], list[str]]:  # fmt: skip
+        """A masked intrinsic, contiguous or not, with the arguments that say where it acts."""
+        stride, dtype, count = view.strides[lanes.axis], _in_memory(view.dtype), lanes.count
+        name, pointer, suffix = names[0], "ptr", "p0"
+        if stride != 1 or offsets is not None:
+            steps = self.vector([k * stride for k in range(count)], INT64)
+            steps = steps if offsets is None else steps + offsets
+            address = self.once(f"getelementptr {type_name(dtype, 1)}, ptr {address}, {steps}")
+            name, pointer, suffix = names[1], f"<{count} x ptr>", f"v{count}p0"
+        mask = lanes.mask or self.constant(1, BOOL, count)
+        function = f"llvm.masked.{name}.{self.constant(0, dtype, count).suffix}.{suffix}"
+        arguments = [f"{pointer} {address}", f"i32 {dtype.itemsize}", str(mask)]
+        return function, arguments, [pointer, "i32", mask.type]
+
+    def first(self, axis: int, count: int, wanted: Index) -> Lanes:
+        """A vector of which only the first `wanted` elements may be touched."""
+        if isinstance(wanted, int):
+            mask = self.vector([k < wanted for k in range(count)], BOOL) if wanted < count else None
+        else:
+            limit = wanted.intrinsic("smin", count).cast(INT32).splat(count)
+            mask = self.vector(range(count), INT32) < limit
+        return Lanes(axis, count, mask)
+
+    def over_vectors(
+        self, lanes: Lanes, size: int, body: Callable[[Index, Lanes, Carried], Carried],
+        carried: Carried = (),
+    ) -> Carried:  # fmt: skip
+        """Loop over an axis of `size` elements a vector at a time. The last may be partial."""
+        axis, count, _ = lanes
+        whole = size - size % count
+        if whole < size and self.machine.has_free_masks and size < _LONG_LOOP * count:
+            return self.loop(
+                size, count, lambda i, c: body(i, self.first(axis, count, size - i), c), carried
+            )
+        if whole:
+            carried = self.loop(whole, count, lambda i, c: body(i, lanes, c), carried)
+        if whole < size:
+            carried = body(whole, self.first(axis, count, size - whole), carried)
+        return carried
+
+    def over_axes(
+        self, shape: Sequence[int], axes: Sequence[int], position: Position,
+        body: Callable[[Position, Carried], Carried], carried: Carried = (),
+    ) -> Carried:  # fmt: skip
+        """Loop over some axes, one element at a time."""
+        if not axes:
+            return body(position, carried)
+
+        def inner(index: Index, current: Carried) -> Carried:
+            return self.over_axes(shape, axes[1:], {**position, axes[0]: index}, body, current)
+
+        return self.loop(shape[axes[0]], 1, inner, carried)
+
+    def over_blocks(self, size: int, width: int, body: Callable[[Index, Index], None]) -> None:
+        """Call `body(start, overlap)` for blocks that cover `size` elements.
+
+        A last block that would be short moves back instead, and overlaps the one before.
+        """
+
+        def block(index: Index, carried: Carried) -> Carried:
+            if isinstance(index, int) or size % width == 0:
+                body(index, 0)
+            else:
+                start = index.intrinsic("smin", size - width)
+                body(start, index - start)
+            return carried
+
+        self.loop(size, width, block, ())
+
+
+def _in_memory(dtype: DType) -> DType:
+    return BYTE if dtype == np.bool_ else dtype

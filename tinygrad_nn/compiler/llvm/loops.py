@@ -1,0 +1,142 @@
+"""The code for a fused loop."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..ir import Assign, Loop, views_of
+from ..views import View
+from .builder import DType, Value
+from .functions import FUNCTIONS, IN_LIBM
+from .kernel import Carried, Index, Kernel, Lanes, Position
+
+_LONG_SUM = 256  # more float32 terms than this in one lane are added up in float64
+_PUTS = ("put", "put_add")
+
+
+def emit_loop(code: Kernel, loop: Loop) -> None:
+    """The axes that are kept go outside, and those that are reduced inside."""
+    shape, last = loop.shape, len(loop.shape) - 1
+    reductions = [assign for assign in loop.assigns if assign.reduces]
+    reduced = [k for k in range(last + 1) if reductions and not reductions[0].target.strides[k]]
+    vector = Lanes(last, _lane_count(code, loop, reduced))
+    terms = math.prod(shape[axis] for axis in reduced) // (vector.count if last in reduced else 1)
+    invariants = _invariants(code, loop, vector)
+
+    def elements(position: Position, lanes: Lanes, totals: Carried) -> Carried:
+        values = dict(invariants)
+        results = [_assign(code, assign, position, lanes, values) for assign in loop.assigns]
+        shares = [r for r, assign in zip(results, loop.assigns, strict=True) if assign.reduces]
+        folded = []
+        for assign, total, share in zip(reductions, totals, shares, strict=True):
+            value = FUNCTIONS[assign.function].emit(total, share.cast(total.dtype))
+            folded.append(
+                lanes.mask.choose(value, total) if lanes.mask and last in reduced else value
+            )
+        return folded
+
+    def along_last(position: Position, totals: Carried) -> Carried:
+        return code.over_vectors(
+            vector,
+            shape[last],
+            lambda i, lanes, t: elements({**position, last: i}, lanes, t),
+            totals,
+        )
+
+    def one_result(position: Position, lanes: Lanes) -> Carried:
+        totals: Carried = [_start(code, assign, vector.count, terms) for assign in reductions]
+        inner = along_last if last in reduced else lambda at, t: elements(at, lanes, t)
+        totals = code.over_axes(shape, [k for k in reduced if k != last], position, inner, totals)
+        for (function, target, *_), total in zip(reductions, totals, strict=True):
+            total = total.across(FUNCTIONS[function].emit) if last in reduced else total
+            code.store(target, code.address(target, position), lanes, total.cast(target.dtype))
+        return ()
+
+    def results(position: Position, _: Carried) -> Carried:
+        if last in reduced:
+            return one_result(position, Lanes(last, 1))
+        return code.over_vectors(
+            vector, shape[last], lambda i, lanes, _: one_result({**position, last: i}, lanes)
+        )
+
+    code.over_axes(shape, [k for k in range(last) if k not in reduced], {}, results)
+
+
+def _lane_count(code: Kernel, loop: Loop, reduced: list[int]) -> int:
+    first, length = loop.assigns[0], loop.shape[-1]
+    is_scattered = first.function in _PUTS and first.operands[1].strides[-1]
+    if is_scattered or first.function in IN_LIBM:
+        return 1  # two lanes might write to one place, and the C library takes no vectors
+    dtypes = [view.dtype for view in views_of(loop)]
+    widest = max([dtype for dtype in dtypes if dtype.kind == "f"] or dtypes, key=_size)
+    count = code.machine.lanes(widest, length)
+    # A short reduction waits for its own total, so several vectors go side by side.
+    return count * 4 if reduced and len(loop.assigns) < 4 and length >= 16 * count else count
+
+
+def _size(dtype: DType) -> int:
+    return dtype.itemsize
+
+
+def _invariants(code: Kernel, loop: Loop, lanes: Lanes) -> dict[View, Value]:
+    """Scalars, which are loaded before the loop."""
+    written = {assign.target for assign in loop.assigns}
+    read = [view for a in loop.assigns for view in a.operands[a.function == "take" :]]
+    scalars = [
+        view for view in dict.fromkeys(read) if not any(view.strides) and view not in written
+    ]
+    return {view: code.load(view, code.address(view, {}), lanes) for view in scalars}
+
+
+def _start(code: Kernel, assign: Assign, count: int, terms: int) -> Value:
+    """The value that leaves any other unchanged in a reduction."""
+    dtype = assign.target.dtype
+    if assign.function in ("add", "bitwise_or"):
+        is_long = dtype.kind == "f" and terms > _LONG_SUM
+        return code.constant(0, np.dtype(np.float64) if is_long else dtype, count)
+    least, most = (-math.inf, math.inf) if dtype.kind == "f" else (0, 1)
+    if dtype.kind in "iu":
+        least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return code.constant(least if assign.function == "maximum" else most, dtype, count)
+
+
+def _assign(
+    code: Kernel, assign: Assign, position: Position, lanes: Lanes, values: dict[View, Value]
+) -> Value:
+    """Carry out an assignment on one vector. For a reduction, just give its operand."""
+
+    def read(view: View) -> Value:
+        if view not in values:
+            values[view] = code.load(view, code.address(view, position), lanes)
+        return values[view]
+
+    def offset(view: View) -> Index:
+        if lanes.count == 1:
+            return read(view)
+        return code.load(view, code.address(view, position), Lanes(lanes.axis, 1))
+
+    function, target, operands, reduces = assign
+    if reduces:
+        return read(operands[0])
+    if function in _PUTS:
+        address = code.address(target, position, offset(operands[1]))
+        value = read(operands[0])
+        value = value if function == "put" else code.load(target, address, lanes) + value
+        code.store(target, address, lanes, value)
+        return value
+    if function == "take":
+        base, offsets = operands
+        if lanes.count > 1 and offsets.strides[lanes.axis]:
+            value = code.load(base, code.address(base, position), lanes, read(offsets))
+        else:
+            value = code.load(base, code.address(base, position, offset(offsets)), lanes)
+    elif function == "astype":
+        value = read(operands[0]).cast(target.dtype)
+    else:
+        value = FUNCTIONS[function].emit(*map(read, operands))
+    values[target] = value
+    if not target.buffer.in_registers:
+        code.store(target, code.address(target, position), lanes, value)
+    return value

@@ -1,0 +1,98 @@
+"""The code for a product: a tile of sums stays in registers while its terms stream past."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Sequence
+
+from ..ir import Product, Tile
+from .builder import INT32, Value
+from .kernel import Carried, Index, Kernel, Lanes, Position
+
+
+def emit_product(code: Kernel, product: Product) -> None:
+    """Rows run inside columns, so that the vectors which they share stay in the cache."""
+    tile, shape = product.tile, product.target.shape
+    assert tile is not None
+    column, row = tile.outer, tile.outer + 1
+    width = tile.columns * (1 if tile.is_dot else tile.lanes)
+
+    def over_tiles(position: Position, _: Carried) -> Carried:
+        def over_rows(left_edge: Index, stale_columns: Index) -> None:
+            def one_tile(top_edge: Index, stale_rows: Index) -> None:
+                corner = {**position, column: left_edge, row: top_edge}
+                _TileCode(code, product, tile, corner).emit(stale_rows, stale_columns)
+
+            code.over_blocks(shape[row], tile.rows, one_tile)
+
+        code.over_blocks(shape[column], width, over_rows)
+        return ()
+
+    code.over_axes(shape, range(tile.outer), {}, over_tiles)
+
+
+class _TileCode:
+    def __init__(self, code: Kernel, product: Product, tile: Tile, corner: Position) -> None:
+        self.code, self.product, self.tile, self.corner = code, product, tile, corner
+        self.shape = product.target.shape
+        self.column, self.row = tile.outer, tile.outer + 1
+        self.step = 1 if tile.is_dot else tile.lanes  # elements from one column to the next
+        self.columns = [
+            code.first(self.column, self.step, self.shape[self.column] - j * self.step)
+            for j in range(tile.columns)
+        ]
+
+    def emit(self, stale_rows: Index, stale_columns: Index) -> None:
+        code, tile, shape = self.code, self.tile, self.shape
+        *summed, last = range(self.row + 1, len(shape))
+
+        def innermost(position: Position, sums: Carried) -> Carried:
+            if not tile.is_dot:
+                return code.over_axes(shape, [last], position, self._multiply_add, sums)
+            return code.over_vectors(
+                Lanes(last, tile.lanes),
+                shape[last],
+                lambda k, lanes, s: self._multiply_add({**position, last: k}, s, lanes),
+                sums,
+            )
+
+        zeros = [code.constant(0, self.product.target.dtype, tile.lanes)] * (
+            tile.rows * tile.columns
+        )
+        sums = code.over_axes(shape, summed, self.corner, innermost, zeros)
+        self._store(sums, stale_rows, stale_columns)
+
+    def _multiply_add(
+        self, position: Position, sums: Carried, depth: Lanes | None = None
+    ) -> Carried:
+        code, (left, right) = self.code, self.product.operands
+        stride = right.strides[self.column] * self.step
+        rights = [
+            code.load(right, code.address(right, position, j * stride), depth or lanes)
+            for j, lanes in enumerate(self.columns)
+        ]
+        lanes, terms, results = depth or Lanes(self.column, self.tile.lanes), iter(sums), []
+        for i in range(self.tile.rows):
+            factor = code.load(
+                left, code.address(left, position, i * left.strides[self.row]), lanes
+            )
+            results += [factor.intrinsic("fmuladd", other, next(terms)) for other in rights]
+        return results
+
+    def _store(self, sums: Sequence[Value], stale_rows: Index, stale_columns: Index) -> None:
+        code, target = self.code, self.product.target
+        cells = itertools.product(range(self.tile.rows), enumerate(self.columns))
+        for (i, (j, lanes)), total in zip(cells, sums, strict=True):
+            shift = i * target.strides[self.row] + j * self.step * target.strides[self.column]
+            address = code.address(target, self.corner, shift)
+            total = total.across(operator.add) if self.tile.is_dot else total
+            if self.product.accumulates:  # what an overlapped tile has added is not added again
+                if isinstance(stale_rows, Value):
+                    total = (stale_rows <= i).choose(total, 0)
+                if isinstance(stale_columns, Value):
+                    stale = (stale_columns - j * self.step).cast(INT32).splat(self.step)
+                    own = code.vector(range(self.step), INT32) if self.step > 1 else 0
+                    total = (stale <= own).choose(total, 0)
+                total = code.load(target, address, lanes) + total
+            code.store(target, address, lanes, total)

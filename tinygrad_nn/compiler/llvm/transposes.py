@@ -1,0 +1,46 @@
+"""The code for a transposition: square blocks are turned over in registers."""
+
+from __future__ import annotations
+
+from ..ir import Transpose
+from .builder import Value
+from .kernel import Carried, Index, Kernel, Position
+
+
+def emit_transpose(code: Kernel, transpose: Transpose) -> None:
+    target, (source,) = transpose
+    shape = target.shape
+    *outer, down, across = range(len(shape))
+    count = code.machine.lanes(target.dtype, max(*shape[-2:], 2))
+
+    def block(position: Position) -> None:
+        reads, writes = (code.first(axis, count, shape[axis]) for axis in (down, across))
+        vectors = [
+            code.load(source, code.address(source, position, k * source.strides[across]), reads)
+            for k in range(min(count, shape[across]))
+        ]
+        vectors += [vectors[0].like(0)] * (count - len(vectors))
+        for k, vector in enumerate(_transposed(vectors)[: shape[down]]):
+            address = code.address(target, position, k * target.strides[down])
+            code.store(target, address, writes, vector)
+
+    def blocks(position: Position, _: Carried) -> Carried:
+        def strip(top: Index, _: Index) -> None:
+            at = {**position, down: top}
+            code.over_blocks(shape[across], count, lambda left, _: block({**at, across: left}))
+
+        code.over_blocks(shape[down], count, strip)
+        return ()
+
+    code.over_axes(shape, outer, {}, blocks)
+
+
+def _transposed(vectors: list[Value]) -> list[Value]:
+    """Interleaving the first half of the rows with the second, log₂ n times, transposes them."""
+    count, half = len(vectors), len(vectors) // 2
+    low = [k // 2 + count * (k % 2) for k in range(count)]
+    high = [lane + half for lane in low]
+    for _ in range(count.bit_length() - 1):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [a.shuffle(b, picks) for a, b in pairs for picks in (low, high)]
+    return vectors

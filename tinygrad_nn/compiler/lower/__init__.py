@@ -1,0 +1,61 @@
+"""From a trace of ops to statements on buffers. An op with no rule here runs in NumPy."""
+
+from __future__ import annotations
+
+from ...autograd import ops
+from ..ir import Call, Lowered
+from ..machine import Machine
+from ..trace import Step, Trace, Var
+from ..views import Buffer, View, dense, temporary
+from . import elementwise, indexing, layout, products, reductions
+from .commit import commit, deferred_writes
+from .context import Lowering, Rule, UnsupportedError
+from .orders import Orders
+
+RULES: dict[ops.Op, Rule] = {
+    **elementwise.RULES,
+    **layout.RULES,
+    **reductions.RULES,
+    **indexing.RULES,
+    **products.RULES,
+}
+
+
+def lower(trace: Trace, machine: Machine) -> list[Lowered]:
+    """Statements that compute the trace, and then write its results and its new state."""
+    context = Lowering(machine, Orders(trace))
+    buffers = []
+    for number, port in enumerate(trace.ports):
+        var = port.var
+        buffers.append(Buffer(var.dtype, var.size, port=number, is_state=port.is_state))
+        if port.before is not None:
+            context.views[port.before] = dense(buffers[-1], var.shape)
+    deferred = deferred_writes(trace)
+    puts = {}
+    for step in trace.steps:
+        if step.out in deferred and (put := _attempt(context, indexing.prepare_put, step)):
+            puts[step.out] = put
+            continue
+        view = _attempt(context, RULES.get(step.op), step) or _call(context, step)
+        context.views[step.out] = view
+        context.orders.settle(step.out, view)
+    return commit(context, trace.ports, buffers, puts)
+
+
+def _attempt(context: Lowering, rule: Rule | None, step: Step) -> ops.Array:
+    if rule is None or not all(var.size for var in step.inputs):
+        return None
+    try:
+        return rule(context, step, *map(context.view_of, step.arguments))
+    except UnsupportedError:
+        return None
+
+
+def _call(context: Lowering, step: Step) -> View:
+    arguments = tuple(View if isinstance(x, Var) else x for x in step.arguments)
+    operands = [context.view_of(var) for var in step.inputs]
+    # NumPy is shown only the program's own memory, whose address never changes.
+    operands = [x if x.buffer.port is None else context.copy(x) for x in operands]
+    target = temporary(step.out.shape, step.out.dtype)
+    context.statements.append(Call(step.op, arguments, target, tuple(operands)))
+    return target

@@ -1,0 +1,131 @@
+"""Matrix products and convolutions, as sums of products of strided views."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ...autograd import ops
+from ...autograd.ops import Shape
+from ...autograd.ops.windows import Window
+from ..ir import Product
+from ..passes.tiling import best_tile
+from ..trace import Step
+from ..views import View, temporary
+from .context import Lowering, Rule, UnsupportedError, fastest_axis
+
+_CYCLES_TO_MOVE = 0.45  # for each element of a transposition
+_BATCH_LAST = (1, 2, 3, 0)
+
+
+def _floats(context: Lowering, step: Step, *operands: View) -> list[View]:
+    if step.out.dtype.kind != "f":
+        raise UnsupportedError
+    return [context.cast(operand, step.out.dtype) for operand in operands]
+
+
+def _emit(context: Lowering, *views: View, accumulates: bool = False) -> None:
+    shape = np.broadcast_shapes(*(view.shape for view in views))
+    target, *operands = (view.broadcast(shape) for view in views)
+    context.statements.append(Product(target, tuple(operands), accumulates))
+
+
+def _matmul(context: Lowering, step: Step, *operands: View) -> View | None:
+    a, b = _floats(context, step, *operands)
+    a = a.axes([None, 0]) if len(a.shape) == 1 else a
+    b = b.axes([0, None]) if len(b.shape) == 1 else b
+    # Both get the axes (*batch, m, n, k).
+    rank = max(len(a.shape), len(b.shape)) + 1
+    m, n, k = rank - 3, rank - 2, rank - 1
+    a = a.axes([*[None] * (k - len(a.shape)), *range(len(a.shape) - 1), None, len(a.shape) - 1])
+    *batch, inner, last = range(len(b.shape))
+    b = b.axes([*[None] * (k - len(b.shape)), *batch, None, last, inner])
+    shape = np.broadcast_shapes(a.shape, b.shape)
+    order = context.orders.of(step.out) if len(step.out.shape) == k else None
+    if a.strides[m] and b.strides[n] and min(shape[m:]) > 1:
+        out = _tiled(context, a, b, order)
+    else:  # each element is used once, so a fused loop is as quick as any tile
+        order = (*order, k) if order and shape[k] == 1 else None
+        out = context.reduce("add", context.map("multiply", a.dtype, a, b, order=order), [k])
+    return out.reshaped(step.out.shape)
+
+
+def _tiled(context: Lowering, a: View, b: View, order: Shape | None) -> View:
+    """Run vectors along whichever of m, n and k is cheapest, counting the transpositions."""
+    shape = np.broadcast_shapes(a.shape, b.shape)
+    *batch, m, n, k = range(len(shape))
+    out_shape = (*shape[:k], 1)
+    wanted = order and fastest_axis(temporary(shape[:k], a.dtype, order))
+
+    def cycles(axis: int) -> float:
+        rows, columns = (shape[n], shape[m]) if axis == m else shape[m:k]
+        cost, _ = best_tile(rows, columns, 1, shape[k], axis == k, a.dtype, context.machine)
+        moved = sum(view.size for view in (a, b) if not context.is_contiguous_along(view, axis))
+        moved += math.prod(out_shape) * (axis != k and wanted not in (None, axis))
+        return cost * math.prod(shape[:m]) + moved * _CYCLES_TO_MOVE
+
+    axis = min((n, m, k), key=cycles)
+    a, b = (context.contiguous_along(view, axis, always=True) for view in (a, b))
+    is_transposed = axis == m or (axis == k and wanted == m)
+    out = temporary(out_shape, a.dtype, (*batch, k, *((n, m) if is_transposed else (m, n))))
+    _emit(context, out, a, b)
+    return out
+
+
+# A convolution's axes are (filter, channel, kernel row, kernel column, row, column, sample).
+# With the samples innermost, a row of pixels is one long vector, however small the image is.
+
+
+def _batch_last(context: Lowering, images: View) -> View:
+    stored = temporary(images.shape, images.dtype, _BATCH_LAST)
+    if images.strides == stored.strides:
+        return images
+    return context.once(("batch last", images), lambda: context.copy(images, stored))
+
+
+def _under_kernel(images: View, window: Window) -> View:
+    sample, channel, *pixel = images.strides
+    taps = [step * gap for step, gap in zip(pixel, window.dilation, strict=True)]
+    moves = [step * stride for step, stride in zip(pixel, window.stride, strict=True)]
+    shape = (1, images.shape[1], *window.kernel, *window.output, images.shape[0])
+    return View(images.buffer, shape, (0, channel, *taps, *moves, sample), images.offset)
+
+
+def _as_filters(weight: View) -> View:
+    return weight.axes([0, 1, 2, 3, None, None, None])
+
+
+def _as_outputs(images: View) -> View:
+    return images.axes([1, None, None, None, 2, 3, 0])
+
+
+def _convolve(context: Lowering, step: Step, x: View, weight: View, window: Window) -> View:
+    x, weight = _floats(context, step, x, weight)
+    out = temporary(step.out.shape, x.dtype, _BATCH_LAST)
+    pixels = _under_kernel(_batch_last(context, x), window)
+    _emit(context, _as_outputs(out), _as_filters(weight), pixels)
+    return out
+
+
+def _to_input(context: Lowering, step: Step, g: View, weight: View, window: Window) -> View:
+    g, weight = _floats(context, step, g, weight)
+    out = context.copy(context.cast(0, g.dtype), temporary(step.out.shape, g.dtype, _BATCH_LAST))
+    g = _as_outputs(_batch_last(context, g))
+    _emit(context, _under_kernel(out, window), _as_filters(weight), g, accumulates=True)
+    return out
+
+
+def _to_weight(context: Lowering, step: Step, g: View, x: View, window: Window) -> View:
+    g, x = (_batch_last(context, images) for images in _floats(context, step, g, x))
+    out = temporary(step.out.shape, g.dtype)
+    _emit(context, _as_filters(out), _as_outputs(g), _under_kernel(x, window))
+    return out
+
+
+RULES: dict[ops.Op, Rule] = {
+    ops.matmul: _matmul,
+    ops.convolve: _convolve,
+    ops.convolve_to_input: _to_input,
+    ops.convolve_to_weight: _to_weight,
+}

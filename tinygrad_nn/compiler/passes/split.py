@@ -1,0 +1,70 @@
+"""Cutting large statements into pieces for several threads. No sum is ever cut."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ..ir import Loop, Native, Parallel, Product, Statement, Transpose, views_of, with_views
+from ..machine import Machine
+from ..views import View
+from .tiling import planned
+
+_LEAST_PROGRAM_CYCLES = 400_000  # a shorter program is over before a sleeping thread wakes
+_LEAST_PIECE_CYCLES = 6_000
+_ALIGNMENT = 16  # elements, so that two threads seldom write to one cache line
+
+
+def split(statements: Sequence[Statement], machine: Machine, threads: int) -> list[Statement]:
+    """The statements, with the large ones made parallel."""
+    costs = [_cycles(statement, machine) for statement in statements] if threads > 1 else []
+    if sum(costs) < _LEAST_PROGRAM_CYCLES:
+        return list(statements)
+    return [
+        _parallel(statement, machine, min(threads, int(cost // _LEAST_PIECE_CYCLES)))
+        for statement, cost in zip(statements, costs, strict=True)
+    ]
+
+
+def _cycles(statement: Statement, machine: Machine) -> float:
+    if isinstance(statement, Product):
+        return planned(statement, machine)[0]
+    if isinstance(statement, Transpose):
+        return statement.target.size / 2
+    if not isinstance(statement, Loop) or statement.assigns[0].function in ("put", "put_add"):
+        return 0
+    in_memory = sum(not view.buffer.in_registers for view in set(views_of(statement)))
+    vectors = math.prod(statement.shape) / machine.lanes(statement.assigns[0].target.dtype)
+    return vectors * (len(statement.assigns) + 2 * in_memory)
+
+
+def _is_separate(target: View, axis: int) -> bool:
+    """Whether the slices along an axis lie apart in memory, although others may overlap."""
+    spans = [(n - 1) * abs(step) for n, step in zip(target.shape, target.strides, strict=True)]
+    return abs(target.strides[axis]) > sum(spans) - spans[axis]
+
+
+def _pieces(statement: Native, targets: Sequence[View], axis: int, count: int) -> Parallel:
+    size = targets[0].shape[axis]
+    unit = _ALIGNMENT if any(abs(target.strides[axis]) == 1 for target in targets) else 1
+    width = -(-size // (count * unit)) * unit
+    parts = [slice(start, start + width) for start in range(0, size, width)]
+    return Parallel(tuple(with_views(statement, lambda v: v.sliced(axis, p)) for p in parts))  # noqa: B023
+
+
+def _parallel(statement: Statement, machine: Machine, count: int) -> Statement:
+    if count < 2 or not isinstance(statement, Loop | Product | Transpose):
+        return statement
+    writers = statement.assigns if isinstance(statement, Loop) else (statement,)
+    targets = [writer.target for writer in writers]
+    may_overlap = isinstance(statement, Product) and statement.accumulates
+    options = [
+        _pieces(statement, targets, axis, count)
+        for axis in targets[0].storage_order()
+        if all(target.strides[axis] for target in targets)
+        and (not may_overlap or _is_separate(targets[0], axis))
+    ]
+    # The slowest axis keeps each thread's part of an array in one stretch, so it is favoured.
+    costs = [_cycles(option.pieces[0], machine) * 1.1**k for k, option in enumerate(options)]
+    best = options[costs.index(min(costs))] if options else None
+    return best if best is not None and len(best.pieces) > 1 else statement

@@ -1,0 +1,101 @@
+"""Choosing the block of each product that is held in registers, from a model of its cost."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..ir import Parallel, Product, Statement, Tile, with_fewest_axes, with_views
+from ..machine import Machine
+
+_LATENCY = 4  # cycles before a sum can take its next product
+_GATHERED = 8  # how much slower a product is whose vectors are not contiguous
+_MOST_DEPTH = 1024  # a longer sum is cut up, so that what its tiles share stays in the cache
+
+
+@functools.lru_cache(4096)
+def best_tile(
+    rows: int, columns: int, runs: int, depth: int, is_dot: bool, dtype: np.dtype[Any],
+    machine: Machine,
+) -> tuple[float, Tile]:  # fmt: skip
+    """The cycles and the tile for a target of rows × columns, each a sum of `runs` × `depth`."""
+    lanes = machine.lanes(dtype, depth if is_dot else columns)
+    vectors = columns if is_dot else -(-columns // lanes)
+    steps = runs * (-(-depth // lanes) if is_dot else depth)
+    options = []
+    for wide in range(1, min(vectors, 7) + 1):
+        for high in range(1, min(rows, (machine.registers - 1 - wide) // wide, 12) + 1):
+            # Two multiply-adds and two loads start in each cycle. Loads may miss the cache.
+            loads = high + wide
+            step = max(high * wide / 2, loads / 2, _LATENCY) + 0.15 * (loads + wide)
+            finish = high * wide * (7 if is_dot else 1.2) + 8
+            count = -(-rows // high) * -(-vectors // wide)
+            options.append((count * (steps * step + finish), Tile(high, wide, lanes, is_dot)))
+    return min(options)
+
+
+def planned(product: Product, machine: Machine) -> tuple[float, Product]:
+    """The cycles of a product's best tiling, and the product with its axes in that order."""
+    order = product.target.storage_order()
+    merged = with_fewest_axes(with_views(product, lambda view: view.axes(order)))
+    # Two spare axes stand in for rows or columns where a product has none, and one for the sum.
+    rank = len(merged.target.shape)
+    padded = with_views(merged, lambda view: view.axes([*range(rank), None, None, None]))
+    return min(_plans(padded, machine), key=lambda plan: plan[0])
+
+
+def _plans(product: Product, machine: Machine) -> Iterator[tuple[float, Product]]:
+    target, shape = product.target, product.target.shape
+    *axes, no_row, no_column, no_sum = range(len(shape))
+    kept = [axis for axis in axes if target.strides[axis]]
+    for left, right in (product.operands, product.operands[::-1]):
+        summed = [axis for axis in axes if axis not in kept] or [no_sum]
+        summed.sort(key=lambda axis: -abs(right.strides[axis]))
+        depth, runs = shape[summed[-1]], math.prod(shape[axis] for axis in summed[:-1])
+        is_contiguous = left.strides[summed[-1]] == 1 == right.strides[summed[-1]]
+        rows = [axis for axis in kept if not right.strides[axis]] or [no_row]
+        columns = [axis for axis in kept if not left.strides[axis] and axis not in rows]
+        for row, column, is_dot in itertools.product(
+            rows, columns or [no_column], (False, True)[: 1 + is_contiguous]
+        ):
+            sizes = (shape[row], shape[column], runs, depth)
+            cycles, tile = best_tile(*sizes, is_dot, target.dtype, machine)
+            if not is_dot and shape[column] > 1:
+                cycles *= 1 if right.strides[column] == 1 == target.strides[column] else _GATHERED
+            outer = [axis for axis in kept if axis not in (row, column)]
+            order = [*outer, column, row, *summed]
+            plan = Product(
+                target.axes(order),
+                (left.axes(order), right.axes(order)),
+                product.accumulates,
+                tile._replace(outer=len(outer)),
+            )
+            yield cycles * math.prod(shape[axis] for axis in outer), plan
+
+
+def _in_blocks(product: Product) -> Iterator[Product]:
+    depth = product.target.shape[-1]
+    is_cut = product.tile is not None and not product.tile.is_dot
+    size = -(-depth // -(-depth // _MOST_DEPTH)) if is_cut else depth
+    for start in range(0, depth, size):
+        part = slice(start, start + size)
+        block = with_views(product, lambda view: view.sliced(-1, part))  # noqa: B023
+        yield block._replace(accumulates=product.accumulates or start > 0)
+
+
+def tile(statements: Sequence[Statement], machine: Machine) -> list[Statement]:
+    """The statements, with a tile for each product."""
+    tiled: list[Statement] = []
+    for statement in statements:
+        pieces = statement.pieces if isinstance(statement, Parallel) else (statement,)
+        products = [planned(piece, machine)[1] for piece in pieces if isinstance(piece, Product)]
+        for blocks in itertools.zip_longest(*map(_in_blocks, products)):
+            tiled.append(Parallel(tuple(filter(None, blocks))) if len(blocks) > 1 else blocks[0])
+        if not products:
+            tiled.append(statement)
+    return tiled

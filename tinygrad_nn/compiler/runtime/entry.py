@@ -1,0 +1,122 @@
+"""The way into a program: one generated function checks the guards, runs, and builds the result.
+
+State is overwritten where it lies. An array that something else can see, or that is not laid out
+as the program wants, is first swapped for a copy.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...autograd import ops
+from ...autograd.data import copy_in
+from ...autograd.tensor import Tensor
+from ..capture.recording import Interface, Source
+from ..passes.memory import aligned_array
+from .program import Program, canonical, is_overwritten
+
+
+class Outcome(enum.Enum):
+    """What an entry returns in place of a result. Nothing has changed."""
+
+    MISSED = enum.auto()  # the program is for another kind of call
+    FAILED = enum.auto()  # a check on values failed
+
+
+_TEMPLATE = """
+def enter(args, kwargs, mode, repeats):
+    try:
+        if not ({tests}):
+            return MISSED
+    except Exception:
+        return MISSED
+    arrays = [{arrays}]
+    status = run(arrays) if repeats == 1 and {is_native} else None
+    if status != 0 and (outcome := finish(arrays, ({owners}), repeats, status)):
+        return outcome
+    {clears}
+    return {result}
+"""
+
+
+def entry(interface: Interface, program: Program) -> Callable[..., Any]:
+    """The function `enter(args, kwargs, mode, repeats)`."""
+    guards, sources = interface.guards, interface.sources
+    arrays = []
+    for port, (owner, attribute, _) in zip(program.ports, sources, strict=True):
+        fresh = f"empty({port.var.shape}, {guards.name(canonical(port.var.dtype))})"
+        arrays.append(fresh if owner is None else f"{owner}.{attribute}" if attribute else owner)
+    text = _TEMPLATE.format(
+        tests="\n and ".join(dict.fromkeys(guard.test for guard in guards.all if guard.on_calls)),
+        arrays=", ".join(arrays),
+        is_native=not program.has_calls,
+        owners="".join(f"{source.owner}, " for source in sources),
+        clears="; ".join(f"{place} = None" for place in interface.cleared),
+        result=interface.result,
+    )
+    finish = _SlowPath(program, sources).finish
+    namespace = guards.namespace | {"empty": np.empty, "run": program.run, "finish": finish}
+    namespace["MISSED"] = Outcome.MISSED
+    exec(compile(text, "<tn.jit>", "exec"), namespace)
+    return namespace.pop("enter")  # type: ignore[no-any-return]
+
+
+class _SlowPath:
+    def __init__(self, program: Program, sources: Sequence[Source]) -> None:
+        self._program = program
+        self._attributes = [source.attribute for source in sources]
+
+    def finish(
+        self, arrays: list[Any], owners: Sequence[Any], repeats: int, status: int | None
+    ) -> Outcome | None:
+        """Carry on from a status other than 0, or from the start."""
+        program, position, new_grads = self._program, 0, list[int]()
+        generator = ops.generator().bit_generator
+        first_draw = generator.state if program.draws else None
+        try:
+            if status is None:
+                status = program.resume(arrays, 0, repeats)
+            while status:
+                if status < 0:
+                    if not self._make_fit(arrays, ~status, owners[~status], new_grads):
+                        return Outcome.MISSED
+                elif (position := program.call_numpy(status) or 0) == 0:
+                    return Outcome.FAILED
+                status = program.resume(arrays, position, repeats)
+        finally:
+            if status != 0 and first_draw is not None:
+                generator.state = first_draw
+        for number in new_grads:
+            owners[number].grad = arrays[number]
+        return None
+
+    def _make_fit(self, arrays: list[Any], number: int, owner: Any, new_grads: list[int]) -> bool:
+        """Swap an array that the runtime refused for one that it takes, if the values suit."""
+        port, attribute = self._program.ports[number], self._attributes[number]
+        shape, dtype = port.var.shape, canonical(port.var.dtype)
+        if port.before is None:
+            arrays[number] = aligned_array(shape, dtype)
+            new_grads.append(number)  # its node is given it only if the step succeeds
+            return True
+        value = arrays[number]
+        if getattr(value, "shape", shape) != shape:
+            return False
+        try:
+            value = value._value if isinstance(value, Tensor) else value
+            value = value if attribute else copy_in(value)
+        except (TypeError, ValueError):
+            return False  # tracing it will say what is wrong
+        if value.shape != shape or value.dtype != dtype:
+            return False
+        if is_overwritten(port):
+            arrays[number] = aligned_array(shape, dtype)
+            arrays[number][...] = value
+        else:
+            arrays[number] = np.require(value, dtype, "CAE").reshape(shape).view(dtype)
+        if attribute == "_value" or is_overwritten(port):
+            setattr(owner, attribute, arrays[number])
+        return True

@@ -1,0 +1,199 @@
+"""The native code that every program shares. It checks a call's arrays, and runs the kernels.
+
+A program is a table of 64-bit words:
+
+    port count, position of the first record, repeats done
+    0, then room for each port's address
+    for each port: its dtype, whether it is overwritten, its number of axes, their lengths
+    records: function, length in words, then (port + 1, offset) for each operand
+
+A record with no function goes back to Python: for NumPy to run an op, or at the end.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..llvm.codegen import load
+from ..machine import host
+from . import threads
+
+REPEATS_DONE, HEADER = 2, 3
+_METH_O = 8
+_HEAD = object.__basicsize__  # a reference count and a type
+_CONTIGUOUS_AND_ALIGNED = 0x101
+
+
+def _field(name: str, kind: str, owner: str, offset: int) -> str:
+    return f"%{name}.at = getelementptr i8, ptr %{owner}, i64 {offset}\n  %{name} = load {kind}, ptr %{name}.at"
+
+
+def _word(name: str, owner: str, index: int | str) -> str:
+    return f"%{name}.at = getelementptr i64, ptr %{owner}, i64 {index}\n  %{name} = load i64, ptr %{name}.at"
+
+
+# An array's fields, in order, are part of NumPy's binary interface.
+_DATA, _NDIM, _SHAPE, _, _BASE, _DTYPE, _FLAGS = range(_HEAD, _HEAD + 56, 8)
+
+_TEXT = f"""
+; The address of an array's data, or 0 if the array is not as `wanted` says.
+define internal i64 @data_of(ptr %array, ptr %wanted) {{
+start:
+  {_field("type", "i64", "array", _HEAD - 8)}
+  %is_array = icmp eq i64 %type, {id(np.ndarray)}
+  br i1 %is_array, label %fields, label %unfit
+fields:
+  {_field("dtype", "i64", "array", _DTYPE)}
+  {_field("ndim", "i32", "array", _NDIM)}
+  {_field("flags", "i32", "array", _FLAGS)}
+  {_field("shape", "ptr", "array", _SHAPE)}
+  {_word("wanted_dtype", "wanted", 0)}
+  {_word("overwritten", "wanted", 1)}
+  {_word("wanted_ndim", "wanted", 2)}
+  %rank = sext i32 %ndim to i64
+  %layout = and i32 %flags, {_CONTIGUOUS_AND_ALIGNED}
+  %same_dtype = icmp eq i64 %dtype, %wanted_dtype
+  %same_rank = icmp eq i64 %rank, %wanted_ndim
+  %is_dense = icmp eq i32 %layout, {_CONTIGUOUS_AND_ALIGNED}
+  %same_kind = and i1 %same_dtype, %same_rank
+  %may_fit = and i1 %same_kind, %is_dense
+  %wanted_shape = getelementptr i64, ptr %wanted, i64 3
+  br i1 %may_fit, label %axes, label %unfit
+axes:
+  %axis = phi i64 [0, %fields], [%next_axis, %compare]
+  %is_left = icmp slt i64 %axis, %rank
+  br i1 %is_left, label %compare, label %use
+compare:
+  {_word("length", "shape", "%axis")}
+  {_word("wanted_length", "wanted_shape", "%axis")}
+  %next_axis = add i64 %axis, 1
+  %same_length = icmp eq i64 %length, %wanted_length
+  br i1 %same_length, label %axes, label %unfit
+use:
+  %is_only_read = icmp eq i64 %overwritten, 0
+  br i1 %is_only_read, label %fit, label %holders
+holders:
+  ; Only the compiler's own array is overwritten, and only if its tensor and this call alone hold it.
+  {_field("references", "i32", "array", 0)}
+  {_field("base", "ptr", "array", _BASE)}
+  %is_private = icmp ule i32 %references, 2
+  %has_base = icmp ne ptr %base, null
+  %may_be_ours = and i1 %is_private, %has_base
+  br i1 %may_be_ours, label %owner, label %unfit
+owner:
+  {_field("base_type", "i64", "base", _HEAD - 8)}
+  %is_ours = icmp eq i64 %base_type, {id(bytearray)}
+  br i1 %is_ours, label %fit, label %unfit
+fit:
+  {_field("data", "i64", "array", _DATA)}
+  ret i64 %data
+unfit:
+  ret i64 0
+}}
+
+; Runs a program on a list of arrays, from the record at `resume` if that is not 0.
+; Returns 0 at the end, ~port for an unfit array, or else the position of the record that stopped.
+define i64 @execute(ptr %table, ptr %list, i64 %resume, i64 %repeats) {{
+start:
+  {_word("count", "table", 0)}
+  {_word("first", "table", 1)}
+  {_field("items", "ptr", "list", list.__basicsize__ - 16)}
+  %done.at = getelementptr i64, ptr %table, i64 {REPEATS_DONE}
+  %ports = getelementptr i64, ptr %table, i64 {HEADER}
+  %last_port = getelementptr i64, ptr %ports, i64 %count
+  %first_wanted = getelementptr i64, ptr %last_port, i64 1
+  %is_resumed = icmp ne i64 %resume, 0
+  %from = select i1 %is_resumed, i64 %resume, i64 %first
+  store i64 0, ptr %done.at
+  br label %each_port
+each_port:
+  %port = phi i64 [0, %start], [%next_port, %bind]
+  %wanted = phi ptr [%first_wanted, %start], [%next_wanted, %bind]
+  %is_left = icmp slt i64 %port, %count
+  br i1 %is_left, label %bind, label %each_record
+bind:
+  %array.at = getelementptr ptr, ptr %items, i64 %port
+  %array = load ptr, ptr %array.at
+  %data = call i64 @data_of(ptr %array, ptr %wanted)
+  %next_port = add i64 %port, 1
+  %data.at = getelementptr i64, ptr %ports, i64 %next_port
+  store i64 %data, ptr %data.at
+  {_word("rank", "wanted", 2)}
+  %words = add i64 %rank, 3
+  %next_wanted = getelementptr i64, ptr %wanted, i64 %words
+  %is_unfit = icmp eq i64 %data, 0
+  br i1 %is_unfit, label %refuse, label %each_port
+refuse:
+  %complaint = xor i64 %port, -1
+  ret i64 %complaint
+each_record:
+  %position = phi i64 [%from, %each_port], [%next_position, %run], [%first, %again]
+  %record = getelementptr i64, ptr %table, i64 %position
+  %kernel = load ptr, ptr %record
+  {_word("length", "record", 1)}
+  %is_native = icmp ne ptr %kernel, null
+  br i1 %is_native, label %run, label %pause
+run:
+  %status = call i32 %kernel(ptr %record, ptr %ports)
+  %next_position = add i64 %position, %length
+  %is_fine = icmp eq i32 %status, 0
+  br i1 %is_fine, label %each_record, label %stop
+pause:
+  %is_end = icmp eq i64 %length, 0
+  br i1 %is_end, label %again, label %stop
+again:
+  %done = load i64, ptr %done.at
+  %now_done = add i64 %done, 1
+  store i64 %now_done, ptr %done.at
+  %is_more = icmp slt i64 %now_done, %repeats
+  br i1 %is_more, label %each_record, label %finish
+stop:
+  ret i64 %position
+finish:
+  ret i64 0
+}}
+
+; One whole run, as a method of the table. It is a fifth of the cost of a call through ctypes.
+define ptr @execute_once(ptr %self, ptr %list) {{
+  {_field("table", "ptr", "self", _DATA)}
+  %status = call i64 @execute(ptr %table, ptr %list, i64 0, i64 1)
+  %boxed = call ptr {threads.python_function("PyLong_FromLongLong")}(i64 %status)
+  ret ptr %boxed
+}}
+"""
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+class Runtime:
+    """The compiled form of the code above. It holds the GIL, so no array changes under it."""
+
+    def __init__(self) -> None:
+        self._engine = load(_TEXT, host())
+        word, address = ctypes.c_int64, self._engine.get_function_address
+        signature = ctypes.PYFUNCTYPE(word, word, ctypes.py_object, word, word)
+        self.execute = signature(address("execute"))
+        self._method = _MethodDefinition(b"execute", address("execute_once"), _METH_O, None)
+        threads.keep_forever(self)
+
+    def bound_to(self, table: NDArray[np.int64]) -> Callable[[list[Any]], int]:
+        """`execute` for one whole run of one program."""
+        signature = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)
+        new_function = signature(("PyCFunction_NewEx", ctypes.pythonapi))
+        return new_function(ctypes.addressof(self._method), id(table), None)  # type: ignore[no-any-return]
+
+
+runtime = functools.cache(Runtime)

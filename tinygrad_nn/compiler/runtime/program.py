@@ -1,0 +1,119 @@
+"""A trace as machine code, with its memory, and the table that the runtime follows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...autograd import ops
+from ..capture.tracer import DRAWS
+from ..errors import JitError, refusal
+from ..ir import Call, Native, Parallel, Statement
+from ..llvm.codegen import Form, form_of, machine_code
+from ..lower import lower
+from ..machine import Machine
+from ..passes.fuse import fuse
+from ..passes.memory import allocate
+from ..passes.split import split
+from ..passes.tiling import tile
+from ..trace import Port, Trace, is_built_in
+from ..views import View
+from .native import REPEATS_DONE, runtime
+from .threads import pool
+
+
+def plan(trace: Trace, machine: Machine, threads: int) -> list[Statement]:
+    """Every pass, from a trace to statements that are ready for code."""
+    return tile(split(fuse(lower(trace, machine)), machine, threads), machine)
+
+
+def kernels_in(statement: Statement) -> tuple[Native, ...]:
+    if isinstance(statement, Call):
+        return ()
+    return statement.pieces if isinstance(statement, Parallel) else (statement,)
+
+
+def is_overwritten(port: Port) -> bool:
+    return port.is_state and port.after is not None
+
+
+class Program:
+    """`run(arrays)` returns 0 when done. `native.py` gives the meaning of any other status."""
+
+    def __init__(self, trace: Trace, machine: Machine, threads: int) -> None:
+        self.ports = trace.ports
+        statements = plan(trace, machine, threads)
+        forms = [[form_of(kernel) for kernel in kernels_in(s)] for s in statements]
+        self._code = machine_code((form for each in forms for form, _ in each), machine)
+        self._memory = allocate(statements)
+        self._addresses = {b: array.ctypes.data for b, array in self._memory.items()}
+        self._calls: dict[int, tuple[ops.Op, list[Any], Any]] = {}
+
+        words = [len(self.ports), 0, 0, 0, *[0] * len(self.ports)]
+        for port in self.ports:
+            shape = port.var.shape
+            words += [id(canonical(port.var.dtype)), is_overwritten(port), len(shape), *shape]
+        words[1] = len(words)
+        for statement, kernels in zip(statements, forms, strict=True):
+            records = [self._record(*kernel) for kernel in kernels]
+            if isinstance(statement, Call):
+                self._calls[len(words)] = self._prepared(statement)
+                words += [0, 2]
+            else:
+                words += _shared(records) if isinstance(statement, Parallel) else records[0]
+        self._table = np.array([*words, 0, 0], np.int64)
+        self._address = self._table.ctypes.data
+        self.run = runtime().bound_to(self._table)
+        self.has_calls = bool(self._calls)
+        self.draws = any(op in DRAWS for op, _, _ in self._calls.values())
+
+    def _record(self, form: Form, operands: list[View]) -> list[int]:
+        record = [self._code[form].address, 2 + 2 * len(operands)]
+        for buffer, _, _, offset in operands:
+            port, start = (
+                (0, self._addresses[buffer]) if buffer.port is None else (buffer.port + 1, 0)
+            )
+            record += [port, start + offset * buffer.dtype.itemsize]
+        return record
+
+    def _prepared(self, call: Call) -> tuple[ops.Op, list[Any], Any]:
+        arrays = (view.on(self._memory[view.buffer]) for view in (*call.operands, call.target))
+        return call.op, [next(arrays) if x is View else x for x in call.arguments], next(arrays)
+
+    def resume(self, arrays: list[Any], position: int, repeats: int) -> int:
+        """Run from a position in the table, where 0 is the start, and then `repeats` - 1 times."""
+        return runtime().execute(self._address, arrays, position, repeats)  # type: ignore[no-any-return]
+
+    @property
+    def repeats_done(self) -> int:
+        return int(self._table[REPEATS_DONE])
+
+    def call_numpy(self, position: int) -> int | None:
+        """Run the op at which the program stopped, and say where to resume. None if a check did."""
+        if position not in self._calls:
+            return None
+        op, arguments, target = self._calls[position]
+        if not is_built_in(op):  # a user's function may keep what it is given
+            arguments = [x.copy()[()] if isinstance(x, np.ndarray) else x for x in arguments]
+        value = op.forward(*arguments)
+        if value.shape != target.shape or value.dtype != target.dtype:
+            what = (
+                f"{op.name}, whose result was {target.dtype} {target.shape} and is now "
+                f"{value.dtype} {value.shape}"
+            )
+            raise JitError(refusal(what, "Its shape and dtype may not depend on values"))
+        target[...] = value
+        return position + 2
+
+
+def canonical(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The one object, of all that equal this dtype, which the runtime looks for."""
+    return np.dtype(dtype.name)
+
+
+def _shared(records: list[list[int]]) -> list[int]:
+    pool().grow(len(records))
+    starts = np.cumsum([3 + len(records), *map(len, records)]).tolist()
+    # Pieces are claimed from the end, and the caller, who is first, should get the first.
+    return [pool().share, starts[-1], len(records), *starts[-2::-1], *sum(records, [])]
