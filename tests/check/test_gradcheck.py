@@ -232,6 +232,12 @@ def test_a_lost_gradient_is_never_passed_because_rounding_hides_it(lost):
     assert "has no gradient: input 1 of add" in str(report)
 
 
+def test_an_input_that_is_detached_and_faint_is_not_taken_for_unused():
+    report = failure("inconclusive", lambda x, y: x.sin() + 1e-20 * y.detach(), X, X)
+    assert "has no gradient: input 1 of add" in str(report)
+    assert tn.gradcheck(lambda x, y: (x - x.max().detach()).softmax(), X, X).idle == ["y"]
+
+
 def test_random_and_stateful_functions_are_inconclusive():
     rng, calls = np.random.default_rng(0), iter(range(10**6))
     for f in (

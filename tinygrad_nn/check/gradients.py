@@ -15,7 +15,7 @@ from ..autograd.modes import changed_mode, is_tracing
 from .arguments import Arguments, is_model
 from .comparison import Comparison, index_of
 from .functions import ArrayFunction, Function, TensorFunction
-from .report import GradientError, InputReport, Report
+from .report import GradientError, Report
 from .rules import RuleCheck, find_leak, source_of
 from .tables import subscript
 
@@ -127,23 +127,20 @@ def _check(function: Function, rng: np.random.Generator) -> Report:
         _doubt(report, "hidden", "Rounding or a kink hides the derivative by {}.")
     if "jump" in found and report.verdict == "right":
         _doubt(report, "jump", "The function jumps at {}, so it has no derivative there.")
-    report.notes += _caveats(function, comparison, checked)
+    report.notes += _caveats(function, comparison, report)
     return report
 
 
-def _caveats(
-    function: Function, comparison: Comparison, checked: list[InputReport]
-) -> Iterator[str]:
+def _caveats(function: Function, comparison: Comparison, report: Report) -> Iterator[str]:
     """What the check left out, or saw only in part."""
-    idle = [each.name for each in checked if each.is_idle]
-    if idle:
-        yield f"The result does not change with {', '.join(idle)}."
+    if report.idle:
+        yield f"The result does not change with {', '.join(report.idle)}."
     for name, x in zip(function.variables, function.point, strict=True):
         if not np.isfinite(x).all():
             yield f"The NaN or infinite elements of {name} are held fixed."
-    if any(each.count("small") for each in checked):
+    if any(each.count("small") for each in report.inputs):
         yield "The small derivatives are right only to a millionth of their input's largest."
-    if any(each.directions for each in checked):
+    if any(each.directions for each in report.inputs):
         yield "Large inputs were checked along random directions."
     if comparison.weights is not None:
         yield "The many outputs were checked in random weighted sums."
@@ -179,7 +176,7 @@ def _decide_with_graph(report: Report, function: TensorFunction, rng: np.random.
     if unproven and not rules.faults and not rules.complete:
         rules = RuleCheck(function, rng, unconfirmed, every=True)
     report.faults = rules.faults
-    leak = functools.cache(lambda: find_leak(function, rng))
+    leak = functools.cache(lambda: find_leak(function, rng, function.variables))
 
     if rules.faults:
         report.verdict = "wrong"
@@ -203,6 +200,8 @@ def _decide_with_graph(report: Report, function: TensorFunction, rng: np.random.
         report.notes.append(_without_a_faulty_op(rules, leak()))
     elif unproven:
         _fall_back_on_ops(report, rules, leak())
+    elif report.idle and (lost := find_leak(function, rng, report.idle)):
+        _fall_back_on_ops(report, rules, lost)  # not unused, but used too faintly to be seen
 
 
 def _without_a_faulty_op(rules: RuleCheck, leak: str | None) -> str:

@@ -155,6 +155,11 @@ class Report(Printable):
         """The indices of the kinks of each input that has some."""
         return {checked.name: checked.kinks for checked in self.inputs if checked.kinks}
 
+    @property
+    def idle(self) -> list[str]:
+        """The inputs with which the result does not change."""
+        return [checked.name for checked in self.inputs if checked.is_idle]
+
     def __bool__(self) -> bool:
         return self.verdict == "right"
 

@@ -7,6 +7,7 @@ gradient right, however little of it survives rounding in the whole function.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -150,9 +151,12 @@ def _is_seen(entry: Entry | None) -> bool:
 
 
 @np.errstate(all="ignore")
-def find_leak(function: TensorFunction, rng: np.random.Generator) -> str | None:
-    """Where a value that depends on the inputs enters the graph as a constant, if one does."""
-    directions = [random_direction(x, rng) for x in function.point]
+def find_leak(
+    function: TensorFunction, rng: np.random.Generator, names: Container[str]
+) -> str | None:
+    """Where a value that depends on these inputs enters the graph as a constant, if one does."""
+    named = zip(function.variables, function.point, strict=True)
+    directions = [random_direction(x, rng) * (name in names) for name, x in named]
 
     def constants_after(step: float) -> dict[Any, Floats]:
         moved = [np.asarray(x + step * d) for x, d in zip(function.point, directions, strict=True)]
