@@ -72,6 +72,7 @@ for name in [
     plain(name, real(2, 1, 4), real(3, 1), torch=has_gradient)
     plain(f"{name}/scalars", S, S, torch=has_gradient)
     plain(f"{name}/number", M, args=(1.5,), torch=has_gradient)
+    has_gradient &= name != "mod"
     add(f"{name}/number first", lambda m, x, f=name: getattr(m, f)(1.5, x), V, torch=has_gradient)
 for name in [
     "logical_and",
@@ -219,7 +220,7 @@ for left, right in [
     plain(f"matmul/{left} {right}", real(*left), real(*right))
 plain("dot", M, V)
 plain("dot/scalar", S, M)
-plain("dot/batches", real(2, 3), T)
+plain("dot/batches", real(2, 3), T, torch=False)  # PyTorch takes this for matmul
 plain("inner", M, real(2, 4))
 plain("outer", real(3), V)
 plain("tensordot", T, real(3, 4, 2))

@@ -87,6 +87,7 @@ LINEAR_JOBS = {
     ).backward(),
     "stack": lambda n: tn.stack(list(Value(np.ones(n)))).sum().backward(),
     "concatenate": lambda n: tn.concatenate(tn.split(Value(np.ones(n)), n)).sum().backward(),
+    "recorded joins": lambda n: tn.grad(lambda x: tn.stack(list(x)).prod())(Value(np.ones(n))),
     "second order": lambda n: tn.grad(lambda x: by_element(tn.grad(by_element)(x)))(np.ones(n)),
     "jvp of many outputs": lambda n: tn.jvp(lambda x: list(diamonds(x, n)), np.ones(n), np.ones(n)),
     "many arguments": lambda n: tn.grad(by_element)([Value(1.0) for _ in range(n)]),
