@@ -156,7 +156,8 @@ def test_a_result_that_lost_its_graph_shows_its_value_and_says_so(make):
     picture = Picture(drawing)
     assert picture.titles == ["out"]
     assert picture.field("out", "value") == ["6"]
-    assert texts(picture.box("out"))[1].startswith("No graph: ")
+    note = " ".join(texts(picture.box("out"))[1:-2])
+    assert note.startswith("No graph: ") and note.endswith("compute it again in eager code.")
     assert "grad" not in picture.texts
     assert '"backward"' not in drawing.html
     assert "∂out/∂w" in tn.draw(make() * Value(1.0, "w")).html

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -183,7 +184,8 @@ class _Builder:
             leaf = self.leaves[key] = _Leaf(item, "constant", "c", path is not None)
             if node is not None and is_severed(node):
                 leaf.kind, leaf.hint = "earlier", "v"
-                leaf.note = f"No graph: {node.inputs[1]}"
+                cause = re.split("[.;] ", node.inputs[1])[0]  # the rest is a cure for backward()
+                leaf.note = f"No graph: {cause}. To draw one, compute it again in eager code."
             elif node is not None and _is_op(node):
                 leaf.kind, leaf.hint = "earlier", "v"
                 leaf.note = f"from {printable(node.op.name)}, not drawn"
