@@ -195,6 +195,16 @@ def test_a_malformed_result_is_a_finding(returned):
     assert not result and "must return (grad_weights, grad_biases)" in str(result)
 
 
+def test_a_lazy_result_is_taken_and_may_raise():
+    assert grade(edited(("dw[::-1], db[::-1]", "reversed(dw), reversed(db)")))
+    result = grade(lambda w, b, x, y: ((1 / 0 for _ in w), b))
+    assert isinstance(result.error, ZeroDivisionError) and "1 / 0" in str(result)
+
+
+def test_the_slope_of_tanh_written_for_a_but_given_z():
+    assert "is given z" in grade(edited(sigmoid=np.tanh, slope=lambda z: 1 - z * z), "tanh").slip
+
+
 def test_lists_in_the_wrong_order_are_a_finding():
     assert "must be reversed" in str(grade(edited(("dw[::-1], db[::-1]", "dw, db"))))
 

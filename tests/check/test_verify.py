@@ -130,6 +130,23 @@ def test_finite_differences_catch_a_slip_that_hand_and_engine_share(width):
     assert "&lt;wave&gt;" in info.value.report._repr_html_()
 
 
+def test_labels_go_through_the_op_that_training_uses():
+    slip = planted(ops.cross_entropy, 0, lambda share, *_: 2 * share)
+    with slip, pytest.raises(tn.GradientError, match="BP1 fails in layer 1"):
+        verify(nn.MLP(3, [2]), X, LABELS, "cross_entropy")
+
+
+def test_finite_differences_do_not_visit_each_element_of_a_large_layer():
+    calls = []
+
+    def counted(z):
+        calls.append(1)
+        return z.sin()
+
+    assert verify(nn.MLP(3, [200, 2], counted), X, Y, derivatives={counted: np.cos})
+    assert len(calls) < 200
+
+
 def test_a_wrong_forward_pass_is_told_from_a_wrong_gradient(monkeypatch):
     monkeypatch.setattr(ops.tanh, "forward", np.arctan)
     with pytest.raises(tn.GradientError, match="forward fails in layer 1: a by hand"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -151,7 +151,7 @@ def _try(fn: Callable[..., Any], net: Problem, columns: bool, batch: bool) -> Fi
     biases = [(bias[:, None] if columns else bias).copy() for bias in net.biases]
     x, y = ((v.T if columns else v if batch else v[0]).copy() for v in (net.x, net.y))
     try:
-        result = fn([weight.copy() for weight in net.weights], biases, x, y)
+        result = _computed(fn([weight.copy() for weight in net.weights], biases, x, y))
     except (Exception, SystemExit) as error:
         return Finding(evidence=_describe(error), error=error)
     try:
@@ -164,8 +164,13 @@ def _try(fn: Callable[..., Any], net: Problem, columns: bool, batch: bool) -> Fi
     return _diagnose(net, *answer)
 
 
+def _computed(result: Any) -> Any:
+    """Run any generators in a result now, since they hold code of the function's too."""
+    return [*map(_computed, result)] if isinstance(result, Iterator | tuple | list) else result
+
+
 def _describe(error: BaseException) -> str:
-    frames = traceback.extract_tb(error.__traceback__)[1:]
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__]
     message = f"The function raised {type(error).__name__}: {error}"
     if not frames:
         return f"{message}\nIt is called as fn(weights, biases, x, y)."
