@@ -17,16 +17,14 @@ class FunctionModule(Module):
     """A module that calls `function` on its inputs, with its own attributes as keywords."""
 
     function: ClassVar[Callable[..., Tensor]]
-    settings: ClassVar[tuple[str, ...]] = ()
 
     def forward(self, *inputs: TensorLike, **named: TensorLike) -> Tensor:
         """The function's result."""
-        if self.settings:
-            named |= self._keywords()
-        return type(self).function(*inputs, **named)
+        return type(self).function(*inputs, **named, **self._keywords())
 
     def _keywords(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.settings}
+        """Each is read by name, not with getattr, so that `tn.jit` knows to watch it."""
+        return {}
 
     def extra_repr(self) -> str:
         return ", ".join(
@@ -81,52 +79,70 @@ class SiLU(FunctionModule):
 class LeakyReLU(FunctionModule):
     """x where it is positive, else `negative_slope` · x."""
 
-    function, settings = F.leaky_relu, ("negative_slope",)
+    function = F.leaky_relu
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         self.negative_slope = negative_slope
+
+    def _keywords(self) -> dict[str, Any]:
+        return {"negative_slope": self.negative_slope}
 
 
 class ELU(FunctionModule):
     """x where it is positive, else alpha · (exp(x) - 1)."""
 
-    function, settings = F.elu, ("alpha",)
+    function = F.elu
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         self.alpha = alpha
+
+    def _keywords(self) -> dict[str, Any]:
+        return {"alpha": self.alpha}
 
 
 class GELU(FunctionModule):
     """x · Φ(x), where Φ is the normal distribution function. "tanh" approximates Φ."""
 
-    function, settings = F.gelu, ("approximate",)
+    function = F.gelu
 
     def __init__(self, approximate: str = "none") -> None:
         self.approximate = approximate
+
+    def _keywords(self) -> dict[str, Any]:
+        return {"approximate": self.approximate}
 
 
 class Softplus(FunctionModule):
     """log(1 + exp(beta · x)) / beta."""
 
-    function, settings = F.softplus, ("beta",)
+    function = F.softplus
 
     def __init__(self, beta: float = 1.0) -> None:
         self.beta = beta
+
+    def _keywords(self) -> dict[str, Any]:
+        return {"beta": self.beta}
 
 
 class Softmax(FunctionModule):
     """exp(x), scaled to add up to 1 along `dim`."""
 
-    function, settings = F.softmax, ("dim",)
+    function = F.softmax
 
     def __init__(self, dim: int = -1) -> None:
         self.dim = dim
+
+    def _keywords(self) -> dict[str, Any]:
+        return {"dim": self.dim}
 
 
 class LogSoftmax(FunctionModule):
     """log(softmax(x)) along `dim`."""
 
-    function, settings = F.log_softmax, ("dim",)
+    function = F.log_softmax
 
     def __init__(self, dim: int = -1) -> None:
         self.dim = dim
+
+    def _keywords(self) -> dict[str, Any]:
+        return {"dim": self.dim}

@@ -90,10 +90,16 @@ class _Pool(FunctionModule):
     def extra_repr(self) -> str:
         return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}"
 
+    def _keywords(self) -> dict[str, Any]:
+        return {
+            "kernel_size": self.kernel_size,
+            "stride": self.stride,
+            "padding": self.padding,
+            "ceil_mode": self.ceil_mode,
+        }
+
 
 class _MaxPool(_Pool):
-    settings = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
-
     def __init__(
         self,
         kernel_size: Size,
@@ -105,6 +111,9 @@ class _MaxPool(_Pool):
     ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode)
         self.dilation = dilation
+
+    def _keywords(self) -> dict[str, Any]:
+        return super()._keywords() | {"dilation": self.dilation}
 
 
 class MaxPool1d(_MaxPool):
@@ -120,8 +129,6 @@ class MaxPool2d(_MaxPool):
 
 
 class _AvgPool(_Pool):
-    settings = ("kernel_size", "stride", "padding", "ceil_mode", "count_include_pad")
-
     def __init__(
         self,
         kernel_size: Size,
@@ -132,6 +139,9 @@ class _AvgPool(_Pool):
     ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode)
         self.count_include_pad = count_include_pad
+
+    def _keywords(self) -> dict[str, Any]:
+        return super()._keywords() | {"count_include_pad": self.count_include_pad}
 
 
 class AvgPool1d(_AvgPool):
@@ -147,10 +157,11 @@ class AvgPool2d(_AvgPool):
 
 
 class _AdaptivePool(FunctionModule):
-    settings = ("output_size",)
-
     def __init__(self, output_size: Size) -> None:
         self.output_size = output_size
+
+    def _keywords(self) -> dict[str, Any]:
+        return {"output_size": self.output_size}
 
 
 class AdaptiveAvgPool1d(_AdaptivePool):

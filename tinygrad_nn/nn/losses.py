@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any
 
 from ..autograd.tensor import TensorLike
 from . import functional as F
@@ -12,10 +12,11 @@ from .functional.losses import REDUCTIONS
 
 
 class _Loss(FunctionModule):
-    settings: ClassVar[tuple[str, ...]] = ("reduction",)
-
     def __init__(self, *, reduction: str = "mean") -> None:
         self.reduction = one_of("reduction", reduction, REDUCTIONS)
+
+    def _keywords(self) -> dict[str, Any]:
+        return {"reduction": self.reduction}
 
 
 class MSELoss(_Loss):
@@ -33,29 +34,38 @@ class L1Loss(_Loss):
 class HuberLoss(_Loss):
     """`F.huber_loss`."""
 
-    function, settings = F.huber_loss, ("reduction", "delta")
+    function = F.huber_loss
 
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
         super().__init__(reduction=reduction)
         self.delta = delta
 
+    def _keywords(self) -> dict[str, Any]:
+        return super()._keywords() | {"delta": self.delta}
+
 
 class HingeLoss(_Loss):
     """`F.hinge_loss`."""
 
-    function, settings = F.hinge_loss, ("margin", "reduction")
+    function = F.hinge_loss
 
     def __init__(self, *, margin: float = 1.0, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
         self.margin = margin
 
+    def _keywords(self) -> dict[str, Any]:
+        return super()._keywords() | {"margin": self.margin}
+
 
 class _WeightedLoss(_Loss):
-    settings: ClassVar[tuple[str, ...]] = ("weight", "reduction")
+    weight: TensorLike | None
 
     def __init__(self, weight: TensorLike | None = None, *, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
         self.register_buffer("weight", weight)
+
+    def _keywords(self) -> dict[str, Any]:
+        return super()._keywords() | {"weight": self.weight}
 
 
 class BCELoss(_WeightedLoss):
@@ -67,7 +77,8 @@ class BCELoss(_WeightedLoss):
 class BCEWithLogitsLoss(_WeightedLoss):
     """`F.binary_cross_entropy_with_logits`."""
 
-    function, settings = F.binary_cross_entropy_with_logits, ("weight", "reduction", "pos_weight")
+    function = F.binary_cross_entropy_with_logits
+    pos_weight: TensorLike | None
 
     def __init__(
         self,
@@ -79,11 +90,14 @@ class BCEWithLogitsLoss(_WeightedLoss):
         super().__init__(weight, reduction=reduction)
         self.register_buffer("pos_weight", pos_weight)
 
+    def _keywords(self) -> dict[str, Any]:
+        return super()._keywords() | {"pos_weight": self.pos_weight}
+
 
 class NLLLoss(_WeightedLoss):
     """`F.nll_loss`."""
 
-    function, settings = F.nll_loss, ("weight", "ignore_index", "reduction")
+    function = F.nll_loss
 
     def __init__(
         self,
@@ -95,11 +109,14 @@ class NLLLoss(_WeightedLoss):
         super().__init__(weight, reduction=reduction)
         self.ignore_index = ignore_index
 
+    def _keywords(self) -> dict[str, Any]:
+        return super()._keywords() | {"ignore_index": self.ignore_index}
+
 
 class CrossEntropyLoss(_WeightedLoss):
     """`F.cross_entropy`."""
 
-    function, settings = F.cross_entropy, (*NLLLoss.settings, "label_smoothing")
+    function = F.cross_entropy
 
     def __init__(
         self,
@@ -111,3 +128,9 @@ class CrossEntropyLoss(_WeightedLoss):
     ) -> None:
         super().__init__(weight, reduction=reduction)
         self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
+
+    def _keywords(self) -> dict[str, Any]:
+        return super()._keywords() | {
+            "ignore_index": self.ignore_index,
+            "label_smoothing": self.label_smoothing,
+        }

@@ -45,7 +45,8 @@ class _Recurrent(Module):
             for suffix in suffixes:
                 parameters = gate_parameters(self.gates, nin, hidden_size, bias, dtype)
                 for name, parameter in zip(_NAMES, parameters, strict=True):
-                    setattr(self, name + suffix, parameter)
+                    if parameter is not None:
+                        setattr(self, name + suffix, parameter)
 
     def _suffixes(self, layer: int) -> list[str]:
         """What ends the names of a layer's parameters, for each direction."""
@@ -90,7 +91,8 @@ class _Recurrent(Module):
         self, x: Tensor, suffix: str, state: Sequence[Tensor]
     ) -> tuple[Tensor, Sequence[Tensor]]:
         """Run one layer in one direction."""
-        weight_ih, weight_hh, bias_ih, bias_hh = (getattr(self, name + suffix) for name in _NAMES)
+        found: list[Any] = [vars(self).get(name + suffix) for name in _NAMES]
+        weight_ih, weight_hh, bias_ih, bias_hh = found
         direction = -1 if suffix.endswith("reverse") else 1
         outputs = []
         for from_input in list(F.linear(x, weight_ih, bias_ih))[::direction]:  # one product for all
