@@ -147,3 +147,7 @@ def test_it_cannot_begin_inside_a_trace():
 
     with changed_mode(watcher=Tracer()), pytest.raises(RuntimeError, match="round the call"):
         tn.detect_anomaly()(tn.exp)(1.0)
+
+
+def test_a_given_nan_does_not_hide_a_new_one_when_inputs_broadcast():
+    assert "divide made nan at index (1, 1)" in str(report(lambda: tn.divide([[NAN], [0]], [1, 0])))

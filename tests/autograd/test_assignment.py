@@ -211,6 +211,7 @@ def test_a_copy_can_be_written_to(separate):
 def test_a_loop_that_would_update_nothing_is_refused(prepare):
     w = Value(1.0)
     prepare(w)
+    refused("for row in o[None]: row -= 0.1", ValueError, "no_grad", o=w)
     refused("for w in [o]: w -= 0.1", ValueError, r"p\.data -=.*no_grad", o=w)
 
 
@@ -273,6 +274,8 @@ def test_a_computed_tensor_cannot_change_behind_its_graphs_back(statement, words
         (Tensor([1.0, 2.0]), "o.grad = [1, 2]", ValueError, "constant"),
         (Tensor([1.0, 2.0]), "o[2] = 1", IndexError, "out of bounds"),
         (Tensor([1.0, 2.0]), "o[:] = [1, 2, 3]", ValueError, "broadcast"),
+        (nn.Parameter([1.0], requires_grad=False), "o.grad = [1]", ValueError, "constant"),
+        (tn.zeros(2, "uint8"), "o[0] = 300", OverflowError, "300"),
         (Tensor([1, 2]), "o[0] = 0.5", TypeError, "astype"),
         (Tensor([1, 2]), "o.data = [0.5, 1]", TypeError, "lose part"),
     ],

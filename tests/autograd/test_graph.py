@@ -337,3 +337,15 @@ def test_only_a_floating_point_leaf_can_be_frozen_or_unfrozen():
         computed.requires_grad = False
     with pytest.raises(TypeError, match="int64"):
         Tensor(1).requires_grad = True
+
+
+def test_backward_inside_a_transform_is_refused():
+    def slope(x):
+        x = Value(x)
+        (x**3).backward()
+        return x.grad
+
+    assert slope(2.0).item() == 12
+    with pytest.raises(RuntimeError, match=r"Use tn\.grad"):
+        tn.grad(slope)(2.0)
+    assert tn.grad(lambda x: x * slope(x.detach()))(2.0).item() == 12

@@ -301,3 +301,24 @@ def test_choosing_zero_is_exact(dtype):
     for condition in ([True, False], [False, True], True, [[True], [False], [False], [True]]):
         found = tn.where(condition, a, 0).numpy()
         assert found.tobytes() == np.where(condition, a, 0).tobytes()
+
+
+@pytest.mark.parametrize("cone", [tn.norm, tn.std, lambda x: tn.hypot(x[0], x[1])])
+def test_a_second_derivative_at_the_tip_of_a_cone_is_not_passed_off_as_zero(cone):
+    assert tn.hessian(lambda x: cone(x) ** 2)([0, 0]).isnan().diagonal().all()
+    assert tn.jvp(cone, [0, 0], [1, 2])[1].item() == 0
+
+
+def test_the_tip_of_an_unused_cone_stays_out_of_second_derivatives():
+    def energy(x):
+        return ((x[:, None] - x)[..., None].norm(axis=-1) ** 2).triu(1).sum()
+
+    assert_close(tn.hessian(energy)([0, 3]), [[2, -2], [-2, 2]], 1e-15)
+
+
+@pytest.mark.parametrize(("dtype", "rows"), [(np.float16, 5000), (np.float32, 300_000)])
+def test_the_gradient_of_a_bias_over_many_rows(dtype, rows):
+    data = np.full((rows, 2), 0.1, dtype)
+    found = gradients(lambda b: ((data + b) * 0.1).astype(float), np.zeros(2, dtype))
+    assert found.dtype == dtype
+    assert_close(found / rows, [dtype(0.1)] * 2, np.finfo(dtype).eps)

@@ -103,7 +103,7 @@ def set_item(tensor: Tensor, index: Any, data: Any) -> None:
             "this leaf collects a gradient. To update it, assign under `with tn.no_grad():`; "
             "to compute with a changed version, assign into a .copy()"
         )
-    values = as_tensor(data)
+    values = as_tensor(tensor.dtype.type(data) if type(data) is int else data)  # checks its range
     if values.dtype.kind == "f" and tensor.dtype.kind != "f":
         raise TypeError(f"a tensor of {tensor.dtype} cannot hold floats; use .astype(float) first")
     while values.ndim and values.shape[0] == 1:
@@ -119,10 +119,11 @@ def set_item(tensor: Tensor, index: Any, data: Any) -> None:
 
 def augmented(op: Op, tensor: Tensor, other: Any) -> Tensor:
     """Carry out `tensor += other` and its relatives."""
-    mode, node = current_mode(), tensor._node
+    mode = current_mode()
     if mode.updating and not mode.recording:
         return _update(op, tensor, other)
-    if node is not None and tensor.is_leaf and _is_trained(tensor, node):
+    origin = getattr(tensor, "_view_of", None) if tensor.requires_grad else None
+    if _is_trained(tensor) or (origin is not None and _is_trained(origin.root())):
         raise ValueError(
             "an augmented assignment would leave this parameter as it is. To update it, write "
             "`p.data -= ...` or use `with tn.no_grad():`; to compute with it, write `y = p - ...`"
@@ -130,8 +131,12 @@ def augmented(op: Op, tensor: Tensor, other: Any) -> Tensor:
     return apply(op, tensor, other)
 
 
-def _is_trained(leaf: Tensor, node: Node) -> bool:
-    return node.grad is not None or type(leaf) is not Tensor or hasattr(node, "was_argument")
+def _is_trained(tensor: Tensor | None) -> bool:
+    """Whether `tensor` is a parameter, or a leaf that has been differentiated."""
+    if tensor is None or tensor._node is None or not tensor.is_leaf:
+        return False
+    node = tensor._node
+    return node.grad is not None or type(tensor) is not Tensor or hasattr(node, "was_argument")
 
 
 def _update(op: Op, tensor: Tensor, other: Any) -> Tensor:
@@ -149,10 +154,10 @@ def _update(op: Op, tensor: Tensor, other: Any) -> Tensor:
 def set_grad(tensor: Tensor, gradient: Any) -> None:
     """Carry out `tensor.grad = gradient`."""
     node = tensor._node
-    if node is None:
-        if gradient is None:
-            return
+    if gradient is not None and not tensor.requires_grad:
         raise ValueError("a constant has no gradient; make it with requires_grad=True")
+    if node is None:
+        return
     watcher = current_mode().watcher
     if watcher is not None:
         watcher.touch_grad(node, reading=False)

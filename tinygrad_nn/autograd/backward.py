@@ -22,6 +22,11 @@ def run(root: Tensor, gradient: Any) -> None:
             "and compute it outside tn.no_grad()"
         )
     nodes = history([root._node])
+    if current_mode().transforming and any(n.parents and hasattr(n, "was_argument") for n in nodes):
+        raise RuntimeError(
+            "backward() reached the argument of a function that is being differentiated, but "
+            ".grad has no graph. Use tn.grad there, which nests"
+        )
     seed = seed_for(root, gradient)
     if is_tracing():
         with no_grad():

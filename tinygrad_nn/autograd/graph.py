@@ -30,7 +30,7 @@ class Node:
         "value", "was_argument",
     )  # fmt: skip
     source: str  # the user's line of code; set only under detect_anomaly
-    was_argument: bool  # set only once a transform has differentiated with respect to this node
+    was_argument: bool  # set only on a transform's argument, and on the node that stands for it
 
     def __init__(
         self,

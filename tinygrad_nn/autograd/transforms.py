@@ -76,7 +76,7 @@ class _Call:
         value = tensor.detach()._value
         parent = tensor._node if self.recording and tensor.requires_grad else None
         node = Node(ops.identity, (value,), (parent,), value, current_mode().scope)
-        node.name = tensor.name
+        node.name, node.was_argument = tensor.name, True
         if tensor.requires_grad:
             tensor._node.was_argument = True  # type: ignore[union-attr]
         return node

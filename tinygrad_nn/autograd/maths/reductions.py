@@ -77,7 +77,10 @@ def var(x: TensorLike, axis: Axes = None, *, ddof: float = 0, keepdims: bool = F
 
 def std(x: TensorLike, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
     """The standard deviation. Its gradient is 0 where all the values are equal."""
-    return apply(ops.root, var(x, axis, ddof=ddof, keepdims=keepdims))
+    x = as_tensor(x)
+    variance = var(x, axis, ddof=ddof, keepdims=keepdims)
+    # The deviation of a lone value is always 0, so it has no kink.
+    return variance if variance.size == x.size else apply(ops.root, variance)
 
 
 def _flat_if_none(x: TensorLike, axis: int | None) -> tuple[Tensor, int]:

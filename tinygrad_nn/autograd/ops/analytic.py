@@ -8,19 +8,22 @@ from .arithmetic import where
 from .op import Array, elementwise
 
 
-def _unless_zero(divisor: Array) -> Array:
-    """A divisor that gives 0, the subgradient of least norm, at the tip of a cone."""
-    return where(divisor == 0, math.inf, divisor)
+def _on_cone(top: Array, out: Array, squares: Array) -> Array:
+    """top / out, but 0, the subgradient of least norm, at the tip of the cone out = √squares."""
+    tip = out == 0
+    # The second term is always 0, but has no slope at the tip. Without it, the second derivative
+    # of norm(x) ** 2 would come out there as 0, where NaN is honest.
+    return top / where(tip, math.inf, out) + where(tip, np.sqrt(squares), 0)
 
 
 sqrt = elementwise("sqrt", np.sqrt, lambda g, out, a: g / (2 * out))
 # The square root of a sum of squares, as in a norm or a standard deviation.
-root = elementwise("root", np.sqrt, lambda g, out, a: g / (2 * _unless_zero(out)))
+root = elementwise("root", np.sqrt, lambda g, out, a: _on_cone(g / 2, out, a))
 hypot = elementwise(
     "hypot",
     np.hypot,
-    lambda g, out, a, b: g * (a / _unless_zero(out)),
-    lambda g, out, a, b: g * (b / _unless_zero(out)),
+    lambda g, out, a, b: g * _on_cone(a, out, a * a + b * b),
+    lambda g, out, a, b: g * _on_cone(b, out, a * a + b * b),
 )
 
 exp = elementwise("exp", np.exp, lambda g, out, a: g * out)

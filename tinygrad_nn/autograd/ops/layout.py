@@ -1,5 +1,6 @@
 """Ops that move elements without changing them. Each rule moves the gradient back."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from .arithmetic import astype
 from .op import Array, Shape, declare
 
 _SMALL = 4096  # below this size, filling an array is quicker than building a strided view
+# NumPy adds up rows one by one, so a long sum in a narrow float stalls: at 2048 for float16 ones.
+_MOST_TERMS: dict[type, int] = {np.float16: 1, np.float32: 2**16}
 
 reshape = declare(
     "reshape",
@@ -30,6 +33,8 @@ def unbroadcast(g: Array, like: Array) -> Array:
     """
     shape = like.shape
     if g.shape != shape:
+        if g.size > _MOST_TERMS.get(g.dtype.type, math.inf) * like.size:
+            g = astype(g, np.dtype(np.float64))
         added = g.ndim - len(shape)
         if added:
             g = g.sum(0 if added == 1 else tuple(range(added)))
