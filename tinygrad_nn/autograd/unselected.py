@@ -22,7 +22,8 @@ _BY_LANE = {
 
 
 def _any_selection(nodes: list[Node]) -> bool:
-    return any(node.parents and node.op.selects for node in nodes)
+    # Every pass asks this, and a list is quicker than a generator.
+    return bool([node for node in nodes if node.parents and node.op.selects])
 
 
 def may_have_leaked(nodes: list[Node], grads: dict[Node, Array]) -> bool:
