@@ -1,7 +1,9 @@
 """What `tn.jit` raises when it cannot give what eager code would."""
 
-from ..autograd.anomaly import users_line
+import sys
+
 from ..autograd.data import HiddenValueError
+from .origins import nearest_users_line
 
 
 class JitError(RuntimeError):
@@ -18,4 +20,6 @@ class RetraceWarning(UserWarning):
 
 def refusal(what: str, cure: str, line: str | None = None) -> str:
     """The text of a `JitError`: the cause, the cure and the user's line."""
-    return f"tn.jit cannot compile {what}. {cure}.\n  at {line or users_line()}"
+    return (
+        f"tn.jit cannot compile {what}. {cure}.\n  at {line or nearest_users_line(sys._getframe())}"
+    )

@@ -29,7 +29,7 @@ _MISSED, _FAILED = Outcome.MISSED, Outcome.FAILED
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
 
 
@@ -89,7 +89,7 @@ class Compiled:
         self._suspects = set()
 
     def _explain(self, args: Any, kwargs: Any) -> Any:
-        """A native check has failed. The same call in Python raises the error that it stands for."""
+        """A native check has failed. The same call in Python raises the error behind that."""
         return Recording(self._function, args, kwargs).keep()
 
     def _trace(self, args: Any, kwargs: Any, mode: Mode) -> Any:
@@ -97,9 +97,9 @@ class Compiled:
         if self._traces == _TRACES_BEFORE_WARNING and self._variants:
             changed = self._variants[0].difference(args=args, kwargs=kwargs, mode=mode)
             message = (
-                f"tn.jit has traced {getattr(self, '__name__', 'a function')} {self._traces} times, "
-                f"now because {changed} changed. Keep shapes fixed, and hold a number that changes "
-                "in a Tensor or a NumPy scalar"
+                f"tn.jit has traced {getattr(self, '__name__', 'a function')} {self._traces} "
+                f"times, now because {changed} changed. Keep shapes fixed, and hold a number that "
+                "changes in a Tensor, or pass it as a NumPy scalar"
             )
             warnings.warn(message, RetraceWarning, stacklevel=3)
         recording = Recording(self._function, args, kwargs, self._suspects)
@@ -124,7 +124,7 @@ class Compiled:
         raise JitError(refusal(what, cure, recording.line))
 
     def repeat(self, count: int, /, *args: Any, **kwargs: Any) -> Any:
-        """Call the function `count` times without coming back to Python, and give the last result."""
+        """Call the function `count` times, in native code, and give the last result."""
         if not isinstance(count, int | np.integer) or count < 1:
             raise ValueError(f"repeat needs a whole number of at least 1, not {count!r}")
         mode, left = current_mode(), int(count)
@@ -170,7 +170,7 @@ class Compiled:
 class _Method(functools.partial[Any]):
     """A compiled method of one instance."""
 
-    func: Compiled  # type: ignore[misc]
+    func: Compiled
 
     def repeat(self, count: int, /, *args: Any, **kwargs: Any) -> Any:
         return self.func.repeat(count, *self.args, *args, **kwargs)

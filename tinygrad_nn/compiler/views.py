@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -62,6 +62,10 @@ class View(NamedTuple):
         shape = tuple(1 if axis is None else self.shape[axis] for axis in order)
         strides = tuple(0 if axis is None else self.strides[axis] for axis in order)
         return View(self.buffer, shape, strides, self.offset)
+
+    def long_axes(self, order: Iterable[int]) -> Sequence[int | None]:
+        """Those of `order` that are worth a loop. A scalar gets one new axis."""
+        return [axis for axis in order if self.shape[axis] > 1] or (None,)
 
     def broadcast(self, shape: Shape) -> View:
         if shape == self.shape:

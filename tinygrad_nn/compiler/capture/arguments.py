@@ -12,9 +12,9 @@ import numpy as np
 from ...autograd.data import copy_in
 from ...autograd.tensor import Tensor
 from ..errors import JitError, refusal
+from ..origins import Origin, origin_of
 from ..trace import Var
 from .guards import Guards
-from .origins import Origin, origin_of
 from .state import StateFinder
 from .tracer import Tracer
 
@@ -121,7 +121,7 @@ class Arguments:
         self.arrays.append((place, var))
         return tensor
 
-    def check_unchanged(self, line: str) -> None:
+    def check_unchanged(self, line: str | None) -> None:
         """Refuse a change to a list or dict argument, since the function was given a copy."""
         for place, copy, contents in self._copies:
             if [*map(id, _contents(copy))] != [*map(id, contents)]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import datetime
+import gc
 import importlib
 import io
 import logging
@@ -16,10 +17,9 @@ from types import FrameType
 from typing import Any
 
 from ...autograd import ops
-from ...autograd.anomaly import describe_line
 from ...autograd.primitive import _on_arrays
 from ..errors import JitError, refusal
-from .origins import Origin, origin_of
+from ..origins import Origin, nearest_users_line, origin_of
 from .state import StateFinder
 
 _OUTSIDE = "Do it outside the function, and pass values in as arguments and out as results"
@@ -51,21 +51,24 @@ class Observer:
         self._origins: dict[int, tuple[Any, Origin]] = {}
         self._unwatched: FrameType | None = None
         self._error: JitError | None = None
-        self._last_line = ("", 0)
+        self._last_line: str | None = None
 
     def __enter__(self) -> None:
-        self._hooks = sys.getprofile(), sys.gettrace()
+        self._hooks = sys.getprofile(), sys.gettrace(), gc.isenabled()
+        gc.disable()  # the finalizers and callbacks that it runs are no part of the call
         if self._suspects:
             sys.settrace(self._on_line)
         sys.setprofile(self._on_call)
 
     def __exit__(self, *_: object) -> None:
-        profile, trace = self._hooks
+        profile, trace, was_collecting = self._hooks
         sys.setprofile(profile if callable(profile) else None)
         if profile is not None and not callable(profile):
             profile.enable()  # cProfile's hook is not a function
         if self._suspects:
             sys.settrace(trace)
+        if was_collecting:
+            gc.enable()
         if self._error is not None:  # the function may have caught it
             raise self._error
 
@@ -108,9 +111,8 @@ class Observer:
             return None
         guards = self._finder.guards
         if guards.broken(guard for guard in guards.all if guard.about in self._suspects):
-            self.culprit = describe_line(*self._last_line)
-        at = frame.f_back if event == "return" and frame.f_back else frame
-        self._last_line = at.f_code.co_filename, at.f_lineno
+            self.culprit = self._last_line
+        self._last_line = nearest_users_line(frame.f_back if event == "return" else frame)
         return self._on_line
 
 

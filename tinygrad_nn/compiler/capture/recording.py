@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...autograd import trees
-from ...autograd.anomaly import users_line
 from ...autograd.backward import stored_value
 from ...autograd.modes import changed_mode, current_mode
 from ...autograd.tensor import Tensor, severed, wrap
@@ -55,7 +54,7 @@ class Recording:
             finder.follow(function, getattr(function, "__name__", type(function).__name__))
             with changed_mode(watcher=tracer), observer:
                 self._result = function(*self._arguments.args, **self._arguments.kwargs)
-            self.line = observer.culprit or users_line()
+            self.line = observer.culprit
             tracer.check_generator()
             self._arguments.check_unchanged(self.line)
             self._check_cells()
@@ -109,18 +108,18 @@ class Recording:
             after = self._var(tensor)
             port = Port(var, None if after is var else after, is_state=True)
             made.add(port, Source(place, "_value", self._places.get(key, "a tensor")))
-        for node, found, was_read, var in tracer.grads.values():
+        for node, found, was_read, old in tracer.grads.values():
             place = node_places.get(node) or guards.name(node)
             if was_read:
                 test = f"{place}.grad is {'not ' * (found is not None)}None"
                 guards.add(test, "whether a gradient is None")
-            after = None if node.grad is None else self._var(wrap(stored_value(node)))
-            if var or after:
-                port = Port(var, None if after is var else after, is_state=True)
+            new = None if node.grad is None else self._var(wrap(stored_value(node)))
+            if old or new:
+                port = Port(old, None if new is old else new, is_state=True)
                 made.add(port, Source(place, "grad", "a gradient"))
-            if after is None and not (was_read and found is None):
+            if new is None and not (was_read and found is None):
                 made.cleared.append(f"{place}.grad")
-            made.is_steady &= not was_read or (found is None) == (after is None)
+            made.is_steady &= not was_read or (found is None) == (new is None)
         made.result = self._expression(self._result, made)
         made.trace = without_dead_steps(Trace(made.trace.ports, tracer.steps))
         return made

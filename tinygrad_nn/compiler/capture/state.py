@@ -27,9 +27,9 @@ import numpy as np
 from ...autograd.ops import Op
 from ...autograd.tensor import Tensor
 from ..errors import JitError, refusal
+from ..origins import Origin, origin_of, origin_of_class
 from ..trace import is_built_in
 from .guards import Guard, Guards, content, same
-from .origins import Origin, origin_of, origin_of_class
 
 MOST_ARRAY_BYTES = 2**20
 MOST_OBJECTS = 100_000
@@ -249,25 +249,28 @@ class StateFinder:
         own = getattr(target, "__dict__", None)
         is_plain = isinstance(target, Tensor | types.FunctionType | types.ModuleType)
         if own is not None and not is_plain and origins != {Origin.ENGINE}:
-            undo = functools.partial(_keep_only, own, set(own))
-            test = f"len({self.guards.name(target)}.__dict__) == {len(own)}"
-            self.guards.add(test, f"the attributes of {path}", undo)
+            self._count_attributes(target, path)
+        if isinstance(target, type):  # other methods are guarded when their code is entered
+            methods = {k: v for k, v in vars(target).items() if inspect.isfunction(v)}
+            renamed = {k for k, v in methods.items() if v.__code__.co_name != k}
+            self._attributes(holder, renamed, Origin.USER)
         for origin in origins & {Origin.LIBRARY} | {Origin.USER}:
             self._attributes(holder, self._names[origin], origin)
         if origins == {Origin.TRUSTED} and not is_plain and not _is_record(target):
             self._attributes(holder, set(own or ()), Origin.TRUSTED)  # its own code reads them
 
+    def _count_attributes(self, target: Any, path: str) -> None:
+        undo = functools.partial(_keep_only, vars(target), set(vars(target)))
+        test = f"len({self.guards.name(target)}.__dict__) == {len(vars(target))}"
+        self.guards.add(test, f"the attributes of {path}", undo)
+
     def _attributes(self, holder: _Holder, names: set[str], reader: Origin) -> None:
         target = holder.target
         own = getattr(target, "__dict__", {})
-        is_module = isinstance(target, types.ModuleType)
         if not names.isdisjoint(_REFLECTIVE):
-            # The library looks through attributes only for tensors and modules.
-            kinds: Any = object if reader is Origin.USER else (*_CONTAINERS, tuple, Tensor)
-            kinds = (*ATOMS, Tensor) if is_module else kinds
-            found = {k for k, v in own.items() if isinstance(v, kinds) or _is_library_object(v)}
-            slots = inspect.getmembers_static(type(target), inspect.ismemberdescriptor)
-            names = names | {k for k in (*found, *dict(slots)) if not str(k).startswith("__")}
+            names = names | _all_attributes(target, reader is Origin.USER, "getattr" in names)
+            if isinstance(target, types.ModuleType):
+                self._count_attributes(target, holder.path)
         for name in sorted(names - holder.guarded, key=str):
             path = f"{holder.path}.{name}"
             inherited = _inherited(type(target), name)
@@ -292,6 +295,17 @@ class StateFinder:
             return
         place = f"{owner}.{name}" if name.isidentifier() else f"getattr({owner}, {name!r})"
         self.guards.expect(place, value, path, functools.partial(_set, target, name, value))
+
+
+def _all_attributes(target: Any, is_for_user: bool, has_getattr: bool) -> set[str]:
+    """What code can read that does not name it. The library's `vars` seeks only tensors."""
+    kinds: Any = (*_CONTAINERS, tuple, Tensor, *(ATOMS if has_getattr else ()))
+    if is_for_user:
+        kinds = (*ATOMS, Tensor) if isinstance(target, types.ModuleType) else object
+    own = getattr(target, "__dict__", {})
+    found = {k for k, v in own.items() if isinstance(v, kinds) or _is_library_object(v)}
+    slots = dict(inspect.getmembers_static(type(target), inspect.ismemberdescriptor))
+    return {name for name in (*found, *slots) if not str(name).startswith("__")}
 
 
 def _inherited(kind: type, name: str) -> Any:

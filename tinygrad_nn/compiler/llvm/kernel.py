@@ -26,10 +26,10 @@ class Parameter(NamedTuple):
 
 
 class Lanes(NamedTuple):
-    """A vector of `count` elements along an axis. Only those in `mask`, if any, may be touched."""
+    """A vector of `width` elements along an axis. Only those in `mask`, if any, may be touched."""
 
     axis: int
-    count: int
+    width: int
     mask: Value | None = None
 
 
@@ -73,8 +73,8 @@ class Kernel(Builder):
     def load(self, view: View, address: str, lanes: Lanes, offsets: Value | None = None) -> Value:
         """The vector that starts at `address`, or whose elements are at `offsets` from it."""
         stride, dtype = view.strides[lanes.axis], _in_memory(view.dtype)
-        is_scalar = lanes.count == 1 or (stride == 0 and offsets is None)
-        value = self.constant(0, dtype, 1 if is_scalar else lanes.count)
+        is_scalar = lanes.width == 1 or (stride == 0 and offsets is None)
+        value = self.constant(0, dtype, 1 if is_scalar else lanes.width)
         if is_scalar or (stride == 1 and lanes.mask is None and offsets is None):
             text = f"load {value.type}, ptr {address}, align {dtype.itemsize}"
         else:
@@ -84,12 +84,12 @@ class Kernel(Builder):
                 value.type, function, [*arguments, str(value)], [*types, value.type]
             )
         loaded = Value(self, self.emit(text), dtype, value.lanes).cast(view.dtype)
-        return loaded.splat(lanes.count) if is_scalar else loaded
+        return loaded.splat(lanes.width) if is_scalar else loaded
 
     def store(self, view: View, address: str, lanes: Lanes, value: Value) -> None:
         """Write a vector that starts at `address`."""
         value = value.cast(_in_memory(view.dtype))
-        if lanes.count == 1 or (view.strides[lanes.axis] == 1 and lanes.mask is None):
+        if lanes.width == 1 or (view.strides[lanes.axis] == 1 and lanes.mask is None):
             text = f"store {value}, ptr {address}, align {value.dtype.itemsize}"
         else:
             function, arguments, types = self._masked(("store", "scatter"), view, address, lanes)
@@ -101,7 +101,7 @@ class Kernel(Builder):
         offsets: Value | None = None,
     ) -> tuple[str, list[str], list[str]]:  # fmt: skip
         """A masked intrinsic, contiguous or not, with the arguments that say where it acts."""
-        stride, dtype, count = view.strides[lanes.axis], _in_memory(view.dtype), lanes.count
+        stride, dtype, count = view.strides[lanes.axis], _in_memory(view.dtype), lanes.width
         name, pointer, suffix = names[0], "ptr", "p0"
         if stride != 1 or offsets is not None:
             steps = self.vector([k * stride for k in range(count)], INT64)

@@ -22,7 +22,7 @@ def emit_loop(code: Kernel, loop: Loop) -> None:
     reductions = [assign for assign in loop.assigns if assign.reduces]
     reduced = [k for k in range(last + 1) if reductions and not reductions[0].target.strides[k]]
     vector = Lanes(last, _lane_count(code, loop, reduced))
-    terms = math.prod(shape[axis] for axis in reduced) // (vector.count if last in reduced else 1)
+    terms = math.prod(shape[axis] for axis in reduced) // (vector.width if last in reduced else 1)
     invariants = _invariants(code, loop, vector)
 
     def elements(position: Position, lanes: Lanes, totals: Carried) -> Carried:
@@ -46,7 +46,7 @@ def emit_loop(code: Kernel, loop: Loop) -> None:
         )
 
     def one_result(position: Position, lanes: Lanes) -> Carried:
-        totals: Carried = [_start(code, assign, vector.count, terms) for assign in reductions]
+        totals: Carried = [_start(code, assign, vector.width, terms) for assign in reductions]
         inner = along_last if last in reduced else lambda at, t: elements(at, lanes, t)
         totals = code.over_axes(shape, [k for k in reduced if k != last], position, inner, totals)
         for (function, target, *_), total in zip(reductions, totals, strict=True):
@@ -66,7 +66,7 @@ def emit_loop(code: Kernel, loop: Loop) -> None:
 
 def _lane_count(code: Kernel, loop: Loop, reduced: list[int]) -> int:
     first, length = loop.assigns[0], loop.shape[-1]
-    is_scattered = first.function in _PUTS and first.operands[1].strides[-1]
+    is_scattered = first.function in _PUTS and not first.target.strides[-1]
     if is_scattered or first.function in IN_LIBM:
         return 1  # two lanes might write to one place, and the C library takes no vectors
     dtypes = [view.dtype for view in views_of(loop)]
@@ -113,7 +113,7 @@ def _assign(
         return values[view]
 
     def offset(view: View) -> Index:
-        if lanes.count == 1:
+        if lanes.width == 1:
             return read(view)
         return code.load(view, code.address(view, position), Lanes(lanes.axis, 1))
 
@@ -128,7 +128,7 @@ def _assign(
         return value
     if function == "take":
         base, offsets = operands
-        if lanes.count > 1 and offsets.strides[lanes.axis]:
+        if lanes.width > 1 and offsets.strides[lanes.axis]:
             value = code.load(base, code.address(base, position), lanes, read(offsets))
         else:
             value = code.load(base, code.address(base, position, offset(offsets)), lanes)

@@ -53,7 +53,7 @@ class Lowering:
     def assign(self, function: str, target: View, *operands: View, reduces: bool = False) -> None:
         """Emit one assignment, looping in the order that its main view is stored."""
         main = operands[0] if reduces else target
-        order = [axis for axis in main.storage_order() if main.shape[axis] > 1] or [None]
+        order = main.long_axes(main.storage_order())
         views = [view.broadcast(main.shape).axes(order) for view in (target, *operands)]
         self.statements.append(Assign(function, views[0], tuple(views[1:]), reduces))
 

@@ -37,6 +37,10 @@ def _apply(context: Lowering, step: Step, *arguments: Any) -> View:
     return _map(context, step, name, *(context.cast(x, dtype) for x in arguments))
 
 
+def _astype(context: Lowering, step: Step, a: View, _: Any) -> View:
+    return _map(context, step, "astype", a)
+
+
 def _literal(argument: Any) -> Any:
     return argument.literal if isinstance(argument, View) else argument
 
@@ -89,7 +93,7 @@ def _require(context: Lowering, step: Step, ok: View, *_: Any) -> View:
 
 RULES: dict[ops.Op, Rule] = {
     **{op: _apply for name, op in ops.OPS.items() if name in FUNCTIONS},
-    ops.astype: lambda context, step, a, dtype: _map(context, step, "astype", a),
+    ops.astype: _astype,
     ops.multiply: _multiply,
     ops.where: _where,
     ops.power: _power,

@@ -63,7 +63,7 @@ def _offsets(context: Lowering, indices: View, size: int, stride: int) -> View:
 def _place(context: Lowering, view: View, index: Sequence[Any]) -> _Place:
     parts = _parts(index, len(view.shape))
     kept: list[int | None] = []
-    picks, offsets, first, axes = [], None, 0, itertools.count()
+    picks, offsets, first, axes = list[int](), None, 0, itertools.count()
     for position, part in enumerate(parts):
         if part is None:
             kept.append(None)
@@ -109,7 +109,7 @@ def _write(context: Lowering, function: str, place: _Place, values: View) -> Non
             context.assign("add", base, base, values)
         return
     # In C order, so that the last of two writes to an element wins.
-    order = [axis for axis, size in enumerate(base.shape) if size > 1] or [None]
+    order = base.long_axes(range(len(base.shape)))
     operands = (values.broadcast(base.shape).axes(order), offsets.axes(order))
     context.statements.append(Assign(function, base.axes(order), operands))
 

@@ -59,8 +59,8 @@ def entry(interface: Interface, program: Program) -> Callable[..., Any]:
         result=interface.result,
     )
     finish = _SlowPath(program, sources).finish
-    namespace = guards.namespace | {"empty": np.empty, "run": program.run, "finish": finish}
-    namespace["MISSED"] = Outcome.MISSED
+    namespace = guards.namespace.copy()
+    namespace.update(empty=np.empty, run=program.run, finish=finish, MISSED=Outcome.MISSED)
     exec(compile(text, "<tn.jit>", "exec"), namespace)
     return namespace.pop("enter")  # type: ignore[no-any-return]
 
@@ -116,7 +116,7 @@ class _SlowPath:
             arrays[number] = aligned_array(shape, dtype)
             arrays[number][...] = value
         else:
-            arrays[number] = np.require(value, dtype, "CAE").reshape(shape).view(dtype)
+            arrays[number] = np.require(value, dtype, ["C", "A", "E"]).view(dtype)
         if attribute == "_value" or is_overwritten(port):
             setattr(owner, attribute, arrays[number])
         return True

@@ -30,12 +30,13 @@ _HEAD = object.__basicsize__  # a reference count and a type
 _CONTIGUOUS_AND_ALIGNED = 0x101
 
 
-def _field(name: str, kind: str, owner: str, offset: int) -> str:
-    return f"%{name}.at = getelementptr i8, ptr %{owner}, i64 {offset}\n  %{name} = load {kind}, ptr %{name}.at"
+def _field(name: str, kind: str, owner: str, offset: int | str, unit: str = "i8") -> str:
+    place = f"%{name}.at = getelementptr {unit}, ptr %{owner}, i64 {offset}"
+    return f"{place}\n  %{name} = load {kind}, ptr %{name}.at"
 
 
 def _word(name: str, owner: str, index: int | str) -> str:
-    return f"%{name}.at = getelementptr i64, ptr %{owner}, i64 {index}\n  %{name} = load i64, ptr %{name}.at"
+    return _field(name, "i64", owner, index, "i64")
 
 
 # An array's fields, in order, are part of NumPy's binary interface.
@@ -79,7 +80,7 @@ use:
   %is_only_read = icmp eq i64 %overwritten, 0
   br i1 %is_only_read, label %fit, label %holders
 holders:
-  ; Only the compiler's own array is overwritten, and only if its tensor and this call alone hold it.
+  ; Only the compiler's own array is overwritten, if its tensor and this call alone hold it.
   {_field("references", "i32", "array", 0)}
   {_field("base", "ptr", "array", _BASE)}
   %is_private = icmp ule i32 %references, 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -116,4 +117,4 @@ def _shared(records: list[list[int]]) -> list[int]:
     pool().grow(len(records))
     starts = np.cumsum([3 + len(records), *map(len, records)]).tolist()
     # Pieces are claimed from the end, and the caller, who is first, should get the first.
-    return [pool().share, starts[-1], len(records), *starts[-2::-1], *sum(records, [])]
+    return [pool().share, starts[-1], len(records), *starts[-2::-1], *chain(*records)]

@@ -6,7 +6,10 @@ import enum
 import os
 import sys
 from collections.abc import Mapping
+from types import FrameType
 from typing import Any
+
+from ..autograd.anomaly import describe_line
 
 _PACKAGE = __name__.partition(".")[0]
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
@@ -28,10 +31,18 @@ def origin_of(module: Mapping[str, Any]) -> Origin:
     # A user's own file may have the name of a standard module.
     file = module.get("__file__") or _STANDARD_FOLDER
     is_standard = package in sys.stdlib_module_names and file.startswith(_STANDARD_FOLDER)
-    return Origin.TRUSTED if is_standard or package in _NUMERICAL else Origin.USER
+    is_trusted = is_standard or package in _NUMERICAL or package.startswith("namedtuple_")
+    return Origin.TRUSTED if is_trusted else Origin.USER
 
 
 def origin_of_class(kind: type) -> Origin:
     """The origin of the module that defined a class."""
     module = sys.modules.get(kind.__module__)
     return Origin.USER if module is None else origin_of(vars(module))
+
+
+def nearest_users_line(frame: FrameType | None) -> str:
+    """The line at which the user's code is, in this frame or the nearest that called it."""
+    while frame is not None and origin_of(frame.f_globals) is not Origin.USER:
+        frame = frame.f_back
+    return describe_line(frame.f_code.co_filename, frame.f_lineno) if frame else "an unknown line"

@@ -1,0 +1,108 @@
+"""Threads of ours, threads of the user's, other processes and Ctrl-C."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+from tests.compiler.tools import Trainer, assert_as_eager, assert_same, batch, normal
+from tests.compiler.workout import arrays, workout
+from tinygrad_nn.compiler import machine
+from tinygrad_nn.compiler.passes import split
+
+SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+def square(x):
+    return (x @ x).tanh()
+
+
+@tn.jit
+def double(x):
+    return x * 2
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+def test_every_kind_of_kernel_can_be_split(monkeypatch, threads):
+    monkeypatch.setattr(machine, "thread_count", lambda: threads)
+    monkeypatch.setattr(split, "_LEAST_PROGRAM_CYCLES", 0)
+    monkeypatch.setattr(split, "_LEAST_PIECE_CYCLES", 100)
+    calls = [arrays(np.float64, rows=37, seed=seed) for seed in range(3)]
+    kernels = assert_as_eager(workout, *calls).inspect(*calls[0]).kernels
+    for kind in ("product", "loop", "transposition"):
+        assert f"threads, each a {kind}" in kernels
+
+
+def test_only_large_programs_use_threads(monkeypatch):
+    monkeypatch.setattr(machine, "thread_count", lambda: 2)
+    assert (
+        "2 threads"
+        in assert_as_eager(square, [normal(300, 300) / 20]).inspect(normal(300, 300)).kernels
+    )
+    assert "threads" not in tn.jit(square).inspect(normal(60, 60)).kernels
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_the_usual_settings_limit_the_threads(monkeypatch, setting):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    for name in SETTINGS:
+        monkeypatch.delenv(name, raising=False)
+    assert machine.thread_count() == 8
+    monkeypatch.setenv(setting, "3")
+    assert machine.thread_count() == 3
+
+
+def test_two_threads_call_one_function():
+    sort_twice = tn.jit(lambda x: tn.sort(x * 2) + x)  # it leaves native code in the middle
+    inputs = [normal(50, seed=seed) for seed in range(400)]
+    with ThreadPoolExecutor(4) as pool:
+        assert_same(list(pool.map(sort_twice, inputs)), [np.sort(x * 2) + x for x in inputs])
+
+
+def test_no_step_is_lost_between_threads():
+    compiled, eager, data = Trainer(jit=True), Trainer(jit=False), batch()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: compiled.step(*data), range(40)))
+    for _ in range(40):
+        eager.step(*data)
+    assert_same(compiled.state(), eager.state())
+
+
+def _work(compiled):
+    x = normal(300, 300) / 20
+    return compiled(x).numpy(), tn.jit(lambda x: x @ x + 1)(x).numpy()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("method", ["fork", "spawn"] if hasattr(os, "fork") else ["spawn"])
+def test_a_worker_process_compiles_and_runs(monkeypatch, method):
+    monkeypatch.setattr(machine, "thread_count", lambda: 2)
+    compiled = tn.jit(square)
+    expected = _work(compiled)  # so the parent has threads of its own
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        assert_same(pool.apply_async(_work, [compiled]).get(60), expected)
+
+
+def test_a_decorated_function_pickles_by_name():
+    assert pickle.loads(pickle.dumps(double)) is double
+
+
+def test_ctrl_c_interrupts_a_long_repeat_between_steps():
+    first, second = tn.Tensor(0), tn.Tensor(0)
+
+    @tn.jit
+    def step():
+        first.data, second.data = first + 1, second + 1
+
+    step()
+    timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
+    with pytest.raises(KeyboardInterrupt):
+        timer.start()
+        step.repeat(10**15)
+    assert first.item() == second.item() > 1
