@@ -8,7 +8,7 @@ from tinygrad_nn import nn
 @pytest.fixture(params=[False, True], ids=["eager", "jit"])
 def jit(request):
     if request.param:
-        pytest.importorskip("tinygrad_nn.compiler")
+        pytest.importorskip("llvmlite")
     return request.param
 
 

@@ -1,5 +1,7 @@
 """A compiled run equals the eager one, with as few programs as it can."""
 
+import importlib
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,8 @@ from tinygrad_nn import nn, optim
 from tinygrad_nn.training import stepper
 from tinygrad_nn.training.metrics import LOSSES, half_mse
 
-compiler = pytest.importorskip("tinygrad_nn.compiler")
+pytest.importorskip("llvmlite")
+compiler = importlib.import_module("tinygrad_nn.compiler")
 
 
 @pytest.fixture
@@ -41,6 +44,21 @@ def test_a_padded_batch_counts_only_its_own_rows(blobs, assert_as_eager, program
     y = {"cross_entropy": labels, "nll": labels, "hinge": 2 * marks - 1}.get(loss, marks)
     assert_as_eager(lambda: nn.MLP(4, [3], output_activation="sigmoid"), x, y, loss, batch_size=16)
     assert len(programs) == 1
+
+
+def test_padding_trips_no_check_that_the_batch_itself_would_pass(assert_same):
+    """The first step saturates row 0 against its target, which the loss would refuse."""
+
+    def run(jit):
+        model = nn.Layer(2, 1, "sigmoid", bias=False)
+        model.weight.data = 0
+        x, y = [[1, 0], [2, 0], [0, 1]], [0, 1, 1]
+        optimizer = optim.SGD(model.parameters(), 400.0)
+        options = {"epochs": 1, "batch_size": 2, "shuffle": False, "jit": jit}
+        tn.fit(model, x, y, "binary_cross_entropy", optimizer, **options)
+        return model.state_dict()
+
+    assert_same(run(jit=True), run(jit=False), rtol=1e-9)
 
 
 class Centred(nn.Linear):

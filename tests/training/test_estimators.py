@@ -127,9 +127,9 @@ def test_stopping(blobs):
     assert history.stopped_early and history.best_epoch == np.argmin(history["val_loss"])
 
 
-def test_fits_on_threads_do_not_disturb_each_other(blobs):
+def test_fits_on_threads_do_not_disturb_each_other(blobs, jit):
     def curve(_):
-        return tn.MLPClassifier(**QUICK, batch_size=16).fit(*blobs).loss_curve_
+        return tn.MLPClassifier(**QUICK, batch_size=16, jit=jit).fit(*blobs).loss_curve_
 
     before = ops.generator().bit_generator.state
     with ThreadPoolExecutor(3) as pool:
@@ -159,7 +159,7 @@ def test_a_warm_start_keeps_the_net_and_takes_new_settings(blobs, kind):
 
 
 def test_auto_compiles_long_jobs_and_falls_back(blobs, monkeypatch):
-    pytest.importorskip("tinygrad_nn.compiler")
+    pytest.importorskip("llvmlite")
 
     def impure(z):
         return z.tanh() if z.sum() < 1e9 else z

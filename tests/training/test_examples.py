@@ -37,7 +37,7 @@ def mnist_file(arrays, tmp_path):
 
 
 def test_quickstart(example, tmp_path, capsys):
-    pytest.importorskip("tinygrad_nn.compiler")
+    pytest.importorskip("llvmlite")
     assert example("quickstart").main(tmp_path / "graph.svg") >= 0.96
     printed = capsys.readouterr().out
     assert all(f"BP{i}" in printed for i in (1, 2, 3, 4))
@@ -132,7 +132,8 @@ def test_overfitting_and_its_remedies(example, tmp_path):
 def test_a_search_on_dask_matches_a_serial_one(example):
     pytest.importorskip("dask.distributed")
     dask_search = example("dask_search")
-    settings = {"grid": {"activation": ["relu", "tanh"], "alpha": [1e-4, 1.0]}, "samples": 150}
+    grid = {"activation": ["relu", "tanh"], "jit": [False, True], "hidden_layer_sizes": [8]}
+    settings = {"grid": grid, "samples": 150}
     serial = dask_search.search(**settings)
     with dask_search.local_cluster() as cluster, cluster.get_client() as client:
         assert cluster.scheduler_address.startswith("tcp://127.0.0.1:")

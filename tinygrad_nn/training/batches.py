@@ -14,7 +14,7 @@ class Batches:
     """An endless queue of batches, epoch after epoch. An epoch's order is drawn when first needed.
 
     Every batch has `size` row numbers, but a short one uses only the first `last_size`. The rest
-    are negative: they name real rows, as NumPy counts from the end, and can be told from them.
+    name its last row again, counting from the end: being negative marks them as padding.
     """
 
     def __init__(
@@ -55,7 +55,7 @@ class Batches:
             # Row by row, so several epochs at once get the orders that they would get singly.
             self.shuffler.permuted(orders, axis=1, out=orders)
         used = self.per_epoch * self.size
-        if used > self.rows:
-            extra = orders[:, : used - self.rows]
-            orders = np.hstack([orders, extra - self.rows if self.has_short else extra])
+        if (gap := used - self.rows) > 0:
+            last = orders[:, -1:] - self.rows
+            orders = np.hstack([orders, last.repeat(gap, 1) if self.has_short else orders[:, :gap]])
         return orders[:, :used].reshape(-1, self.size)
