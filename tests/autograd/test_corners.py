@@ -1,0 +1,119 @@
+"""Scalars, empty arrays and rare forms of argument that no record draws."""
+
+import math
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+from tests.autograd.references import NUMPY
+from tests.autograd.tools import assert_close, assert_equal, gradients
+from tinygrad_nn import Tensor, Value
+from tinygrad_nn.autograd import maths
+
+CUBE = np.arange(24.0).reshape(2, 3, 4)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "m.negative(2.0)", "m.where(x > 5, 2.0, 0)", "m.dot(x, 2.0)", "m.inner(x, 2.0)",
+        "m.cumsum(x[0, 0, 1], 0)", "x.transpose(1, 0, 2)", "x.reshape(np.array(24))",
+        "x.reshape(np.array([6, 4]))", "x[[]]", "x[:0][[]]",
+        "np.add.reduce(x, axis=1, keepdims=True)",
+    ],
+)  # fmt: skip
+def test_value_and_gradient(call):
+    def function(x, m=tn):
+        return eval(call, {"np": np, "m": m, "x": x})
+
+    found, expected = function(Value(CUBE)), function(CUBE, NUMPY)
+    assert found.dtype == expected.dtype
+    assert_equal(found, expected)
+    if found.requires_grad:  # each is linear, so its gradient gives back the sum of its elements
+        assert (gradients(function, CUBE) * CUBE).sum() == expected.sum()
+
+
+def test_softmax_of_nothing():
+    for function in (tn.softmax, tn.log_softmax):
+        assert gradients(function, np.zeros((2, 0))).shape == (2, 0)
+
+
+def test_one_infinite_side_of_logaddexp():
+    assert gradients(tn.logaddexp, -math.inf, 0) == [0, 1]
+    assert gradients(tn.logaddexp, math.inf, 0) == [1, 0]
+
+
+def test_zero_to_the_power_of_zero():
+    assert gradients(tn.power, 0, 0) == [0, 0]
+
+
+def test_integers_and_booleans_carry_no_gradient():
+    for dtype in (int, bool):
+        assert not Value(1.5).astype(dtype).requires_grad
+
+
+def test_an_index_of_floats_and_a_matrix_norm_of_a_vector_are_refused():
+    for index in (1.0, [1.0], Tensor([1.0])):
+        with pytest.raises(IndexError, match="integer"):
+            Value([1.0, 2.0])[index]
+    with pytest.raises(ValueError, match="norm of order 'fro'"):
+        tn.norm([1, 2], "fro")
+
+
+def test_a_large_broadcast_takes_no_memory():
+    assert tn.broadcast_to(2.0, (10**7, 10**7))[-1, -1].item() == 2
+
+
+def test_backward_from_one_element_that_has_axes():
+    x = Value([[2.0]])
+    y = x.exp()
+    y.backward()
+    assert y.grad.shape == x.grad.shape == (1, 1)
+
+
+def test_a_named_constant_can_be_given_a_gradient():
+    x = Tensor(2.0, name="x")
+    x.requires_grad = True
+    (x * x).backward()
+    assert (x.name, x.grad.item()) == ("x", 4)
+
+
+def test_a_view_of_a_view_is_refused_after_the_first_base_has_gone():
+    whole = tn.zeros((2, 2, 2))
+    matrix = whole[0]
+    row = matrix[0]
+    del whole
+    with pytest.raises(ValueError, match="view"):
+        row[0] = 1
+
+
+def test_an_argument_that_outlives_its_transform_is_a_constant():
+    kept = []
+    tn.grad(lambda x: kept.append(x) or x * x)(2.0)
+    assert (kept[0].requires_grad, kept[0].is_leaf) == (False, True)
+
+
+def test_the_jacobian_of_a_constant_array():
+    assert_equal(tn.jacobian(lambda x: np.ones(3))([1, 2]), np.zeros((3, 2)))
+
+
+def test_numpy_may_scatter_a_constant_into_its_own_array():
+    array = np.zeros(2)
+    np.add.at(array, [1, 1], Tensor([1.0, 2.0]))
+    assert_equal(array, [0, 3])
+
+
+def test_what_numpy_computes_from_data_is_plain():
+    inverse = np.linalg.inv(Tensor([[2.0]]).data)
+    assert type(inverse) is np.ndarray
+    assert_close(inverse, [[0.5]], 1e-15)
+
+
+def test_a_nan_that_an_op_was_given_may_spread_along_an_axis():
+    with tn.detect_anomaly():
+        assert tn.isnan(tn.cumsum([math.nan, 1])).all()
+
+
+def test_every_function_has_a_docstring():
+    assert [name for name in maths.__all__ if not getattr(maths, name).__doc__] == []
