@@ -82,4 +82,10 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY})
+    """The public names, without the modules and helpers that importing leaves here."""
+    ours = (name for name, value in globals().items() if _is_ours(value) and name[0] != "_")
+    return sorted({*ours, *_LAZY, "linalg"})
+
+
+def _is_ours(value: object) -> bool:
+    return getattr(value, "__module__", "").startswith(__name__)

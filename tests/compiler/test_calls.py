@@ -113,7 +113,7 @@ def test_inspection_shows_the_program_and_changes_nothing():
     np.testing.assert_equal(trainer.state(), before)
     assert "float64[5, 6] = tanh(" in program.trace
     assert "add, tanh" in program.kernels and "product over" in program.kernels
-    assert program.numpy_ops == ["uniform"]
+    assert program.numpy_ops == []
     assert "define i32 @kernel0(" in program.llvm
     assert program.trace in str(program) and program.kernels in str(program)
 

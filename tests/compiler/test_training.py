@@ -181,6 +181,29 @@ def test_repeat_stops_at_the_step_that_fails():
     assert (cursor.item(), log.tolist()) == (50, list(range(0, 100, 2)))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_draws_are_eagers_even_after_a_failure_in_the_middle_of_a_repeat(dtype):
+    def run(wrap):
+        tn.seed(3)
+        log, cursor = tn.zeros((40, 3), dtype), tn.Tensor(0)
+
+        def step():
+            log[cursor] = tn.rand(3, dtype=dtype)
+            cursor.data = cursor + 1
+
+        with pytest.raises(IndexError):
+            wrap(step)(60)
+        return log.tolist()
+
+    def next_draws(skipped):
+        tn.rand(skipped, dtype=dtype)
+        return tn.rand(2, dtype=dtype).tolist()
+
+    compiled, after_compiled = run(lambda step: tn.jit(step).repeat), next_draws(3)
+    eager = run(lambda step: lambda count: [step() for _ in range(count)])
+    assert (compiled, after_compiled) == (eager, next_draws(0))  # eager keeps the failed draw
+
+
 def test_tensors_can_swap_and_read_each_others_old_values():
     a, b = tn.Tensor([[1.0, 2.0], [3.0, 4.0]]), tn.zeros((2, 2))
 

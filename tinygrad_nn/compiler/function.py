@@ -176,7 +176,7 @@ class _Method(functools.partial[Any]):
         return self.func.repeat(count, *self.args, *args, **kwargs)
 
     def inspect(self, /, *args: Any, **kwargs: Any) -> Inspection:
-        return self.func.inspect(*self.args, *args, **kwargs)
+        return Compiled.inspect(self.func, *self.args, *args, **kwargs)
 
 
 def _interface_of(recording: Recording) -> Interface:

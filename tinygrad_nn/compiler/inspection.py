@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from .capture.recording import Interface
-from .ir import Call, Check, Loop, Native, Parallel, Product, Statement
+from .ir import Call, Check, Draw, Loop, Native, Parallel, Product, Statement
 from .llvm.codegen import form_of, module_text
 from .machine import Machine
 from .runtime.program import kernels_in, plan
@@ -63,8 +63,8 @@ def _describe(statement: Statement | Native) -> str:
         return f"{len(statement.pieces)} threads, each a {_describe(statement.pieces[0])}"
     if isinstance(statement, Call):
         return statement.op.name
-    if isinstance(statement, Check):
-        return "check"
+    if isinstance(statement, Check | Draw):
+        return type(statement).__name__.lower()
     if isinstance(statement, Loop):
         names = [f"{'reduce ' * assign.reduces}{assign.function}" for assign in statement.assigns]
         return f"loop over {list(statement.shape)} of {', '.join(names)}"

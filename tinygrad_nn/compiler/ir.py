@@ -68,6 +68,13 @@ class Transpose(NamedTuple):
     operands: tuple[View, ...]
 
 
+class Draw(NamedTuple):
+    """Fill a flat target with uniform numbers. The operands locate the generator and its state."""
+
+    target: View
+    operands: tuple[View, ...]
+
+
 class Check(NamedTuple):
     """Stop the program if the scalar operand is true."""
 
@@ -83,7 +90,7 @@ class Call(NamedTuple):
     operands: tuple[View, ...]
 
 
-Native: TypeAlias = Loop | Product | Transpose | Check
+Native: TypeAlias = Loop | Product | Transpose | Draw | Check
 
 
 class Parallel(NamedTuple):
@@ -92,8 +99,9 @@ class Parallel(NamedTuple):
     pieces: tuple[Native, ...]
 
 
-Lowered: TypeAlias = Assign | Product | Transpose | Check | Call
+Lowered: TypeAlias = Assign | Product | Transpose | Draw | Check | Call
 Statement: TypeAlias = Native | Call | Parallel
+Effect: TypeAlias = Draw | Check | Call  # these always run, in order, and before state is written
 
 
 def views_of(statement: Statement | Assign) -> list[View]:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from llvmlite import binding
 
-from ..ir import Check, Loop, Native, Product, Transpose, with_views
+from ..ir import Check, Draw, Loop, Native, Product, Transpose, with_views
 from ..machine import Machine
 from ..views import View
 from .builder import INT32
+from .draws import emit_draw
 from .kernel import Kernel, Lanes, Parameter
 from .loops import emit_loop
 from .products import emit_product
@@ -23,6 +24,7 @@ MOST_KERNELS = 2048  # kept beyond the life of the programs that use them
 class Form(NamedTuple):
     """A statement with parameters in place of its buffers and offsets."""
 
+    kind: type  # tuples of different classes can be equal
     statement: Native
     parameters: tuple[Parameter, ...]
 
@@ -46,7 +48,7 @@ def form_of(statement: Native) -> tuple[Form, list[View]]:
         return View(found[key][0], view.shape, view.strides)
 
     general = with_views(statement, abstract)
-    form = Form(general, tuple(parameter for parameter, _ in found.values()))
+    form = Form(type(general), general, tuple(parameter for parameter, _ in found.values()))
     return form, [view for _, view in found.values() if not view.buffer.in_registers]
 
 
@@ -59,6 +61,8 @@ def _kernel(form: Form, machine: Machine) -> Kernel:
             emit_product(code, statement)
         case Transpose():
             emit_transpose(code, statement)
+        case Draw():
+            emit_draw(code, statement)
         case Check((is_bad,)):
             code.status = code.load(is_bad, code.address(is_bad, {}), Lanes(0, 1)).cast(INT32)
     return code

@@ -7,7 +7,7 @@ from ..ir import Call, Lowered
 from ..machine import Machine
 from ..trace import Step, Trace, Var
 from ..views import Buffer, View, dense, temporary
-from . import elementwise, indexing, layout, products, reductions
+from . import draws, elementwise, indexing, layout, products, reductions
 from .commit import commit, deferred_writes
 from .context import Lowering, Rule, UnsupportedError
 from .orders import Orders
@@ -18,6 +18,7 @@ RULES: dict[ops.Op, Rule] = {
     **reductions.RULES,
     **indexing.RULES,
     **products.RULES,
+    **draws.RULES,
 }
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from ...autograd import ops
-from ..ir import Call, Check, Lowered, views_of
+from ..ir import Effect, Lowered, views_of
 from ..trace import Port, Trace, Var
 from ..views import Buffer, View, dense
 from .context import Lowering
@@ -34,8 +34,8 @@ def commit(
 ) -> list[Lowered]:
     """All the statements, followed by those that fill the ports."""
     statements = context.statements
-    stops = [k for k, statement in enumerate(statements) if isinstance(statement, Call | Check)]
-    early = {v.buffer for s in statements[: max(stops, default=-1) + 1] for v in views_of(s)}
+    effects = [k for k, statement in enumerate(statements) if isinstance(statement, Effect)]
+    early = {v.buffer for s in statements[: max(effects, default=-1) + 1] for v in views_of(s)}
     copies: list[tuple[View, View]] = []
     for port, buffer in zip(ports, buffers, strict=True):
         if port.after is None or port.after in puts:

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from ..ir import Assign, Call, Check, Loop, Lowered, Statement, views_of, with_fewest_axes
+from ..ir import Assign, Check, Effect, Loop, Lowered, Statement, views_of, with_fewest_axes
 from ..llvm.functions import IN_LIBM
 from ..views import Buffer, View
 
@@ -40,7 +40,7 @@ def _live(statements: Sequence[Lowered]) -> list[Lowered]:
     live = []
     for statement in reversed(statements):
         if (
-            isinstance(statement, Call | Check)
+            isinstance(statement, Effect)
             or statement.target.buffer in needed
             or not statement.target.buffer.is_temporary
         ):
@@ -60,7 +60,7 @@ def _dependencies(statements: Sequence[Lowered]) -> _Followers:
     # Each access is a statement's number, with its view if it touches only its own element.
     writer: dict[Buffer, tuple[int, View | None]] = {}
     readers: dict[Buffer, list[tuple[int, View | None]]] = defaultdict(list)
-    stop = None
+    effect = None
 
     def follow(earlier: tuple[int, View | None], number: int, view: View | None) -> None:
         if earlier[0] != number:
@@ -75,16 +75,16 @@ def _dependencies(statements: Sequence[Lowered]) -> _Followers:
             if view.buffer in writer:
                 follow(writer[view.buffer], number, access)
             readers[view.buffer].append((number, access))
-        is_stop = isinstance(statement, Call | Check)
+        is_effect = isinstance(statement, Effect)
         if not isinstance(statement, Check):
             buffer = statement.target.buffer
             access = statement.target if is_local and not getattr(statement, "reduces", 0) else None
             for earlier in (*readers.pop(buffer, ()), writer.get(buffer, (number, None))):
                 follow(earlier, number, access)
             writer[buffer] = number, access
-        if stop is not None and (is_stop or buffer.is_state):
-            follow((stop, None), number, None)
-        stop = number if is_stop else stop
+        if effect is not None and (is_effect or buffer.is_state):
+            follow((effect, None), number, None)
+        effect = number if is_effect else effect
     return followers
 
 

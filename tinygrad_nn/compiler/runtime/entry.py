@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...autograd import ops
+from ...autograd.backward import stored_value
 from ...autograd.data import copy_in
 from ...autograd.tensor import Tensor
 from ..capture.recording import Interface, Source
@@ -35,7 +36,7 @@ def enter(args, kwargs, mode, repeats):
     except Exception:
         return MISSED
     arrays = [{arrays}]
-    status = run(arrays) if repeats == 1 and {is_native} else None
+    status = run(arrays) if repeats == 1 and {is_simple} else None
     if status != 0 and (outcome := finish(arrays, ({owners}), repeats, status)):
         return outcome
     {clears}
@@ -49,11 +50,14 @@ def entry(interface: Interface, program: Program) -> Callable[..., Any]:
     arrays = []
     for port, (owner, attribute, _) in zip(program.ports, sources, strict=True):
         fresh = f"empty({port.var.shape}, {guards.name(canonical(port.var.dtype))})"
-        arrays.append(fresh if owner is None else f"{owner}.{attribute}" if attribute else owner)
+        if attribute == "grad" and port.after is None:  # it may have been wrapped in a tensor
+            arrays.append(f"{guards.name(stored_value)}({owner})")
+        else:
+            arrays.append(fresh if owner is None else ".".join(filter(None, [owner, attribute])))
     text = _TEMPLATE.format(
         tests="\n and ".join(dict.fromkeys(guard.test for guard in guards.all if guard.on_calls)),
         arrays=", ".join(arrays),
-        is_native=not program.has_calls,
+        is_simple=not (program.has_calls or program.draws),
         owners="".join(f"{source.owner}, " for source in sources),
         clears="; ".join(f"{place} = None" for place in interface.cleared),
         result=interface.result,
@@ -89,7 +93,9 @@ class _SlowPath:
                 status = program.resume(arrays, position, repeats)
         finally:
             if status != 0 and first_draw is not None:
-                generator.state = first_draw
+                generator.state = first_draw  # and then on, past the steps that did succeed
+                for op, settings, _ in program.draws * program.repeats_done:
+                    op.forward(*settings)
         for number in new_grads:
             owners[number].grad = arrays[number]
         return None

@@ -67,7 +67,7 @@ class Program:
         self._address = self._table.ctypes.data
         self.run = runtime().bound_to(self._table)
         self.has_calls = bool(self._calls)
-        self.draws = any(op in DRAWS for op, _, _ in self._calls.values())
+        self.draws = [step for step in trace.steps if step.op in DRAWS]
 
     def _record(self, form: Form, operands: list[View]) -> list[int]:
         record = [self._code[form].address, 2 + 2 * len(operands)]

@@ -1,0 +1,16 @@
+"""Each engine's best ordinary form of a workload.
+
+A builder takes a `Workload` and returns `run(count)`, which takes that many steps, waits for
+them, and returns the last one's loss as a float.
+"""
+
+FIT_BATCHES = 500  # the batches in the data set of a whole training loop
+
+
+def repeated(step, to_float):
+    def run(count):
+        for _ in range(count):
+            loss = step()
+        return to_float(loss)
+
+    return run

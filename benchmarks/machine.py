@@ -1,0 +1,67 @@
+"""What the process and the processor cost or allow: import time, memory and peak arithmetic."""
+
+import ctypes
+import re
+import statistics
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.timing import Process
+
+
+def import_times():
+    """Seconds to import each package in a new interpreter."""
+    code = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
+    times = {"numpy": [], "tinygrad_nn": []}
+    for _ in range(15):
+        for name, each in times.items():
+            each.append(float(subprocess.check_output([sys.executable, "-c", code.format(name)])))
+    return {name: statistics.median(each) for name, each in times.items()}
+
+
+def _peak_bytes():
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def peak_memory(builder, work):
+    """The most memory that a process has held after 20 steps. Linux only."""
+    with Process() as process:
+        process.build(f"engines.{builder}", work)(20)
+        return process.call(_peak_bytes)
+
+
+def peak_flops():
+    """float32 operations a second, from multiply-adds on registers alone, on every core."""
+    from tinygrad_nn.compiler import machine
+    from tinygrad_nn.compiler.llvm import codegen, kernel
+
+    host, dtype, turns, chains = machine.host(), np.dtype(np.float32), 20_000_000, 12
+    code, lanes, threads = kernel.Kernel([], host), host.lanes(dtype), machine.thread_count()
+    starts = [code.constant(k, dtype, lanes) for k in range(chains)]
+    sums = code.loop(turns, 1, lambda _, s: [x.intrinsic("fmuladd", 0.5, x) for x in s], starts)
+    code.status = sum(sums).across(lambda a, b: a + b).reinterpreted("i")
+    engine = codegen.load("\n".join([code.text("spin"), *code.declarations]), host)
+    spin = ctypes.CFUNCTYPE(ctypes.c_int)(engine.get_function_address("spin"))
+    times = []
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(7):
+            start = time.perf_counter()
+            list(pool.map(lambda _: spin(), range(threads)))
+            times.append(time.perf_counter() - start)
+    return 2 * turns * chains * lanes * threads / min(times)
+
+
+def flops(work):
+    """The operations in a step's products: forward, to the weights, and to all but the input."""
+    side, layers = 28, []
+    for nin, nout in pairwise(work.channels):
+        layers.append(nin * nout * 25 * (side - 4) ** 2)
+        side = (side - 4) // 2
+    layers += [nin * nout for nin, nout in pairwise(work.widths)]
+    return 2 * work.batch * (3 * sum(layers) - layers[0])
