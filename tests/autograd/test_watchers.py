@@ -63,6 +63,21 @@ def test_a_traced_gradient_follows_new_values(function, expected, differentiate)
         assert_equal(log.replay(gradient, x, [-1.0, 4.0]), expected)
 
 
+@pytest.mark.parametrize("shape", [(2,), (2, 2)])
+def test_a_number_written_through_a_mask_has_a_trace_of_fixed_shapes(shape):
+    def filled(v):
+        y = tn.zeros(shape)
+        y[x > 0] = v
+        return (y * np.arange(1, 1 + y.size).reshape(shape)).sum()
+
+    x, log = Tensor([1.0, -1.0]), Log()
+    with changed_mode(watcher=log):
+        gradient = tn.grad(filled)(2.0)
+    assert ops.getitem not in [op for op, _, _ in log.steps]
+    assert gradient.item() == {(2,): 1, (2, 2): 3}[shape]
+    assert log.replay(gradient, x, [1.0, 1.0]) == {(2,): 3, (2, 2): 10}[shape]
+
+
 def test_fixed_slices_add_no_masks_to_a_trace():
     x, log = Value([1.0, 2.0]), Log()
     with changed_mode(watcher=log):

@@ -79,6 +79,10 @@ def _setitem(a: Array, values: Array, *index: Any) -> Array:
 
 
 def _setitem_by_values(g: Array, out: Array, a: Array, values: Array, *index: Any) -> Array:
+    if values.ndim == 0 and len(index) == 1 and is_fancy(index) and index[0].dtype == bool:
+        # Unlike g[mask], this has a shape that no value decides, so it can be compiled.
+        (mask,) = index
+        return where(mask.reshape(mask.shape + (1,) * (g.ndim - mask.ndim)), g, 0)
     picked = getitem(g, *index)
     if not is_fancy(index):
         return picked
