@@ -75,6 +75,14 @@ def test_transforms_and_no_grad_do_not_get_in_the_way():
     assert tn.gradcheck(tn.grad(lambda x: (x.sin() ** 2).sum()), X, order=2)
 
 
+def test_a_compiled_function_is_checked_through_its_graph():
+    pytest.importorskip("llvmlite")
+    compiled = tn.jit(lambda x: (x.sin() * x).sum())
+    compiled(tn.Tensor(X))
+    entries = tn.gradcheck(compiled, X).inputs[0].entries
+    assert_allclose([entry.analytic for entry in entries], np.sin(X) + X * np.cos(X))
+
+
 @pytest.mark.parametrize("fails", [False, True])
 def test_values_gradients_buffers_and_the_generator_are_left_as_they_were(fails):
     model = nn.Sequential(nn.Linear(3, 2), nn.BatchNorm1d(2)).to("float32")
