@@ -170,8 +170,7 @@ class StateFinder:
             for part in ("__code__", "__defaults__", "__kwdefaults__"):
                 if (value := getattr(function, part)) is not None:
                     self._attribute(function, part, value, path)
-        self._later(function.__defaults__, f"a default of {path}")
-        self._later(function.__kwdefaults__, f"a default of {path}")
+                    self._later(None if part == "__code__" else value, f"a default of {path}")
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         for name, cell in cells:
             if not _is_empty(cell):
@@ -192,7 +191,9 @@ class StateFinder:
         name, is_mapping = self.guards.name(container), isinstance(container, Mapping)
         items = list(container.items() if is_mapping else enumerate(container))
         undo = functools.partial(_refill, container, items)
-        if isinstance(container, list) and len(items) <= _FEW:
+        if not items:
+            self.guards.add(f"not {name}", path, undo)
+        elif isinstance(container, list) and len(items) <= _FEW:
             self.guards.add(f"len({name}) == {len(items)}", path, undo)
             for index, item in items:
                 self.guards.expect(f"{name}[{index}]", item, f"{path}[{index}]", undo)

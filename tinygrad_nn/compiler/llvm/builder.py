@@ -169,6 +169,10 @@ class Builder:
         self._block = "start"
         self._known: dict[str, str] = {}
 
+    @property
+    def has_loops(self) -> bool:
+        return self._block != "start"
+
     def emit(self, text: str) -> str:
         """Add an instruction that has a result, and give that result's name."""
         self.lines.append(f"  %v{len(self.lines)} = {text}")

@@ -54,7 +54,9 @@ class Kernel(Builder):
         return Value(self, self.emit(f"load i64, ptr {place}"), INT64, 1)
 
     def text(self, name: str) -> str:
-        head = f"define i32 @{name}(ptr %record, ptr %ports) #0 {{"
+        # Code with no loop gains nothing from the slow passes of the code generator.
+        effort = "" if self.has_loops else " noinline optnone"
+        head = f"define i32 @{name}(ptr %record, ptr %ports){effort} #0 {{"
         return "\n".join([head, *self.lines, f"  ret {self.status}", "}"])
 
     def address(self, view: View, position: Position, *shifts: Index) -> str:

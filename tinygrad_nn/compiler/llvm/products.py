@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import operator
 from collections.abc import Sequence
 
 from ..ir import Product, Tile
@@ -61,7 +60,7 @@ class _TileCode:
             tile.rows * tile.columns
         )
         sums = code.over_axes(shape, summed, self.corner, innermost, zeros)
-        self._store(sums, stale_rows, stale_columns)
+        self._store(_totals(sums) if tile.is_dot else sums, stale_rows, stale_columns)
 
     def _multiply_add(
         self, position: Position, sums: Carried, depth: Lanes | None = None
@@ -86,7 +85,6 @@ class _TileCode:
         for (i, (j, lanes)), total in zip(cells, sums, strict=True):
             shift = i * target.strides[self.row] + j * self.step * target.strides[self.column]
             address = code.address(target, self.corner, shift)
-            total = total.across(operator.add) if self.tile.is_dot else total
             if self.product.accumulates:  # what an overlapped tile has added is not added again
                 if isinstance(stale_rows, Value):
                     total = (stale_rows <= i).choose(total, 0)
@@ -96,3 +94,15 @@ class _TileCode:
                     total = (stale <= own).choose(total, 0)
                 total = code.load(target, address, lanes) + total
             code.store(target, address, lanes, total)
+
+
+def _totals(vectors: Sequence[Value]) -> list[Value]:
+    """The sum of each vector's lanes. Each addition serves two vectors, which halves the work."""
+    count, lanes = len(vectors), vectors[0].lanes
+    if lanes == 1:
+        return list(vectors)
+    evens, odds = range(0, 2 * lanes, 2), range(1, 2 * lanes, 2)
+    for _ in range(lanes.bit_length() - 1):
+        pairs = itertools.zip_longest(vectors[::2], vectors[1::2], fillvalue=vectors[-1])
+        vectors = [a.shuffle(b, evens) + a.shuffle(b, odds) for a, b in pairs]
+    return [vectors[k // lanes].shuffle(vectors[0], [k % lanes]) for k in range(count)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from ..ir import Transpose
-from .builder import Value
 from .kernel import Carried, Index, Kernel, Position
 
 
@@ -20,7 +19,7 @@ def emit_transpose(code: Kernel, transpose: Transpose) -> None:
             for k in range(min(count, shape[across]))
         ]
         vectors += [vectors[0].like(0)] * (count - len(vectors))
-        for k, vector in enumerate(_transposed(vectors)[: shape[down]]):
+        for k, vector in enumerate(_transposed(code, vectors)[: shape[down]]):
             address = code.address(target, position, k * target.strides[down])
             code.store(target, address, writes, vector)
 
@@ -35,12 +34,15 @@ def emit_transpose(code: Kernel, transpose: Transpose) -> None:
     code.over_axes(shape, outer, {}, blocks)
 
 
-def _transposed(vectors: list[Value]) -> list[Value]:
+def _transposed(code: Kernel, vectors: Carried) -> Carried:
     """Interleaving the first half of the rows with the second, log₂ n times, transposes them."""
     count, half = len(vectors), len(vectors) // 2
     low = [k // 2 + count * (k % 2) for k in range(count)]
     high = [lane + half for lane in low]
-    for _ in range(count.bit_length() - 1):
-        pairs = zip(vectors[:half], vectors[half:], strict=True)
-        vectors = [a.shuffle(b, picks) for a, b in pairs for picks in (low, high)]
-    return vectors
+
+    def interleaved(_: Index, rows: Carried) -> Carried:
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        return [a.shuffle(b, picks) for a, b in pairs for picks in (low, high)]
+
+    # As a loop, since LLVM would spend milliseconds on trying to combine a chain of shuffles.
+    return code.loop(count.bit_length() - 1, 1, interleaved, vectors)

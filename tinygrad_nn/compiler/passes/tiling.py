@@ -14,6 +14,7 @@ from ..ir import Parallel, Product, Statement, Tile, with_fewest_axes, with_view
 from ..machine import Machine
 
 _LATENCY = 4  # cycles before a sum can take its next product
+_CODE_SIZE = 15  # cycles that are worth losing for each sum less to compile
 _GATHERED = 8  # how much slower a product is whose vectors are not contiguous
 _MOST_DEPTH = 1024  # a longer sum is cut up, so that what its tiles share stays in the cache
 
@@ -35,7 +36,8 @@ def best_tile(
             step = max(high * wide / 2, loads / 2, _LATENCY) + 0.15 * (loads + wide)
             finish = high * wide * (7 if is_dot else 1.2) + 8
             count = -(-rows // high) * -(-vectors // wide)
-            options.append((count * (steps * step + finish), Tile(high, wide, lanes, is_dot)))
+            cycles = count * (steps * step + finish) + _CODE_SIZE * high * wide
+            options.append((cycles, Tile(high, wide, lanes, is_dot)))
     return min(options)
 
 
