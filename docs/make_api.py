@@ -9,8 +9,9 @@ from tinygrad_nn.autograd import maths
 PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """# API reference
 
-Each public name, with the first line of its docstring; `help(name)` has the rest. The functions with NumPy's names, which
-are also methods, are listed in [The engine](engine.md#functions). `python docs/make_api.py` writes this page.
+Each public name, with the first line of its docstring; `help(name)` has the rest. The functions
+with NumPy's names, which are also methods, are listed in [The engine](engine.md#functions).
+`python docs/make_api.py` writes this page.
 """
 
 

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,5 +20,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _seeded():
+def _fresh():
     tn.seed(0)
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -276,6 +276,8 @@ for name, reduce in {"max_pool": np.max, "sum_pool": np.sum}.items():
 internal("identity", ops.identity, lambda x: x, M)
 internal("detach", lambda x: x.detach(), lambda x: x, M)
 internal("root", ops.root, np.sqrt, positive(4))
+internal("through_tanh", ops.through_tanh, lambda g, out: g * (1 - out**2), M, M)
+internal("length", lambda x: ops.length(x, (1,)), lambda x: np.linalg.norm(x, axis=1)[:, None], M)
 internal("cofactors", ops.cofactors, references.cofactors, invertible(2, 3, 3))
 for variant, x in {"batch": M, "sample": V, "sequences": T}.items():
     internal(f"linear/{variant}", ops.linear, lambda x, w, b: x @ w.T + b, x, real(2, 4), real(2))

@@ -322,3 +322,19 @@ def test_the_gradient_of_a_bias_over_many_rows(dtype, rows):
     found = gradients(lambda b: ((data + b) * 0.1).astype(float), np.zeros(2, dtype))
     assert found.dtype == dtype
     assert_close(found / rows, [dtype(0.1)] * 2, np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("other", [0, -0.0, 2.5, np.nan, "array", "row", "integers"])
+def test_choosing_among_many_elements_gives_numpys_very_bits(dtype, other):
+    rng = np.random.default_rng(0)
+    a, array = rng.choice([1.5, -0.0, np.inf, np.nan], (2, 90, 70)).astype(dtype)
+    b = {"array": array, "row": array[0], "integers": np.arange(70)}.get(other, other)
+    condition = rng.random((90, 70)) < 0.5
+    for first, second in ((a, b), (b, a)):
+        chosen, expected = tn.where(condition, first, second), np.where(condition, first, second)
+        assert (chosen.dtype, chosen.numpy().tobytes()) == (expected.dtype, expected.tobytes())
+
+
+def test_a_product_with_a_lone_zero_keeps_its_nans():
+    assert (Tensor([[0.0]]) @ Tensor([[np.nan, np.nan]])).isnan().all()

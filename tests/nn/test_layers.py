@@ -201,3 +201,15 @@ def attend(keys=(3, 2, 4), **masks):
 def test_bad_input_is_explained(call, message):
     with pytest.raises((ValueError, TypeError, IndexError), match=message):
         call()
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_the_fused_parts_of_layers_and_losses_pass_gradcheck(order):
+    x, y = tn.rand(3, 4) * 0.8 + 0.1, tn.rand(3, 4) * 0.8 + 0.1
+
+    def cost(x, y):
+        normalized = F.layer_norm(x, 4) * y + F.batch_norm(x, None, None, training=True) * y
+        curved = F.elu(x - 0.5) * F.elu(y - 0.5, 2.0) + normalized**2
+        return curved.sum() + F.huber_loss(x, y, delta=0.2) + F.binary_cross_entropy(x, y)
+
+    assert tn.gradcheck(cost, x, y, order=order).verdict == "right"

@@ -68,7 +68,6 @@ def focal(scores, labels):
         {"solver": "lbfgs"},
         {"hidden_layer_sizes": ()},
     ],
-    ids=str,
 )
 def test_any_activation_or_loss(blobs, settings):
     x, y = blobs[0], np.array(["cat", "dog", "emu"])[blobs[1]]

@@ -69,6 +69,8 @@ def _rebind(tensor: Tensor, source: Tensor) -> None:
 def _fitted(data: Any, like: Tensor, what: str) -> Tensor:
     """`data` as a constant with the shape and dtype of `like`."""
     source = as_tensor(data)
+    if source._value.shape == like._value.shape and source._value.dtype is like._value.dtype:
+        return source.detach()
     if source.shape != like.shape and source.ndim:
         raise ValueError(f"{what} has shape {like.shape}, and cannot be given shape {source.shape}")
     if not np.can_cast(source.dtype, like.dtype, "same_kind"):

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from . import unselected
 from .graph import Node, Pull, backpropagate, history
-from .modes import current_mode, is_tracing, no_grad
+from .modes import Watcher, current_mode, is_tracing, no_grad
 from .ops import Array
 from .tensor import Tensor, as_tensor, constant, wrap
+
+_ARRAYS = (np.ndarray, np.generic)
 
 
 def run(root: Tensor, gradient: Any) -> None:
@@ -21,18 +22,18 @@ def run(root: Tensor, gradient: Any) -> None:
             "backward() was called on a constant. Make its inputs with requires_grad=True, "
             "and compute it outside tn.no_grad()"
         )
-    nodes = history([root._node])
-    if current_mode().transforming and any(n.parents and hasattr(n, "was_argument") for n in nodes):
+    mode, nodes = current_mode(), history((root._node,))
+    if mode.transforming and any(n.parents and hasattr(n, "was_argument") for n in nodes):
         raise RuntimeError(
             "backward() reached the argument of a function that is being differentiated, but "
             ".grad has no graph. Use tn.grad there, which nests"
         )
     seed = seed_for(root, gradient)
-    if is_tracing():
+    if mode.watcher is not None and mode.watcher.tracing:
         with no_grad():
-            _store(gradients_as_tensors(nodes, seed))
+            _store(gradients_as_tensors(nodes, seed), mode.watcher)
     else:
-        _store(gradients_as_arrays(nodes, seed._value))
+        _store(gradients_as_arrays(nodes, seed._value), mode.watcher)
 
 
 def seed_for(root: Tensor, gradient: Any) -> Tensor:
@@ -46,13 +47,12 @@ def seed_for(root: Tensor, gradient: Any) -> Tensor:
             )
         return constant(np.ones_like(value) if value.ndim else value.dtype.type(1))
     seed = as_tensor(gradient, value.dtype)
-    if seed.shape != root.shape:
+    if seed._value.shape != value.shape:
         raise ValueError(f"the gradient has shape {seed.shape}, but its tensor has {root.shape}")
     return seed
 
 
-def _store(grads: dict[Node, Array]) -> None:
-    watcher = current_mode().watcher
+def _store(grads: dict[Node, Array], watcher: Watcher | None) -> None:
     for node, g in grads.items():
         if watcher is not None:
             watcher.touch_grad(node, reading=not node.parents)
@@ -102,10 +102,13 @@ def gradients_as_arrays(nodes: list[Node], seed: Array) -> dict[Node, Array]:
 @np.errstate(all="ignore")
 def gradients_as_tensors(nodes: list[Node], seed: Tensor) -> dict[Node, Array]:
     """The same rules run on tensors, so that the gradients have a graph of their own."""
-    on_tensors = functools.lru_cache(1)(_on_tensors)
+    latest, stand_in = None, nodes[0]
 
     def pull(node: Node, position: int, g: Array, used: Array = None) -> Array:
-        return on_tensors(node).pull(position, as_tensor(g), used)  # g may be plain zeros
+        nonlocal latest, stand_in
+        if node is not latest:  # once for a node, however many inputs it has
+            latest, stand_in = node, _on_tensors(node)
+        return stand_in.pull(position, g if type(g) is Tensor else as_tensor(g), used)
 
     masked = unselected.masking(nodes, seed, pull, pull if is_tracing() else Node.pull)
     return backpropagate(nodes, seed, _watched(masked))
@@ -113,7 +116,7 @@ def gradients_as_tensors(nodes: list[Node], seed: Tensor) -> dict[Node, Array]:
 
 def _on_tensors(node: Node) -> Node:
     inputs = [
-        wrap(value, parent) if isinstance(value, np.ndarray | np.generic) else value
+        wrap(value, parent) if isinstance(value, _ARRAYS) else value
         for value, parent in zip(node.inputs, node.parents, strict=True)
     ]
     return Node(node.op, tuple(inputs), node.parents, wrap(node.value, node))

@@ -16,6 +16,7 @@ from .modes import Scope
 from .ops import Array, Op, Patch, add_patches, unbroadcast, where
 
 next_number = itertools.count().__next__
+_number = attrgetter("number")
 
 
 class Node:
@@ -71,8 +72,9 @@ Pull: TypeAlias = Callable[..., Array]  # Node.pull, or something that stands in
 
 def history(roots: Iterable[Node], since: int = 0) -> list[Node]:
     """The nodes behind `roots` that need a gradient, newest first, back to number `since`."""
-    found = list(dict.fromkeys(roots))
-    seen: set[Node | None] = {None, *found}
+    seen: set[Any] = set(roots)
+    found: list[Node] = list(seen)
+    seen.add(None)
     for node in found:  # the list grows as we go, so there is no recursion to run out of
         for parent in node.parents:
             if parent not in seen:
@@ -80,7 +82,7 @@ def history(roots: Iterable[Node], since: int = 0) -> list[Node]:
                 if parent.requires_grad and parent.number >= since:  # type: ignore[union-attr]
                     found.append(parent)  # type: ignore[arg-type]
     # A node is always newer than its parents, so this is a topological order.
-    found.sort(key=attrgetter("number"), reverse=True)
+    found.sort(key=_number, reverse=True)
     return found
 
 

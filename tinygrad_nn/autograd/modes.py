@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
+from contextlib import ContextDecorator
+from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .ops import Array, Op
 
 if TYPE_CHECKING:
-    from contextlib import _GeneratorContextManager
-
     from .graph import Node, Pull
     from .tensor import Tensor
 
@@ -77,21 +75,30 @@ MODE = ContextVar("mode", default=Mode(True, None, None, False))  # noqa: B039 (
 current_mode = MODE.get
 
 
-@contextmanager
-def changed_mode(**changes: Any) -> Iterator[None]:
-    """Change some settings until the block ends."""
-    old = current_mode()
-    new = Mode(old.recording, old.watcher, old.scope, old.transforming, old.updating, old.in_rule)
-    for setting, value in changes.items():
-        setattr(new, setting, value)
-    token = MODE.set(new)
-    try:
-        yield
-    finally:
-        MODE.reset(token)
+class changed_mode(ContextDecorator):
+    """Change some settings until the block, or each call of the decorated function, ends."""
+
+    def __init__(self, **changes: Any) -> None:
+        self._changes = changes
+        self._tokens: list[Token[Mode]] = []
+
+    def _recreate_cm(self) -> changed_mode:
+        return changed_mode(**self._changes)  # calls may run on several threads
+
+    def __enter__(self) -> None:
+        old = current_mode()
+        new = Mode(
+            old.recording, old.watcher, old.scope, old.transforming, old.updating, old.in_rule
+        )
+        for setting, value in self._changes.items():
+            setattr(new, setting, value)
+        self._tokens.append(MODE.set(new))
+
+    def __exit__(self, *_: object) -> None:
+        MODE.reset(self._tokens.pop())
 
 
-def no_grad() -> _GeneratorContextManager[None]:
+def no_grad() -> changed_mode:
     """Record no graph in this block, or decorated function, on this thread."""
     return changed_mode(recording=False, updating=True)
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ Function = Callable[..., Any]
 
 # A model's parameters are shared between threads, so only one at a time may swap their nodes.
 _BORROWING = threading.RLock()
+_NO_MODELS = nullcontext()
 
 
 def _plain_shape(tree: Any) -> Shape | None:
@@ -37,11 +38,8 @@ def _plain_shape(tree: Any) -> Shape | None:
 
 def _as_tensors(tree: Any) -> Any:
     """`tree` with tensors for data. A model stays as it is."""
-    if isinstance(tree, dict):
-        return {key: _as_tensors(branch) for key, branch in tree.items()}
-    if isinstance(tree, list | tuple) and _plain_shape(tree) is None:
-        branches = map(_as_tensors, tree)
-        return getattr(tree, "_make", tuple if isinstance(tree, tuple) else list)(branches)
+    if isinstance(tree, trees.BRANCHES) and (type(tree) is not list or _plain_shape(tree) is None):
+        return trees.map_branches(_as_tensors, tree)
     return tree if hasattr(tree, "named_parameters") else maths.as_float(tree)
 
 
@@ -54,21 +52,19 @@ class _Call:
     def __init__(self, function: Function, arguments: Sequence[Any], joined: bool = False) -> None:
         self.start = next_number()
         self.recording = current_mode().recording
-        self.borrowed: set[Tensor] = set()
-        originals = _as_tensors(tuple(arguments))
-        given = trees.map_leaves(self._fresh, originals)
-        with ExitStack() as undo:
-            for model in trees.leaves(given):
-                if not isinstance(model, Tensor):
-                    self._borrow(model, undo)
+        originals = tuple(map(_as_tensors, arguments))
+        given, sources = trees.map_leaves(self._fresh, originals), trees.leaves(originals)
+        models = [source for source in sources if not isinstance(source, Tensor)]
+        with self._borrowing(models) if models else _NO_MODELS:
             self.inputs = trees.map_leaves(_snapshot, given)
             with changed_mode(recording=True, transforming=True):
                 self.output = trees.map_leaves(_as_output, function(*given))
                 outputs = trees.leaves(self.output)
                 self.roots = [_joined(outputs)] if joined else outputs
-        self.nodes = [tensor._node for tensor in trees.leaves(self.inputs)]
+        self.leaves: list[Any] = trees.leaves(self.inputs)
+        self.nodes = [tensor._node for tensor in self.leaves]
         self.paths = [self._path(root) for root in self.roots]
-        self._refuse_bypass(trees.leaves(originals))
+        self._refuse_bypass(sources)
         self._retire_arguments()
 
     def _fresh_node(self, tensor: Tensor) -> Node:
@@ -87,14 +83,18 @@ class _Call:
         node = self._fresh_node(argument)
         return wrap(node.value, node)
 
-    def _borrow(self, model: Any, undo: ExitStack) -> None:
+    @contextmanager
+    def _borrowing(self, models: list[Any]) -> Iterator[None]:
         """A model reads its own parameters, so they get the fresh nodes until the call ends."""
-        undo.enter_context(_BORROWING)
-        for parameter in model.parameters():
-            if parameter not in self.borrowed:
-                self.borrowed.add(parameter)
-                undo.callback(setattr, parameter, "_node", parameter._node)
-                parameter._node = self._fresh_node(parameter)
+        with _BORROWING:
+            own_nodes = {p: p._node for model in models for p in model.parameters()}
+            try:
+                for parameter in own_nodes:
+                    parameter._node = self._fresh_node(parameter)
+                yield
+            finally:
+                for parameter, node in own_nodes.items():
+                    parameter._node = node
 
     def _path(self, output: Tensor) -> tuple[list[Node], list[Node]]:
         """The nodes that this call made for an output, and those that depend on an argument."""
@@ -112,9 +112,11 @@ class _Call:
             x._node for x in arguments
             if isinstance(x, Tensor) and type(x) is not Tensor and x.requires_grad
         }  # fmt: skip
+        if not parameters:
+            return
         fresh = set(self.nodes)
         made = (node for nodes, _ in self.paths for node in nodes if node not in fresh)
-        if parameters and any(not parameters.isdisjoint(node.parents) for node in made):
+        if any(not parameters.isdisjoint(node.parents) for node in made):
             raise ValueError(
                 "a parameter is an argument, but the function also reads it from its model. To "
                 "count every use, pass the model as the argument; to count the argument's "
@@ -123,12 +125,14 @@ class _Call:
 
     def _retire_arguments(self) -> None:
         """From now on, a value needs a gradient only if something outside the call does."""
-        for nodes in (self.nodes, *(reversed(made) for made, _ in self.paths)):
+        for nodes in (self.nodes, *[reversed(made) for made, _ in self.paths]):
             for node in nodes:
                 if node.parents and node.number > self.start:
-                    node.requires_grad = any(
-                        p is not None and p.requires_grad for p in node.parents
-                    )
+                    for parent in node.parents:
+                        if parent is not None and parent.requires_grad:
+                            break
+                    else:
+                        node.requires_grad = False
 
     def value(self) -> Any:
         """The function's result."""
@@ -153,7 +157,7 @@ class _Call:
                 grads = backward.gradients_as_tensors(nodes, start)
         elif nodes:
             grads = backward.gradients_as_arrays(nodes, start._value)
-        return [_result(grads.get(x._node), x) for x in trees.leaves(self.inputs)]
+        return [_result(grads.get(x._node), x) for x in self.leaves]
 
 
 def _joined(parts: list[Tensor]) -> Tensor:
@@ -182,6 +186,8 @@ def _result(g: Any, like: Tensor) -> Tensor:
 
 
 def _call(f: Function, argnums: int | Sequence[int], args: Sequence[Any], kwargs: Any) -> _Call:
+    if len(args) == 1 and type(argnums) is int and argnums == 0 and not kwargs:
+        return _Call(f, args)
     positions = as_shape(argnums)
     if not all(-len(args) <= k < len(args) for k in positions):
         raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
@@ -199,7 +205,7 @@ def _call(f: Function, argnums: int | Sequence[int], args: Sequence[Any], kwargs
 
 def _like_arguments(call: _Call, argnums: int | Sequence[int], parts: Sequence[Tensor]) -> Any:
     tree = trees.with_leaves(call.inputs, parts)
-    return tree if isinstance(argnums, Iterable) else tree[0]
+    return tree[0] if type(argnums) is int or not isinstance(argnums, Iterable) else tree
 
 
 def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:

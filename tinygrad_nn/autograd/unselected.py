@@ -6,6 +6,7 @@ So we work out which elements were selected, and zero the shares of the others a
 """
 
 import functools
+import math
 
 import numpy as np
 
@@ -17,22 +18,25 @@ from .ops import Array
 # These treat each lane (a row, say) on its own, so an unused result leaves its lane unused.
 _BY_LANE = {
     ops.sum, ops.mean, ops.max, ops.min, ops.logsumexp, ops.softmax, ops.log_softmax,
-    ops.cross_entropy,
+    ops.cross_entropy, ops.prod, ops.length,
 }  # fmt: skip
 
 
 def _any_selection(nodes: list[Node]) -> bool:
-    # Every pass asks this, and a list is quicker than a generator.
-    return bool([node for node in nodes if node.parents and node.op.selects])
+    for node in nodes:  # noqa: SIM110 (every pass asks this, and a loop is quicker than any)
+        if node.parents and node.op.selects:
+            return True
+    return False
 
 
 def may_have_leaked(nodes: list[Node], grads: dict[Node, Array]) -> bool:
     """Whether a pass that was run with no masks has to be run again with them."""
-    return _any_selection(nodes) and any(
-        np.isnan(g).any()
-        for node, g in grads.items()
-        if not any(parent in grads for parent in node.parents)  # a NaN ends up in a leaf
-    )
+    if _any_selection(nodes):
+        for node, g in grads.items():
+            is_last = grads.keys().isdisjoint(node.parents)  # a NaN ends up in a leaf
+            if is_last and math.isnan(np.vdot(g, g)):  # the quickest way to find one
+                return True
+    return False
 
 
 def _uses_by_lane(node: Node, uses: Array) -> Array:

@@ -19,7 +19,7 @@ from .describe import heading
 
 def whole(name: str, value: Any, least: int = 1) -> int:
     """`value` as an int of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
         raise TypeError(f"{name} must be a whole number, not {value!r:.60}")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
@@ -28,7 +28,7 @@ def whole(name: str, value: Any, least: int = 1) -> int:
 
 def number(name: str, value: Any, most: float = math.inf) -> float:
     """`value` as a finite Python float from 0 to `most`. A NumPy float would widen float32."""
-    if not isinstance(value, int | float | np.integer | np.floating):
+    if not isinstance(value, (float, int, np.integer, np.floating)):
         raise TypeError(f"{name} must be a number, not {value!r:.60}")
     if not (0 <= value <= most and math.isfinite(value)):
         allowed = "finite and at least 0" if most == math.inf else f"from 0 to {most:g}"

@@ -165,15 +165,15 @@ class Optimizer:
         """Update each parameter that has a gradient. `closure`, if given, computes them first."""
         loss = None if closure is None else closure()
         is_watched = current_mode().watcher is not None
-        read, gradient = (Tensor.detach, _grad) if is_watched else (_value, _grad_value)
+        read = Tensor.detach if is_watched else _value
         changes = []
         for group in self.param_groups:
             lr = rate = read(group.rate)
             for p, state in zip(group.params, group.states, strict=True):
-                g = gradient(p)
+                g = p.grad if is_watched or p._node is None else stored_value(p._node)
                 if g is None:
                     continue
-                if lr.dtype != g.dtype:
+                if lr.dtype is not g.dtype:
                     lr = ops.astype(rate, g.dtype)
                 old = {name: read(tensor) for name, tensor in state.items()} if state else state
                 value, new = self.update(read(p), g, old, lr, group.options)
@@ -253,11 +253,3 @@ def _trainable(entry: Any) -> Tensor:
 
 
 _value = attrgetter("_value")
-
-
-def _grad_value(p: Tensor) -> Array:
-    return None if p._node is None else stored_value(p._node)
-
-
-def _grad(p: Tensor) -> Array:
-    return p.grad

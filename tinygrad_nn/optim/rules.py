@@ -172,8 +172,8 @@ class Adam(Optimizer):
             new["max_exp_avg_sq"] = square = np.maximum(state["max_exp_avg_sq"], square)
         # The averages start at 0, so they fall short by 1 - beta ** step. Correcting the two
         # scalars instead of the two arrays leaves one root and one division per element.
-        root = np.sqrt(1 - beta2**step)
-        size = astype(lr * root / (1 - beta1**step), p.dtype)
+        root = (1 - beta2**step) ** 0.5
+        size = lr * astype(root / (1 - beta1**step), p.dtype)
         eps = astype(root * options["eps"], p.dtype)
         return p - mean * size / (np.sqrt(square) + eps), new
 

@@ -19,12 +19,18 @@ def some_axes(axis: Axes, ndim: int) -> Shape:
         return tuple(range(ndim))
     if type(axis) is int:
         return (normalize_axis_index(axis, ndim),)
+    if type(axis) is tuple:  # the usual case, without NumPy's overhead
+        axes = tuple([normalize_axis_index(each, ndim) for each in axis])
+        if len(set(axes)) == len(axes):
+            return axes
     return normalize_axis_tuple(axis, ndim)
 
 
 def as_shape(shape: Any) -> Shape:
     """A length, or several, as a tuple."""
-    is_several = isinstance(shape, Iterable) and getattr(shape, "ndim", None) != 0
+    is_several = type(shape) is tuple or (
+        type(shape) is not int and isinstance(shape, Iterable) and getattr(shape, "ndim", None) != 0
+    )
     return tuple(map(operator.index, shape)) if is_several else (operator.index(shape),)
 
 

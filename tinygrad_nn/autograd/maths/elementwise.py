@@ -97,7 +97,7 @@ abs: Callable[[TensorLike], Tensor] = absolute
 
 def as_float(x: TensorLike) -> Tensor:
     """`x` as a tensor, with integers and booleans turned to float64."""
-    tensor = as_tensor(x)
+    tensor = x if type(x) is Tensor else as_tensor(x)
     return tensor if tensor._value.dtype.kind == "f" else astype(tensor, np.float64)
 
 
@@ -144,10 +144,16 @@ def clip(x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = 
     """Limit `x` to a range. At a bound, the gradient with respect to `x` is 0."""
     out = as_tensor(x)
     if min is not None:
-        out = where((out > min) | (out != out), out, min)  # a NaN stays
+        out = where(_or_nan(out <= min, min), min, out)
     if max is not None:
-        out = where((out < max) | (out != out), out, max)
+        out = where(_or_nan(out >= max, max), max, out)
     return copy(out) if out is x else out
+
+
+def _or_nan(is_beyond: Tensor, bound: Any) -> Tensor:
+    """As in NumPy, a bound of NaN wins."""
+    is_plain = type(bound) in (int, float) and bound == bound
+    return is_beyond if is_plain else is_beyond | isnan(bound)
 
 
 def _truth(x: Any) -> Tensor:

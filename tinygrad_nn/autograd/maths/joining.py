@@ -128,9 +128,7 @@ def roll(x: TensorLike, shift: int | Sequence[int], axis: Axes = None) -> Tensor
     if axis is None:
         return roll(out.ravel(), shift, 0).reshape(out.shape)
     for steps, k in np.broadcast(shift, axis):
-        k = one_axis(k, out.ndim)
-        cut = -int(steps) % (out.shape[k] or 1)
-        out = concatenate([out[along(k, slice(cut, None))], out[along(k, slice(cut))]], k)
+        out = apply(ops.roll, out, int(steps), one_axis(k, out.ndim))
     return out
 
 

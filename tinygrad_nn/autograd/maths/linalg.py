@@ -26,10 +26,9 @@ def norm(
     if len(axes) not in (1, 2) and not (ord is None and axis is None):
         raise ValueError(f"a norm is taken over one axis or two, not {len(axes)}")
     if ord is None or ord == (2 if len(axes) == 1 else "fro"):
-        scale = _scale(x, axes)
-        return _reduced(
-            apply(ops.root, ((x / scale) ** 2).sum(axes, keepdims=True)) * scale, axes, keepdims
-        )
+        if not x.size:
+            return x.sum(axes, keepdims=keepdims)
+        return _reduced(apply(ops.length, x, axes), axes, keepdims)
     if len(axes) == 1 and not isinstance(ord, str):
         return _vector_norm(abs(x), float(ord), axes[0], keepdims)
     if isinstance(ord, str) or abs(ord) not in (1, math.inf):

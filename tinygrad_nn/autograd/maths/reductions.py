@@ -11,20 +11,20 @@ from numpy.typing import DTypeLike
 from .. import ops
 from ..ops import Op
 from ..tensor import Tensor, TensorLike, apply, as_tensor
-from .axes import Axes, along, one_axis, some_axes
+from .axes import Axes, one_axis, some_axes
 from .elementwise import as_float
-from .joining import concatenate
 
 
 def _reduce(op: Op, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    return apply(op, x, some_axes(axis, x.ndim), bool(keepdims))
+    return apply(op, x, some_axes(axis, x._value.ndim), bool(keepdims))
 
 
 def sum(
     x: TensorLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """Add up the elements along some axes, or all."""
-    return as_tensor(_reduce(ops.sum, as_tensor(x, dtype), axis, keepdims), dtype)
+    total = _reduce(ops.sum, as_tensor(x, dtype), axis, keepdims)
+    return total if dtype is None else as_tensor(total, dtype)
 
 
 def mean(
@@ -32,7 +32,7 @@ def mean(
 ) -> Tensor:
     """The average along some axes, or all."""
     x = as_float(as_tensor(x, dtype))
-    if x.dtype == np.float16:  # its sum would overflow
+    if x._value.itemsize == 2:  # a sum of float16 would overflow
         return _reduce(ops.mean, x.astype(np.float32), axis, keepdims).astype(np.float16)
     return _reduce(ops.mean, x, axis, keepdims)
 
@@ -57,12 +57,7 @@ def prod(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     out = _widened(as_tensor(x))
     axes = some_axes(axis, out.ndim)
     for k in axes:
-        if out.shape[k] == 0:
-            out = sum(out, k, keepdims=True) + 1
-        while (length := out.shape[k]) > 1:  # half by half, so the rule needs no division
-            half = length // 2
-            pairs = out[along(k, slice(half))] * out[along(k, slice(half, 2 * half))]
-            out = concatenate([pairs, out[along(k, slice(-1, None))]], k) if length % 2 else pairs
+        out = apply(ops.prod, out, (k,))
     return (out if keepdims else out.squeeze(axes)).copy()
 
 

@@ -24,6 +24,7 @@ from .analytic import (
     sqrt,
     tan,
     tanh,
+    through_tanh,
 )
 from .arithmetic import (
     absolute,
@@ -64,18 +65,20 @@ from .arithmetic import (
 from .costs import cross_entropy, logistic_loss, squared_error
 from .draws import generator, normal, seed, uniform
 from .indexing import Patch, add_patches, argsort, getitem, is_fancy, scatter, setitem
-from .layout import broadcast_to, concatenate, reshape, stack, transpose, unbroadcast
+from .layout import broadcast_to, concatenate, reshape, roll, stack, transpose, unbroadcast
 from .linalg import cholesky, cofactors, det, det_sign, inv, linear, log_abs_det, matmul, solve
 from .op import OPS, Array, Op, Operand, Rule, Shape
 from .reductions import (
     argmax,
     argmin,
     cumsum,
+    length,
     log_softmax,
     logsumexp,
     max,
     mean,
     min,
+    prod,
     softmax,
     spread,
     sum,
@@ -142,6 +145,7 @@ __all__ = [
     "isinf",
     "isnan",
     "leaky_relu",
+    "length",
     "less",
     "less_equal",
     "linear",
@@ -167,10 +171,12 @@ __all__ = [
     "normal",
     "not_equal",
     "power",
+    "prod",
     "relu",
     "require",
     "reshape",
     "rint",
+    "roll",
     "root",
     "scatter",
     "seed",
@@ -192,6 +198,7 @@ __all__ = [
     "sum_pool",
     "tan",
     "tanh",
+    "through_tanh",
     "transpose",
     "trunc",
     "unbroadcast",

@@ -16,14 +16,17 @@ relu = elementwise("relu", lambda z: np.maximum(z, 0), lambda g, out, z: where(z
 step = elementwise("step", lambda z: astype(z >= 0, z.dtype), flat, composite=True)
 
 
+def _leaky_relu(z: Array, slope: float) -> Array:
+    return np.maximum(z, z * slope) if 0 < slope <= 1 else where(z > 0, z, z * slope)
+
+
 def _leaky_relu_rule(g: Array, out: Array, z: Array, slope: float) -> Array:
     at_kink = min(max(slope, 0.0), 1.0)  # of the slopes between `slope` and 1, the nearest to 0
-    return where(z > 0, g, where(z == 0, g * at_kink, g * slope))
+    leak = g * slope
+    return where(z > 0, g, leak if at_kink == slope else where(z == 0, g * at_kink, leak))
 
 
-leaky_relu = elementwise(
-    "leaky_relu", lambda z, slope: where(z > 0, z, z * slope), _leaky_relu_rule, composite=True
-)
+leaky_relu = elementwise("leaky_relu", _leaky_relu, _leaky_relu_rule, composite=True)
 softplus = elementwise(
     "softplus",
     lambda z: np.maximum(z, 0) + np.log1p(np.exp(-abs(z))),

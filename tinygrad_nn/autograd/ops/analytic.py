@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from .arithmetic import where
-from .op import Array, elementwise
+from .op import Array, Op, elementwise
 
 
-def _on_cone(top: Array, out: Array, squares: Array) -> Array:
+def on_cone(top: Array, out: Array, squares: Array) -> Array:
     """top / out, but 0, the subgradient of least norm, at the tip of the cone out = √squares."""
     tip = out == 0
     # The second term is always 0, but has no slope at the tip. Without it, the second derivative
@@ -18,12 +18,12 @@ def _on_cone(top: Array, out: Array, squares: Array) -> Array:
 
 sqrt = elementwise("sqrt", np.sqrt, lambda g, out, a: g / (2 * out))
 # The square root of a sum of squares, as in a norm or a standard deviation.
-root = elementwise("root", np.sqrt, lambda g, out, a: _on_cone(g / 2, out, a))
+root = elementwise("root", np.sqrt, lambda g, out, a: on_cone(g / 2, out, a))
 hypot = elementwise(
     "hypot",
     np.hypot,
-    lambda g, out, a, b: g * _on_cone(a, out, a * a + b * b),
-    lambda g, out, a, b: g * _on_cone(b, out, a * a + b * b),
+    lambda g, out, a, b: g * on_cone(a, out, a * a + b * b),
+    lambda g, out, a, b: g * on_cone(b, out, a * a + b * b),
 )
 
 exp = elementwise("exp", np.exp, lambda g, out, a: g * out)
@@ -55,7 +55,15 @@ arctan2 = elementwise(
 
 sinh = elementwise("sinh", np.sinh, lambda g, out, a: g * np.cosh(a))
 cosh = elementwise("cosh", np.cosh, lambda g, out, a: g * np.sinh(a))
-tanh = elementwise("tanh", np.tanh, lambda g, out, a: g * (1 - out * out))
+tanh = elementwise("tanh", np.tanh, lambda g, out, a: through_tanh(g, out))
+# tanh's rule is one op and not three, since physics-informed nets differentiate it twice more.
+through_tanh: Op = elementwise(
+    "through_tanh",
+    lambda g, out: g * (1 - out * out),
+    lambda h, _, g, out: through_tanh(h, out),
+    lambda h, _, g, out: h * g * out * -2,
+    composite=True,
+)
 arcsinh = elementwise("arcsinh", np.arcsinh, lambda g, out, a: g / np.hypot(a, 1))
 arccosh = elementwise(
     "arccosh", np.arccosh, lambda g, out, a: g / (np.sqrt(a - 1) * np.sqrt(a + 1))

@@ -69,15 +69,23 @@ minimum = elementwise(
 )
 
 _BITS: dict[type, type] = {np.float32: np.int32, np.float64: np.int64}
+_MANY = 4096
 
 
 def _choose(condition: Array, a: Array, b: Array) -> Array:
-    if type(b) is int and b == 0 and type(a) is np.ndarray and a.dtype.type in _BITS:
-        # Rules mostly choose between g and 0. Multiplying g's bits does so without the branches
-        # of np.where, and without the NaN of inf * 0.
-        return (a.view(_BITS[a.dtype.type]) * condition).view(a.dtype)
-    chosen: Array = np.where(condition, a, b)
-    return chosen[()]
+    """np.where branches on each element, which is slow if there are many and no pattern.
+
+    Multiplying the bits by the condition chooses with no branch, and without the NaN of inf * 0.
+    """
+    if getattr(condition, "size", 0) > _MANY:
+        dtype = np.result_type(a, b)
+        if bits := _BITS.get(dtype.type):
+            first: Array = np.asarray(a, dtype).view(bits)
+            second: Array = np.asarray(b, dtype).view(bits)
+            is_zero = not (second.ndim or second)  # as in most rules
+            chosen = first * condition if is_zero else (first ^ second) * condition ^ second
+            return chosen.view(dtype)
+    return np.where(condition, a, b)[()]  # type: ignore[call-overload]
 
 
 where: Op = elementwise(

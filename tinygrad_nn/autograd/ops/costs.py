@@ -3,14 +3,13 @@
 import numpy as np
 
 from .activations import sigmoid, softplus
-from .arithmetic import where
 from .op import Array, declare, elementwise
-from .reductions import log_softmax, softmax, sum
+from .reductions import log_softmax, softmax
 
 
 def _squared_error(a: Array, y: Array, scale: float) -> Array:
     error = a - y
-    return sum(error * error, tuple(range(error.ndim)), False) * scale
+    return (error * error).sum() * scale
 
 
 # scale * Σ (a - y)². Its first rule is the ∇ₐC of BP1.
@@ -27,12 +26,10 @@ def _one_hot(labels: Array, logits: Array) -> Array:
     return labels[:, None] == np.arange(logits.shape[1])
 
 
-# -log softmax(logits)[label] for each row. `where` keeps a logit of -inf out of the sum.
+# -log softmax(logits)[label] for each row.
 cross_entropy = declare(
     "cross_entropy",
-    lambda logits, labels: (
-        -sum(where(_one_hot(labels, logits), log_softmax(logits, (1,)), 0), (1,), False)
-    ),
+    lambda logits, labels: -log_softmax(logits, (1,))[np.arange(len(labels)), labels],
     lambda g, out, logits, labels: g[:, None] * (softmax(logits, (1,)) - _one_hot(labels, logits)),
     None,
     composite=True,

@@ -9,6 +9,8 @@ import numpy as np
 from .arithmetic import where
 from .op import Array, Op, Operand, Shape, declare
 
+_BASIC = frozenset((int, slice, type(None), type(...)))
+
 
 class Patch(NamedTuple):
     """A gradient that is zero except at `at`.
@@ -23,7 +25,9 @@ class Patch(NamedTuple):
 
 def is_fancy(index: Sequence[Any]) -> bool:
     """Whether an index holds arrays, and so may pick an element twice."""
-    return any(isinstance(part, np.ndarray | Operand) for part in index)
+    return not _BASIC.issuperset(map(type, index)) and any(
+        isinstance(part, np.ndarray | Operand) for part in index
+    )
 
 
 def _scatter(shape: Shape, ends: dict[int, int], *parts: Any) -> Array:

@@ -1,11 +1,15 @@
 """Matrix products and factorisations. Leading axes are batches, and broadcast."""
 
-import operator
-
 import numpy as np
 
 from .arithmetic import require
 from .op import Array, Op, declare
+
+
+def _product(a: Array, b: Array) -> Array:
+    """a @ b. For two plain matrices, `dot` has half the overhead, and is quick on thin ones."""
+    is_plain = type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 2
+    return a.dot(b) if is_plain and a.size > 1 < b.size else a @ b  # dot drops NaNs times [[0]]
 
 
 def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
@@ -13,7 +17,7 @@ def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
         return g[..., None] * b
     if a.ndim == 1:
         return (b @ g[..., None])[..., 0]
-    return g @ b.mT
+    return _product(g, b.mT)
 
 
 def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
@@ -22,7 +26,7 @@ def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         return (g[..., None, :] @ a)[..., 0, :]
     if b.ndim == 2:  # one product over the whole batch, not one per matrix and then a sum
-        return _rows(a).T @ _rows(g)
+        return _product(_rows(a).T, _rows(g))
     return a.mT @ g
 
 
@@ -36,13 +40,13 @@ def _rows(a: Array) -> Array:
     return a.reshape(count, a.shape[-1])
 
 
-matmul = declare("matmul", operator.matmul, _matmul_by_left, _matmul_by_right)
+matmul = declare("matmul", _product, _matmul_by_left, _matmul_by_right)
 
 
 def _by_rows(x: Array, matrix: Array) -> Array:
     """x @ matrix as one product. NumPy would make one for each matrix of a 3-D batch."""
     if x.ndim <= 2:
-        return x @ matrix
+        return _product(x, matrix)
     return (_rows(x) @ matrix).reshape(*x.shape[:-1], matrix.shape[1])
 
 
@@ -51,7 +55,7 @@ linear = declare(
     "linear",
     lambda x, weight, bias: _by_rows(x, weight.T) + bias,
     lambda g, out, x, weight, bias: _by_rows(g, weight),
-    lambda g, out, x, weight, bias: _rows(g).T @ _rows(x),
+    lambda g, out, x, weight, bias: _product(_rows(g).T, _rows(x)),
     lambda g, out, x, weight, bias: g,
     composite=True,
 )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .analytic import on_cone
 from .arithmetic import astype, where
 from .layout import broadcast_to
 from .op import Array, Shape, declare
@@ -18,8 +19,12 @@ def _keep_axes(reduced: Array, a: Array, axes: Shape) -> Array:
     return reduced.reshape([1 if axis in axes else size for axis, size in enumerate(a.shape)])
 
 
+def _reversed(a: Array, axis: int) -> Array:
+    return a[*(slice(None),) * axis, ::-1]
+
+
 def _count(a: Array, axes: Shape) -> int:
-    return math.prod([a.shape[axis] for axis in axes])
+    return math.prod(map(a.shape.__getitem__, axes))
 
 
 def spread(reduced: Array, a: Array, axes: Shape) -> Array:
@@ -48,12 +53,45 @@ mean = declare(
 )
 max = declare("max", _reduction(np.maximum), _extreme_rule)
 min = declare("min", _reduction(np.minimum), _extreme_rule)
+
+
+def _others(a: Array, axis: int) -> Array:
+    """The product of all the other elements along an axis. It divides nothing, so 0 is safe."""
+    before, (half, odd) = (slice(None),) * axis, divmod(a.shape[axis], 2)
+    if not half:
+        return np.ones(a.shape, a.dtype)
+    left, right = a[*before, :half], a[*before, half : 2 * half]
+    pairs = left * right
+    rest = _others(np.concatenate([pairs, a[*before, -1:]], axis) if odd else pairs, axis)
+    outside = rest[*before, :half]  # for each pair, the product of all but that pair
+    return np.concatenate([outside * right, outside * left, rest[*before, half:]], axis)
+
+
+# Along one axis at a time.
+prod = declare(
+    "prod",
+    lambda a, axes: np.multiply.reduce(a, axes, keepdims=True),
+    lambda g, out, a, axes: g * _others(a, *axes),
+)
+
+
+def _length(a: Array, axes: Shape) -> Array:
+    # Dividing by the largest element keeps the squares from overflowing or vanishing.
+    largest = max(abs(a), axes, True)
+    scale = where((largest > 0) & np.isfinite(largest), largest, 1)
+    scaled = a / scale
+    return np.sqrt(sum(scaled * scaled, axes, True)) * scale
+
+
+length = declare(
+    "length", _length, lambda g, out, a, axes: g * on_cone(a, out, out), composite=True
+)
 argmax = declare("argmax", lambda a, axis, keepdims: a.argmax(axis, keepdims=keepdims), None)
 argmin = declare("argmin", lambda a, axis, keepdims: a.argmin(axis, keepdims=keepdims), None)
 cumsum = declare(
     "cumsum",
     lambda a, axis: a.cumsum(axis),
-    lambda g, out, a, axis: np.flip(np.flip(g, axis).cumsum(axis), axis),
+    lambda g, out, a, axis: _reversed(_reversed(g, axis).cumsum(axis), axis),
     moves=True,
 )
 

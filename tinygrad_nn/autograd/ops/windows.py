@@ -27,18 +27,22 @@ class Window(NamedTuple):
 
     @property
     def output(self) -> tuple[int, ...]:
-        return tuple(
-            (size - dilation * (kernel - 1) - 1) // stride + 1
-            for size, kernel, stride, dilation in zip(*self, strict=True)
-        )
+        """The rows and columns of the result."""
+        return _path(self)[0]
 
     def taps(self) -> list[tuple[slice, slice]]:
         """For each element of the kernel, in reading order, the pixels that it meets."""
-        rows, columns = (
-            [slice(k * gap, k * gap + (count - 1) * stride + 1, stride) for k in range(kernel)]
-            for kernel, stride, gap, count in zip(*self[1:], self.output, strict=True)
-        )
-        return [(row, column) for row in rows for column in columns]
+        return _path(self)[1]
+
+
+@functools.lru_cache(256)
+def _path(window: Window) -> tuple[tuple[int, ...], list[tuple[slice, slice]]]:
+    counts, lines = [], []
+    for size, kernel, stride, gap in zip(*window, strict=True):
+        counts.append(count := (size - gap * (kernel - 1) - 1) // stride + 1)
+        reach = (count - 1) * stride + 1
+        lines.append([slice(k * gap, k * gap + reach, stride) for k in range(kernel * (count > 0))])
+    return tuple(counts), [(row, column) for row in lines[0] for column in lines[1]]
 
 
 def _matrix(images: Array) -> Array:

@@ -96,6 +96,8 @@ def _start(code: Kernel, assign: Assign, count: int, terms: int) -> Value:
     if assign.function in ("add", "bitwise_or"):
         is_long = dtype.kind == "f" and terms > _LONG_SUM
         return code.constant(0, np.dtype(np.float64) if is_long else dtype, count)
+    if assign.function == "multiply":
+        return code.constant(1, dtype, count)
     least, most = (-math.inf, math.inf) if dtype.kind == "f" else (0, 1)
     if dtype.kind in "iu":
         least, most = np.iinfo(dtype).min, np.iinfo(dtype).max

@@ -44,6 +44,7 @@ RULES: dict[ops.Op, Rule] = {
     ops.sum: partial(_fold, "add"),
     ops.max: partial(_fold, "maximum"),
     ops.min: partial(_fold, "minimum"),
+    ops.prod: lambda context, step, a, axes: context.reduce("multiply", a, axes),
     ops.argmax: partial(_position, "maximum"),
     ops.argmin: partial(_position, "minimum"),
 }

@@ -14,6 +14,7 @@ from ..llvm.codegen import load
 from ..machine import host
 
 MOST_THREADS = 256
+_SPINS_BETWEEN_YIELDS = 200
 _SPINS = 20_000  # about half a millisecond
 
 
@@ -40,6 +41,22 @@ def _text() -> str:
 ; For each worker: its lock, and whether it is waiting for that.
 @workers = global [{MOST_THREADS} x [2 x i64]] zeroinitializer
 declare void @{relax}
+declare i32 @sched_yield()
+
+; One turn of waiting. On a busy machine, the thread that is waited for may need this very core.
+define internal i64 @idle(i64 %spins) {{
+start:
+  call void @{relax}
+  %more = add i64 %spins, 1
+  %turn = urem i64 %more, {_SPINS_BETWEEN_YIELDS}
+  %is_due = icmp eq i64 %turn, 0
+  br i1 %is_due, label %yield, label %done
+yield:
+  {"call i32 @sched_yield()" if hasattr(os, "sched_yield") else ""}
+  br label %done
+done:
+  ret i64 %more
+}}
 
 ; Runs one piece, if any is left. The job cannot change while a claimed piece is unfinished.
 define internal i1 @help() {{
@@ -102,10 +119,13 @@ work:
   %helped = call i1 @help()
   br i1 %helped, label %work, label %wait
 wait:
-  call void @{relax}
+  %spins = phi i64 [0, %work], [%more, %rest]
   %unfinished = load atomic i64, ptr @unfinished acquire, align 8
   %is_done = icmp eq i64 %unfinished, 0
-  br i1 %is_done, label %done, label %wait
+  br i1 %is_done, label %done, label %rest
+rest:
+  %more = call i64 @idle(i64 %spins)
+  br label %wait
 done:
   ret i32 0
 }}
@@ -125,8 +145,7 @@ spin:
   %helped = call i1 @help()
   br i1 %helped, label %spin, label %rest
 rest:
-  call void @{relax}
-  %more = add i64 %spins, 1
+  %more = call i64 @idle(i64 %spins)
   %is_bored = icmp eq i64 %more, {_SPINS}
   br i1 %is_bored, label %sleep, label %spin
 }}

@@ -18,6 +18,7 @@ from ...autograd.maths.elementwise import (
 )
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ..checks import number, one_of
+from . import fused
 from .gaussian import normal_cdf
 
 Activation: TypeAlias = str | Callable[[Tensor], Tensor] | None
@@ -45,10 +46,7 @@ def silu(x: TensorLike) -> Tensor:
 
 def elu(x: TensorLike, alpha: float = 1.0) -> Tensor:
     """x where it is positive, else alpha · (exp(x) - 1)."""
-    x, alpha = as_float(x), number("alpha", alpha)
-    # At 0 the slopes are alpha and 1, and the gradient is the smaller.
-    linear = x > 0 if alpha <= 1 else x >= 0
-    return maths.where(linear, x, maths.expm1(maths.where(linear, 0, x)) * alpha)
+    return apply(fused.elu, as_float(x), number("alpha", alpha))
 
 
 def softplus(x: TensorLike, beta: float = 1.0) -> Tensor:

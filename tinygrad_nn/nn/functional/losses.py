@@ -11,6 +11,7 @@ from ...autograd import maths, ops
 from ...autograd.maths.elementwise import as_float
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ..checks import bare, broadcasts_to, number, one_of
+from . import fused
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -102,9 +103,7 @@ def huber_loss(
     delta = number("delta", delta)
     if delta == 0:
         raise ValueError("delta must be above 0; for a loss with no quadratic part, use l1_loss")
-    error = a - y
-    near = maths.clip(error, -delta, delta)
-    return reduce(near * (error - near * 0.5), reduction)
+    return reduce(apply(fused.huber, a - y, delta), reduction)
 
 
 def hinge_loss(
@@ -161,6 +160,4 @@ def binary_cross_entropy(
     lost = ((p == 1) & (wanted < 1)) | ((p < float(np.finfo(a.dtype).tiny)) & (wanted > 0))
     message = "a probability has rounded to {} against its target, so its gradient is lost."
     ops.require(~lost, p, ValueError, message + cure)
-    # Where a logarithm would be infinite, its factor is 0, and so is the term.
-    log_yes, log_no = maths.where(a == 0, 1, a).log(), maths.where(a == 1, 0, -a).log1p()
-    return reduce(_weighted((y - 1) * log_no - y * log_yes, weight), reduction)
+    return reduce(_weighted(apply(fused.log_loss, a, y), weight), reduction)

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from ...autograd.maths.axes import as_shape
 from ...autograd.maths.elementwise import as_float
-from ...autograd.tensor import Tensor, TensorLike, as_tensor
-from ..checks import caller, number, shaped
+from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ..checks import bare, caller, number, shaped
+from . import fused
 
 
 def _cast(input: TensorLike, *parameters: TensorLike | None) -> Tensor:
@@ -16,13 +17,6 @@ def _cast(input: TensorLike, *parameters: TensorLike | None) -> Tensor:
         if isinstance(parameter, Tensor) and parameter.dtype.kind == "f":
             return as_tensor(input, parameter.dtype)
     return as_float(input)
-
-
-def _moments(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean, the deviations from it, and the variance."""
-    mean = x.mean(axes, keepdims=True)
-    centred = x - mean
-    return mean, centred, (centred * centred).mean(axes, keepdims=True)
 
 
 def normalize(input: TensorLike, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
@@ -44,8 +38,8 @@ def layer_norm(
         raise ValueError(
             f"{caller('layer_norm')} takes inputs whose shape ends in {shape}, but got {x.shape}"
         )
-    _, centred, variance = _moments(x, tuple(range(-len(shape), 0)))
-    out = centred * (1 / (variance + number("eps", eps)).sqrt())
+    axes = tuple(range(x.ndim - len(shape), x.ndim))
+    out = apply(fused.standardize, x, axes, number("eps", eps))
     if weight is not None:
         out = out * shaped("the weight", weight, shape, x.dtype)
     return out if bias is None else out + shaped("the bias", bias, shape, x.dtype)
@@ -69,32 +63,38 @@ def batch_norm(
     x, eps = _cast(input, weight, running_mean), number("eps", eps)
     if x.ndim < 2:
         raise ValueError(f"batch_norm takes shape (batch, channels, ...), but got {x.shape}")
-    spread = (-1,) + (1,) * (x.ndim - 2)
-
-    def per_channel(name: str, values: TensorLike | None) -> Tensor | None:
-        if values is None:
-            return None
-        return shaped(name, values, x.shape[1:2], x.dtype).reshape(spread)
-
-    scale, shift = per_channel("the weight", weight), per_channel("the bias", bias)
-    mean, variance = (
-        per_channel("running_mean", running_mean),
-        per_channel("running_var", running_var),
+    named = {
+        "the weight": weight, "the bias": bias,
+        "running_mean": running_mean, "running_var": running_var,
+    }  # fmt: skip
+    scale, shift, mean, variance = (
+        None if values is None else shaped(name, values, x.shape[1:2], x.dtype)
+        for name, values in named.items()
     )
+
+    def per_channel(values: Tensor) -> Tensor:
+        return values if x.ndim == 2 else values.reshape((-1,) + (1,) * (x.ndim - 2))
+
     if training:
-        centred, variance = _track(x, running_mean, running_var, momentum)
+        axes = (0, *range(2, x.ndim))
+        _track(x, axes, running_mean, running_var, momentum)
+        out = apply(fused.standardize, x, axes, eps)
     elif mean is None or variance is None:
         raise ValueError("outside training, batch_norm needs running_mean and running_var")
     else:
-        centred = x - mean
-    out = centred * ((1 if scale is None else scale) / (variance + eps).sqrt())
-    return out if shift is None else out + shift
+        out, scale = (
+            x - per_channel(mean),
+            (1 if scale is None else scale) / (variance + eps).sqrt(),
+        )
+    out = out if scale is None else out * per_channel(scale)
+    return out if shift is None else out + per_channel(shift)
 
 
 def _track(
-    x: Tensor, running_mean: Tensor | None, running_var: Tensor | None, momentum: float | Tensor
-) -> tuple[Tensor, Tensor]:
-    """Update the running statistics, and give the batch's deviations and variance."""
+    x: Tensor, axes: tuple[int, ...], running_mean: Tensor | None, running_var: Tensor | None,
+    momentum: float | Tensor,
+) -> None:  # fmt: skip
+    """Move the running statistics towards the batch's."""
     count = x.size // max(x.shape[1], 1)
     if count < 2:
         raise ValueError(
@@ -103,11 +103,8 @@ def _track(
         )
     if not all(r is None or isinstance(r, Tensor) for r in (running_mean, running_var)):
         raise TypeError("the running statistics must be tensors, so that they can be updated")
-    if not isinstance(momentum, Tensor):
-        momentum = number("momentum", momentum, most=1)
-    mean, centred, variance = _moments(x, (0, *range(2, x.ndim)))
-    unbiased = variance.detach() * (count / (count - 1))
-    for running, latest in ((running_mean, mean.detach()), (running_var, unbiased)):
+    share = bare(momentum) if isinstance(momentum, Tensor) else number("momentum", momentum, most=1)
+    mean, _, variance = fused.moments(bare(x), axes)
+    for running, latest in ((running_mean, mean), (running_var, variance * (count / (count - 1)))):
         if running is not None:
-            running.data = running * (1 - momentum) + latest.ravel() * momentum
-    return centred, variance
+            running.data = bare(running) * (1 - share) + latest.reshape(-1) * share

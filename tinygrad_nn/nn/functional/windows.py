@@ -16,6 +16,8 @@ Margins: TypeAlias = list[tuple[int, int]]  # (before, after) for each spatial a
 
 def per_axis(name: str, size: Size, rank: int, least: int = 1) -> tuple[int, ...]:
     """One whole number for each of `rank` spatial axes."""
+    if type(size) is int and size >= least:
+        return (size,) * rank
     sizes = list(size) if isinstance(size, list | tuple) else [size] * rank
     if len(sizes) != rank:
         raise ValueError(f"{name} must be one number, or one for each of {rank} axes, not {size!r}")
