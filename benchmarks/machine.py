@@ -1,12 +1,15 @@
 """What the process and the processor cost or allow: import time, memory and peak arithmetic."""
 
 import ctypes
+import os
+import platform
 import re
 import statistics
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 from itertools import pairwise
 from pathlib import Path
 
@@ -19,9 +22,12 @@ def import_times():
     """Seconds to import each package in a new interpreter."""
     code = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
     times = {"numpy": [], "tinygrad_nn": []}
+    # An installed package has its bytecode, so a checkout is allowed to write its own.
+    settings = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     for _ in range(15):
         for name, each in times.items():
-            each.append(float(subprocess.check_output([sys.executable, "-c", code.format(name)])))
+            command = [sys.executable, "-c", code.format(name)]
+            each.append(float(subprocess.check_output(command, env=settings)))
     return {name: statistics.median(each) for name, each in times.items()}
 
 
@@ -65,3 +71,17 @@ def flops(work):
         side = (side - 4) // 2
     layers += [nin * nout for nin, nout in pairwise(work.widths)]
     return 2 * work.batch * (3 * sum(layers) - layers[0])
+
+
+def description():
+    """The processor and the versions, in words."""
+    from tinygrad_nn.compiler import machine
+
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
+    packages = ("numpy", "llvmlite", "torch", "jax", "scikit-learn")
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)
+    host = machine.host()
+    return (
+        f"{machine.thread_count()} cores of an {processor} ({host.cpu}, "
+        f"{host.vector_bytes * 8}-bit vectors), Python {platform.python_version()}, {versions}"
+    )

@@ -17,8 +17,6 @@ STEP_ENGINES = {
 LARGE_ENGINES = {"torch.compile": "pytorch.compiled"}  # on small nets it trails jax.jit by far
 LOOP_ENGINES = {"tn.fit": "ours.fit", "JAX scan": "jax_.scan"}
 SCALAR_ENGINES = {"eager": "ours.scalar", "micrograd": "scalars.micrograd"}
-# OpenBLAS spins for a tenth of a second after its last product, on a core that the next needs.
-_REST = 0.15
 
 
 def _agreeing(processes, engines, work):
@@ -41,7 +39,7 @@ def step_times(workloads):
         for work in workloads:
             engines = STEP_ENGINES if work.is_small else STEP_ENGINES | LARGE_ENGINES
             runs = _agreeing(processes, SCALAR_ENGINES if work is SCALAR else engines, work)
-            times[work.name] = medians(runs, 0.1 if work.is_small else 0.3, rest=_REST)
+            times[work.name] = medians(runs, 0.1 if work.is_small else 0.3)
             if work.is_small and work.kind == "dense" and work is not SCALAR:
                 runs = _agreeing(processes, LOOP_ENGINES, work)
                 times[work.name] |= medians(runs, 1.0, 3, FIT_BATCHES)

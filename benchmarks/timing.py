@@ -6,6 +6,8 @@ import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+# OpenBLAS spins for a tenth of a second after its last product, on a core that the next needs.
+_REST = 0.15
 _built = {}
 
 
@@ -43,11 +45,12 @@ class Process:
         return lambda count: self.call(_run, builder, count)
 
 
-def medians(runs, seconds=0.1, rounds=7, least=1, rest=0.02):
+def medians(runs, seconds=0.1, rounds=7, least=1):
     """For each of `runs`, the median time of one step, over rounds of about `seconds` each."""
     counts = {}
     for name, run in runs.items():
         count = least
+        time.sleep(_REST)
         run(count)
         while (taken := run(count)[0]) < seconds / 2:
             count *= max(2, min(int(seconds / taken), 100))
@@ -55,6 +58,8 @@ def medians(runs, seconds=0.1, rounds=7, least=1, rest=0.02):
     times = {name: [] for name in runs}
     for _ in range(rounds):
         for name, run in runs.items():
-            time.sleep(rest)  # the last engine's threads are still spinning
+            if len(runs) > 1:
+                time.sleep(_REST)
+                run(max(counts[name] // 4 // least, 1) * least)  # to wake its threads and caches
             times[name].append(run(counts[name])[0] / counts[name])
     return {name: statistics.median(each) for name, each in times.items()}

@@ -262,7 +262,7 @@ class StateFinder:
 
     def _count_attributes(self, target: Any, path: str) -> None:
         undo = functools.partial(_keep_only, vars(target), set(vars(target)))
-        test = f"len({self.guards.name(target)}.__dict__) == {len(vars(target))}"
+        test = f"len({self.guards.name(vars(target))}) == {len(vars(target))}"
         self.guards.add(test, f"the attributes of {path}", undo)
 
     def _attributes(self, holder: _Holder, names: set[str], reader: Origin) -> None:

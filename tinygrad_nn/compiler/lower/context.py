@@ -77,9 +77,11 @@ class Lowering:
         shape = tuple(1 if axis in axes else size for axis, size in enumerate(view.shape))
         if shape == view.shape:
             return view
-        target = temporary(shape, view.dtype, view.storage_order())
-        self.assign(function, target, view, reduces=True)
-        return target
+        distinct = tuple(map(min, shape, view.unbroadcast().shape))  # a repeated result is one
+        target = temporary(distinct, view.dtype, view.storage_order())
+        extent = tuple(n if k in axes else distinct[k] for k, n in enumerate(view.shape))
+        self.assign(function, target, view._replace(shape=extent), reduces=True)
+        return target.broadcast(shape)
 
     def copy(self, source: View, target: View | None = None) -> View:
         """Copy into `target`, by default a new array in C order."""

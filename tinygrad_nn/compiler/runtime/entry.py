@@ -49,11 +49,14 @@ def entry(interface: Interface, program: Program) -> Callable[..., Any]:
     guards, sources = interface.guards, interface.sources
     arrays = []
     for port, (owner, attribute, _) in zip(program.ports, sources, strict=True):
-        fresh = f"empty({port.var.shape}, {guards.name(canonical(port.var.dtype))})"
-        if attribute == "grad" and port.after is None:  # it may have been wrapped in a tensor
+        shape, dtype = port.var.shape, canonical(port.var.dtype)
+        if owner is None:  # a result; one with no axes leaves its array as a NumPy scalar
+            fresh = f"empty({shape}, {guards.name(dtype)})"
+            arrays.append(fresh if shape else guards.name(np.empty((), dtype)))
+        elif attribute == "grad" and port.after is None:  # it may have been wrapped in a tensor
             arrays.append(f"{guards.name(stored_value)}({owner})")
         else:
-            arrays.append(fresh if owner is None else ".".join(filter(None, [owner, attribute])))
+            arrays.append(f"{owner}.{attribute}" if attribute else owner)
     text = _TEMPLATE.format(
         tests="\n and ".join(dict.fromkeys(guard.test for guard in guards.all if guard.on_calls)),
         arrays=", ".join(arrays),
