@@ -20,5 +20,5 @@ if __name__ == "__main__":
     sections = report.sections(data)
     for page in ("README.md", "docs/performance.md"):
         report.fill(Path(page), sections)
-    report.chart(data, "docs/images/speed.svg")
+    report.chart(data, "docs/speed.svg")
     print(sections["targets"])
