@@ -241,3 +241,39 @@ def test_what_is_refused(model, x, y, cost, message):
 def test_an_activation_that_drops_its_gradient_is_named():
     with pytest.raises(ValueError, match="drops its gradient"):
         verify(nn.MLP(3, [4, 2], tn.Tensor.detach), X, Y, derivatives={tn.Tensor.detach: np.sign})
+
+
+@pytest.mark.parametrize("has_bias", [True, False])
+@pytest.mark.parametrize(("x", "y"), [(X[0], 1.0), (X, LABELS)])
+@pytest.mark.parametrize("cost", ["quadratic", "binary_cross_entropy", nn.BCELoss()])
+def test_a_neuron_is_a_layer_of_one(has_bias, x, y, cost):
+    neuron, layer = nn.Neuron(3, "sigmoid"), nn.Layer(3, 1, "sigmoid", bias=has_bias)
+    neuron.weight = layer.weight.data[0]
+    neuron.bias = layer.bias.data[0] if has_bias else None
+    ours, theirs = verify(neuron, x, y, cost).engine, verify(layer, x, y, cost).engine
+    for got, wanted in zip(ours.layers[0], theirs.layers[0], strict=True):
+        assert got.shape == wanted.shape
+        assert_allclose(got, wanted)
+
+
+def test_a_neuron_is_verified_through_its_own_ops():
+    slip = planted(ops.matmul, 1, lambda share, *_: 2 * share)
+    with slip, pytest.raises(tn.GradientError, match="BP4 fails in layer 1"):
+        verify(nn.Neuron(3, "tanh"), X, LABELS)
+
+
+@pytest.mark.parametrize(
+    ("loss", "y"), [(nn.CrossEntropyLoss(), LABELS), (nn.MSELoss(), Y), (nn.BCEWithLogitsLoss(), Y)]
+)
+def test_a_loss_module_is_the_cost(loss, y):
+    model = nn.MLP(3, [4, 2], "tanh")
+    assert_allclose(verify(model, X, y, loss).by_hand.cost, loss(model(X), y).item())
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"reduction": "sum"}, {"weight": [1.0, 2.0]}, {"ignore_index": 0}, {"label_smoothing": 0.1}],
+)
+def test_a_loss_module_with_another_formula_is_refused(setting):
+    with pytest.raises(ValueError, match=f"default {next(iter(setting))}.*gradcheck"):
+        by_hand(nn.MLP(3, [2]), X, LABELS, nn.CrossEntropyLoss(**setting))

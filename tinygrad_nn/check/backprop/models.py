@@ -12,7 +12,7 @@ from ...autograd.modes import no_grad
 from ...autograd.tensor import Tensor, TensorLike, as_tensor
 from ...nn import functional as F
 from ...nn.activations import FunctionModule
-from ...nn.checks import check_width, one_of
+from ...nn.checks import check_width
 from ...nn.functional.losses import check_probabilities
 from . import formulas
 from .equations import LayerPass, Pass, Problem, backpropagate
@@ -20,6 +20,8 @@ from .formulas import ACTIVATIONS, COSTS, Activation, Cost, Floats
 
 CostLike: TypeAlias = str | Callable[..., Tensor]
 Derivatives: TypeAlias = Mapping[Any, Callable[[Floats], Any]] | None
+
+_PLAIN_SETTINGS = {"reduction": "mean", "ignore_index": None, "label_smoothing": 0}
 
 
 def by_hand(
@@ -32,9 +34,9 @@ def by_hand(
 ) -> Pass:
     """z, a, δ, ∂C/∂W and ∂C/∂b of each layer, from BP1-BP4 in plain NumPy and float64.
 
-    `model` is an `MLP`, a `Layer`, or a `Sequential` of layers and activations. `x` is one
-    sample or a batch. `cost` is "quadratic", "binary_cross_entropy" or "cross_entropy", each
-    summed over outputs and averaged over samples, or the loss from `F` that you train with.
+    `model` is an `MLP`, a `Layer`, a `Neuron`, or a `Sequential` of layers and activations. `x` is
+    one sample or a batch. `cost` is "quadratic", "binary_cross_entropy" or "cross_entropy", each
+    summed over outputs and averaged over samples, or the loss that you train with.
     `derivatives` maps each activation of your own to its φ', a NumPy function of z.
     """
     result = backpropagate(read(model, x, y, cost, derivatives))
@@ -49,8 +51,12 @@ def read(
 ) -> Problem:
     """The problem that the arguments of `by_hand` describe."""
     layers, activations = zip(*stages(model), strict=True)
-    weights = [_floats(layer.weight) for layer in layers]
-    biases = [np.zeros(L.nout) if L.bias is None else _floats(L.bias) for L in layers]
+    weights = [np.atleast_2d(_floats(layer.weight)) for layer in layers]
+    widths = [len(weight) for weight in weights]
+    biases = [
+        np.zeros(width) if layer.bias is None else _floats(layer.bias).reshape(width)
+        for layer, width in zip(layers, widths, strict=True)
+    ]
     batch = np.atleast_1d(_floats(x))
     check_width(as_tensor(batch), layers[0].nin, "the model")
     if batch.ndim > 2 or not batch.size:
@@ -58,15 +64,15 @@ def read(
             f"x must be one sample, or have one in each row; its shape is {batch.shape}"
         )
     for k in range(1, len(layers)):
-        if layers[k].nin != layers[k - 1].nout:
+        if layers[k].nin != widths[k - 1]:
             raise ValueError(
                 f"layer {k + 1} takes {layers[k].nin} inputs, but layer {k} has "
-                f"{layers[k - 1].nout} neurons"
+                f"{widths[k - 1]} neurons"
             )
     batch = np.atleast_2d(batch)
     known = [_activation(activation, derivatives or {}) for activation in activations]
-    chosen = _cost(cost, known[-1], layers[-1].nout)
-    targets = _targets(_floats(y), (len(batch), layers[-1].nout), chosen)
+    chosen = _cost(cost, known[-1], widths[-1])
+    targets = _targets(_floats(y), (len(batch), widths[-1]), chosen)
     return Problem(weights, biases, known, batch, targets, chosen)
 
 
@@ -83,9 +89,11 @@ def _parts(model: Any) -> list[Any]:
     return [] if is_idle or isinstance(model, nn.Identity) else [model]
 
 
-def stages(model: nn.Module) -> list[tuple[nn.Layer, Any]]:
+def stages(model: nn.Module) -> list[tuple[nn.Layer | nn.Neuron, Any]]:
     """Each dense layer of `model` with the activation that follows it."""
-    found: list[tuple[nn.Layer, Any]] = []
+    if isinstance(model, nn.Neuron) and type(model).forward is nn.Neuron.forward:
+        return [(model, model.activation)]
+    found: list[tuple[nn.Layer | nn.Neuron, Any]] = []
     for part in _parts(model):
         is_activation = not isinstance(part, nn.Dropout) and not (
             isinstance(part, nn.Module) and part.parameters()
@@ -127,8 +135,10 @@ def _activation(given: Any, derivatives: Mapping[Any, Any]) -> Activation:
 
 
 def _cost(given: CostLike, last: Activation, outputs: int) -> Cost:
-    if isinstance(given, str):
-        return COSTS[one_of("cost", given, COSTS)]
+    if isinstance(given, str) and given in COSTS:
+        return COSTS[given]
+    if isinstance(given, FunctionModule) and type(given).forward is FunctionModule.forward:
+        given = _plain_function(given)
     binary = COSTS["binary_cross_entropy"]._replace(weight=1 / outputs)
     if given is F.binary_cross_entropy and last.name != "sigmoid":
         raise ValueError(f"F.binary_cross_entropy needs sigmoid outputs, not {last.name}")
@@ -141,8 +151,22 @@ def _cost(given: CostLike, last: Activation, outputs: int) -> Cost:
     }
     if given not in losses:
         names = [*map(repr, COSTS), *(f"F.{loss.__name__}" for loss in losses)]
-        raise ValueError(f"cost must be one of {', '.join(names)}. For another, use tn.gradcheck")
+        raise ValueError(
+            f"cost must be one of {', '.join(names)}, or the module of one. For another, use "
+            "tn.gradcheck"
+        )
     return losses[given]
+
+
+def _plain_function(loss: FunctionModule) -> Callable[..., Tensor]:
+    """The function that a loss module calls, if its settings leave the formula as it is."""
+    for name, value in loss._keywords().items():
+        if isinstance(value, Tensor) or value != _PLAIN_SETTINGS.get(name, value):
+            raise ValueError(
+                f"BP1 is written out for {type(loss).__name__}() with its default {name}. For "
+                "another, use tn.gradcheck(model, x, y, loss=...)"
+            )
+    return type(loss).function
 
 
 def _targets(y: Floats, shape: tuple[int, int], cost: Cost) -> Floats:

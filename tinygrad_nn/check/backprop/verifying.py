@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ... import nn
-from ...autograd import backward, ops
-from ...autograd.graph import history
+from ...autograd import backward
+from ...autograd.graph import Node, history
 from ...autograd.tensor import Tensor, TensorLike, wrap
 from ...nn import functional as F
 from ..comparison import Comparison, index_of, norm
@@ -126,24 +126,29 @@ def verify(
 def _by_engine(model: nn.Module, net: Problem, cost: CostLike) -> Pass:
     """Run the model itself, and read each layer's z and δ off the graph."""
     with sandboxed() as sandbox:
+
+        def lend(parameter: Tensor, value: Floats) -> Node:
+            return sandbox.lend(parameter, value.reshape(parameter.shape))
+
         weights, biases = [], []
         for (layer, _), weight, bias in zip(stages(model), net.weights, net.biases, strict=True):
-            weights.append(sandbox.lend(layer.weight, weight))
-            biases.append(None if layer.bias is None else sandbox.lend(layer.bias, bias))
-        output = model(net.x)
+            weights.append(lend(layer.weight, weight))
+            biases.append(None if layer.bias is None else lend(layer.bias, bias))
+        output = model(net.x).reshape(net.y.shape)  # a Neuron has no axis of neurons
         behind = history([output._node]) if output.requires_grad else []
-        linear = {node.parents[1]: node for node in behind if node.op is ops.linear}
-        if not linear.keys() >= set(weights):
+        first_use = {parent: node for node in behind for parent in node.parents}
+        if not first_use.keys() >= set(weights):
             raise ValueError("an activation drops its gradient; look for .detach() or .numpy()")
-        sums = [linear[weight] for weight in weights]
-        z = wrap(sums[-1].value, sums[-1])
+        sums = [first_use[w if b is None else b] for w, b in zip(weights, biases, strict=True)]
+        z = wrap(sums[-1].value, sums[-1]).reshape(net.y.shape)
         total: Any = _loss(cost, z, output, net)
         grads = backward.gradients_as_arrays(history([total._node]), np.float64(1))
     outputs = [*(node.inputs[0] for node in sums[1:]), output._value]
-    layers = [
-        LayerPass(node.value, a, grads[node], grads[w], bp3(grads[node]) if b is None else grads[b])
-        for node, a, w, b in zip(sums, outputs, weights, biases, strict=True)
-    ]
+    layers = []
+    for node, a, w, b in zip(sums, outputs, weights, biases, strict=True):
+        value, delta = node.value.reshape(a.shape), grads[node].reshape(a.shape)
+        by_bias = bp3(delta) if b is None else np.atleast_1d(grads[b])
+        layers.append(LayerPass(value, a, delta, np.atleast_2d(grads[w]), by_bias))
     return Pass(total.item(), layers)
 
 
