@@ -65,3 +65,19 @@ def test_errors_change_nothing():
     with pytest.raises(tn.DivergenceError, match="unchanged"):
         objective.minimize()
     assert objective.x0.tolist() == before.tolist()
+
+
+def test_a_loss_of_the_model_alone_may_hold_a_derivative():
+    def misfit(model):
+        slopes = tn.grad(lambda x: model(x).sum())(X)
+        return ((slopes - [2, -1]) ** 2).mean() + (model([0, 0]) - 3).sum() ** 2
+
+    model = nn.Linear(2, 1)
+    tn.Objective(model, loss=misfit).minimize(tol=1e-14)
+    np.testing.assert_allclose([*model.weight.data[0], model.bias.item()], [2, -1, 3], atol=1e-6)
+
+
+@pytest.mark.parametrize("given", [(), (np.sum,), (X, Y), (X, None, np.sum), (None, None, "mse")])
+def test_half_a_problem_names_both_forms(given):
+    with pytest.raises(TypeError, match=r"x, y, loss\).*loss=lambda"):
+        tn.Objective(nn.Linear(2, 1), *given)

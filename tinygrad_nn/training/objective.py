@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -15,7 +16,7 @@ from ..autograd.tensor import Tensor
 from ..autograd.transforms import grad, value_and_grad
 from ..extras import require
 from ..nn import Module
-from .dataset import dataset
+from .dataset import Dataset, dataset
 from .evaluation import Scorer, in_mode
 from .metrics import Score
 from .snapshot import Snapshot
@@ -35,13 +36,26 @@ class Objective:
         result = scipy.optimize.minimize(objective, objective.x0, jac=True)
         objective.assign(result.x)
 
+    With no `x` and `y`, `loss` is any function of the model: `Objective(model, loss=residual)`.
+
     The model runs in eval mode, so that dropout makes no noise. Only `assign` and `minimize`
     change it.
     """
 
-    def __init__(self, model: Module, x: Any, y: Any, loss: str | Score) -> None:
-        self._data = dataset(model, x, y)
-        self._scorer = Scorer(loss, (), self._data.y)
+    def __init__(
+        self, model: Module, x: Any = None, y: Any = None, loss: str | Score | None = None
+    ) -> None:
+        self._loss: Callable[[Module], Tensor]
+        if x is None and y is None and callable(loss):
+            self._loss = loss
+        elif x is None or y is None or loss is None:
+            raise TypeError(
+                "write Objective(model, x, y, loss), or, for a loss that needs no data, "
+                "Objective(model, loss=lambda model: ...)"
+            )
+        else:
+            data = dataset(model, x, y)
+            self._loss = functools.partial(_loss_on, data, Scorer(loss, (), data.y))
         self._model = model
         self._parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
         if not self._parameters:
@@ -84,10 +98,10 @@ class Objective:
         for name, part in self._parts(vector).items():
             self._parameters[name].data = part
 
-    def minimize(self, method: str = "L-BFGS-B", **options: Any) -> Any:
+    def minimize(self, method: str = "L-BFGS-B", **arguments: Any) -> Any:
         """Run `scipy.optimize.minimize` with the derivatives that `method` uses, and assign.
 
-        `options` go to SciPy as they are, and its result is returned.
+        `arguments`, such as `options={"maxiter": 100}`, go to SciPy, and its result is returned.
         """
         optimize = require("scipy.optimize", "scipy", "Objective.minimize")
         function: Any = self.value if method.lower() in _NEED_NO_GRADIENT else self
@@ -96,7 +110,7 @@ class Objective:
             given["hessp"] = self.hessp
         elif method.lower() in _NEED_HESSIAN:
             given["hess"] = self.hess
-        result = optimize.minimize(function, self.x0, method=method, **(given | options))
+        result = optimize.minimize(function, self.x0, method=method, **(given | arguments))
         if not (np.isfinite(result.fun) and np.isfinite(result.x).all()):
             raise DivergenceError(
                 f"{method} ended at NaN or infinity, so the model is unchanged. Scale the data, "
@@ -104,9 +118,6 @@ class Objective:
             )
         self.assign(result.x)
         return result
-
-    def _loss(self, model: Module) -> Tensor:
-        return self._scorer.loss(model(self._data.x), self._data.y)
 
     def _parts(self, vector: ArrayLike) -> dict[str, NDArray[Any]]:
         values = np.asarray(vector, float)
@@ -126,6 +137,10 @@ class Objective:
                 yield
         finally:
             before.restore(random_state=False)
+
+
+def _loss_on(data: Dataset, scorer: Scorer, model: Module) -> Tensor:
+    return scorer.loss(model(data.x), data.y)
 
 
 def _flat(tensors: Sequence[Tensor]) -> Vector:
