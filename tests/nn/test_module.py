@@ -238,6 +238,7 @@ def test_repr_and_summary():
     model[0].freeze()
     assert "weight (3, 2) frozen" in model.summary()
     assert model.summary().endswith("4,006 parameters, 4,000 trainable")
+    assert repr(model.summary()) == model.summary()  # a notebook shows the repr
     assert "weight (2, 2) tied" in Net().summary()
     assert Net().summary().endswith("11 parameters, 11 trainable")
 

@@ -138,7 +138,7 @@ def test_other_files(path):
     with pytest.raises((IsADirectoryError, PermissionError)):
         tn.load(path.parent)
     path.write_bytes(pickle.dumps({"weights": list(range(50))}))
-    with pytest.raises(tn.CheckpointError, match="not a safetensors file"):
+    with pytest.raises(tn.CheckpointError, match=r"not a safetensors file.*torch\.save_file"):
         tn.load(path)
 
 

@@ -144,3 +144,8 @@ def test_softmax_is_not_passed_off_as_elementwise():
 def test_bad_arguments(arguments, options, error, words):
     with pytest.raises(error, match=words):
         tn.draw(worked_net(), *arguments, **options)
+
+
+def test_a_cost_by_name_is_refused_with_the_function_to_pass():
+    with pytest.raises(TypeError, match=r"such as F\.cross_entropy"):
+        tn.draw(worked_net(), [1, 2], 1, cost="cross_entropy")

@@ -20,7 +20,8 @@ def run(root: Tensor, gradient: Any) -> None:
     if root._node is None or not root._node.requires_grad:
         raise RuntimeError(
             "backward() was called on a constant. Make its inputs with requires_grad=True, "
-            "and compute it outside tn.no_grad()"
+            "and compute it outside tn.no_grad(). A .grad is a constant too; to differentiate a "
+            "derivative, take it with tn.grad"
         )
     mode, nodes = current_mode(), history((root._node,))
     if mode.transforming and any(n.parents and hasattr(n, "was_argument") for n in nodes):

@@ -43,6 +43,11 @@ class Tensor(Methods):
         dtype: DTypeLike | None = None,
         name: str | None = None,
     ) -> None:
+        if type(requires_grad) is int:  # PyTorch's Tensor(2, 3) would be the scalar 2
+            raise TypeError(
+                f"requires_grad is True or False, not {requires_grad}. Tensor takes data; for a "
+                "shape, write tn.zeros((rows, columns))"
+            )
         source = as_tensor(data, dtype)
         if requires_grad and source.dtype.kind != "f":
             if dtype is not None:

@@ -63,4 +63,11 @@ def table(model: Module) -> str:
     trainable = sum(p.size for p in counted if p.requires_grad)
     rule = "-" * len(lines[0])
     footer = f"{total:,} parameters, {trainable:,} trainable"
-    return "\n".join([lines[0], rule, *lines[1:], rule, footer])
+    return _Text("\n".join([lines[0], rule, *lines[1:], rule, footer]))
+
+
+class _Text(str):
+    """A string that a notebook or a prompt shows as lines, without quotes and escapes."""
+
+    def __repr__(self) -> str:
+        return str(self)

@@ -79,7 +79,10 @@ def _read(path: str) -> tuple[Arrays, dict[str, str]]:
         if any(sign in str(error) for sign in _WRONG_LENGTH):
             cause = "is truncated, or has been added to. Copy it again, or use an earlier one"
         else:
-            cause = "is not a safetensors file, or its header is damaged. Pickles are never read"
+            cause = (
+                "is not a safetensors file, or its header is damaged. Pickles are never read; "
+                "from PyTorch, save with safetensors.torch.save_file"
+            )
         raise CheckpointError(f"{path} {cause} ({error})") from None
     except (TypeError, AttributeError) as error:
         raise CheckpointError(

@@ -60,6 +60,8 @@ def draw(
     x, y = (*more, *(x, y)[len(more) :])
     if (x is None and y is not None) or (y is None and cost is not None):
         raise TypeError("a cost needs a target y, and a target needs a sample x")
+    if not (cost is None or callable(cost)):
+        raise TypeError(f"cost is a function of (output, y), such as F.cross_entropy, not {cost!r}")
     most = whole("neurons", neurons, 2)
     with evaluating(subject):
         network = read_network(subject, x, y, cost) if depth is None and last is None else None

@@ -24,6 +24,11 @@ def transpose(x: TensorLike, axes: Sequence[int] | None = None) -> Tensor:
     """Put the axes in a new order; by default, reverse them."""
     x = as_tensor(x)
     order = some_axes(axes, x.ndim)
+    if len(order) != x.ndim:
+        raise ValueError(
+            f"transpose takes a new order for all {x.ndim} axes, but got {axes}. To exchange two, "
+            "use swapaxes"
+        )
     return view(ops.transpose, x, order[::-1] if axes is None else order)
 
 
