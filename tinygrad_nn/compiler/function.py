@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+import types
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,9 @@ import numpy as np
 
 from ..autograd.modes import Mode, current_mode
 from . import machine
+from .capture.effects import Effects
 from .capture.recording import Interface, Recording
+from .capture.state import GENERATOR
 from .errors import JitError, RetraceWarning, refusal
 from .inspection import Inspection
 from .runtime.entry import Outcome, entry
@@ -65,8 +68,9 @@ class Compiled:
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
+        self._binds = isinstance(function, types.FunctionType)  # a model does not become a method
         self._variants: list[_Variant] = []  # the most recently used first
-        self._suspects: set[str] = set()  # the Python state that the last call changed
+        self._effects: Effects | None = None  # those of the last call, if it was traced
         self._traces = 0
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -78,7 +82,7 @@ class Compiled:
                 result = variant.enter(args, kwargs, mode, 1)
                 if result is _MISSED:
                     continue
-                if variant is not self._variants[0] or self._suspects:
+                if variant is not self._variants[0] or self._effects:
                     self._use(variant)
                 return self._explain(args, kwargs) if result is _FAILED else result
             return self._trace(args, kwargs, mode)
@@ -86,42 +90,48 @@ class Compiled:
     def _use(self, variant: _Variant) -> None:
         others = [other for other in self._variants if other is not variant]
         self._variants = [variant, *others[: MOST_PROGRAMS - 1]]
-        self._suspects = set()
+        self._effects = None
 
     def _explain(self, args: Any, kwargs: Any) -> Any:
         """A native check has failed. The same call in Python raises the error behind that."""
         return Recording(self._function, args, kwargs).keep()
 
     def _trace(self, args: Any, kwargs: Any, mode: Mode) -> Any:
+        call = {"args": args, "kwargs": kwargs, "mode": mode}
         self._traces += 1
-        if self._traces == _TRACES_BEFORE_WARNING and self._variants:
-            changed = self._variants[0].difference(args=args, kwargs=kwargs, mode=mode)
-            message = (
-                f"tn.jit has traced {getattr(self, '__name__', 'a function')} {self._traces} "
-                f"times, now because {changed} changed. Keep shapes fixed, and hold a number that "
-                "changes in a Tensor, or pass it as a NumPy scalar"
-            )
-            warnings.warn(message, RetraceWarning, stacklevel=3)
-        recording = Recording(self._function, args, kwargs, self._suspects)
-        if recording.side_effects:
-            return self._settle(recording)
-        self._use(variant := _Variant(_interface_of(recording)))
-        result = variant.enter(args, kwargs, mode, 1)
+        if self._traces == _TRACES_BEFORE_WARNING:
+            self._warn(call)
+        suspects = self._effects.standing(**call) if self._effects else set()
+        recording = Recording(self._function, args, kwargs, suspects)
+        # A change that is made once, such as `model.train()`, stands. One that recurs cannot.
+        if self._effects and (recurring := recording.effects.recurring(self._effects, suspects)):
+            recording.undo()
+            cure = "Keep changing state in a Tensor, or change it outside the function"
+            if recurring[0].about.startswith(GENERATOR):
+                cure = "Draw with tn.rand or tn.randn, or pass the numbers as an argument"
+            what = f"a function that changes {recurring[0].about} on every call"
+            raise JitError(refusal(what, cure, recording.line))
+        if recording.can_be_replayed:
+            self._use(variant := _Variant(_interface_of(recording)))
+            result = variant.enter(args, kwargs, mode, 1)
+        else:
+            result = recording.keep()
+        self._effects = recording.effects if recording.effects.broken else None
         return self._explain(args, kwargs) if isinstance(result, Outcome) else result
 
-    def _settle(self, recording: Recording) -> Any:
-        """A change that is made once, such as `model.train()`, stands. One that recurs cannot."""
-        effects = recording.side_effects
-        recurring = [guard for guard in effects if guard.about in self._suspects]
-        self._suspects |= {guard.about for guard in effects}
-        if not recurring:
-            return recording.keep()
-        recording.undo(effects)
-        cure = "Keep changing state in a Tensor, or change it outside the function"
-        if not recurring[0].on_calls:
-            cure = "Draw with tn.rand or tn.randn, or pass the numbers as an argument"
-        what = f"a function that changes {recurring[0].about} on every call"
-        raise JitError(refusal(what, cure, recording.line))
+    def _warn(self, call: dict[str, Any]) -> None:
+        if self._effects:
+            changed = self._effects.broken[0].about
+        elif self._variants:
+            changed = self._variants[0].difference(**call)
+        else:
+            return  # every call has failed
+        message = (
+            f"tn.jit has traced {getattr(self, '__name__', 'a function')} {self._traces} "
+            f"times, now because {changed} changed. Keep shapes fixed, and hold a number that "
+            "changes in a Tensor, or pass it as a NumPy scalar"
+        )
+        warnings.warn(message, RetraceWarning, stacklevel=4)
 
     def repeat(self, count: int, /, *args: Any, **kwargs: Any) -> Any:
         """Call the function `count` times, in native code, and give the last result."""
@@ -152,19 +162,18 @@ class Compiled:
     def inspect(self, /, *args: Any, **kwargs: Any) -> Inspection:
         """What a call with these arguments compiles to. No tensor is changed."""
         with _lock:
-            recording = Recording(self._function, args, kwargs)
-            interface = _interface_of(recording)
-            recording.undo(recording.side_effects)
+            interface = _interface_of(Recording(self._function, args, kwargs))
         return Inspection(interface, machine.host(), machine.thread_count())
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else _Method(self, instance)
+        return _Method(self, instance) if instance is not None and self._binds else self
 
     def __reduce__(self) -> Any:
-        module = sys.modules.get(self.__module__)
         name = getattr(self, "__qualname__", "")
-        is_decorator = module is not None and getattr(module, name, None) is self
-        return name if is_decorator else (Compiled, (self._function,))
+        found: Any = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (Compiled, (self._function,))
 
 
 class _Method(functools.partial[Any]):

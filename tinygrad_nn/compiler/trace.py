@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -65,13 +66,18 @@ def has_effect(op: Op) -> bool:
     return op.effect or not is_built_in(op)
 
 
+def may_raise(op: Op, inputs: Sequence[Var]) -> bool:
+    """Whether the values of its inputs can make an op fail."""
+    is_indexed = op in (ops.getitem, ops.setitem) and len(inputs) > 1
+    return is_indexed or op in (ops.inv, ops.solve, ops.cholesky) or has_effect(op)
+
+
 def without_dead_steps(trace: Trace) -> Trace:
     """The trace with only the steps that a result, a new state or an error depends on."""
     needed = {port.after for port in trace.ports}
     kept = []
     for step in reversed(trace.steps):
-        may_raise = step.op in (ops.getitem, ops.setitem) and len(step.inputs) > 1
-        if step.out in needed or may_raise or has_effect(step.op):
+        if step.out in needed or may_raise(step.op, step.inputs):
             needed.update(step.inputs)
             kept.append(step)
     return Trace(trace.ports, kept[::-1])

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import itertools
 import sys
+from collections import OrderedDict
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,12 @@ import numpy as np
 from ...autograd.data import copy_in
 from ...autograd.tensor import Tensor
 from ..errors import JitError, refusal
-from ..origins import Origin, origin_of
+from ..origins import Origin, origin_of, origin_of_class
 from ..trace import Var
-from .guards import Guards
+from .guards import Guard, Guards
 from .state import StateFinder
 from .tracer import Tracer
+from .writing import set_node
 
 
 class ArrayArgument(Tensor):
@@ -68,6 +71,15 @@ def _is_numbers(value: Any) -> bool:
     )
 
 
+def _is_tree(value: Any) -> bool:
+    """Whether this is a container that has nothing to it but its items."""
+    kind = type(value)
+    if isinstance(value, list):  # the library's is what `model.parameters()` gives
+        return kind is list or origin_of_class(kind) is Origin.LIBRARY
+    is_named_tuple = isinstance(value, tuple) and hasattr(kind, "_make")
+    return is_named_tuple or kind in (tuple, dict, OrderedDict)
+
+
 class Arguments:
     """`args` and `kwargs` with tensors for data. A place is an expression such as `args[0]`."""
 
@@ -82,11 +94,8 @@ class Arguments:
     def _replace(self, value: Any, place: str, is_typed: bool = False) -> Any:
         guards, kind = self._guards, type(value)
         is_tensor = isinstance(value, Tensor) and not getattr(value, "__dict__", None)
-        is_array = not isinstance(value, Tensor | type) and hasattr(value, "__array__")
-        is_tree = kind in (list, tuple, dict) or (
-            isinstance(value, tuple) and hasattr(kind, "_make")
-        )
-        if not (is_tensor or is_array or is_tree):
+        is_array = not isinstance(value, Tensor | type | str) and hasattr(value, "__array__")
+        if not (is_tensor or is_array or _is_tree(value)):
             guards.expect(place, value, place)
             self._finder.follow(value, place)
             return value
@@ -95,13 +104,16 @@ class Arguments:
         if is_tensor:
             self._tracer.touch(value)
             self.tensors.append((place, value))
+            test = f"{place}.requires_grad is {value.requires_grad}"
+            undo = partial(set_node, value, value._node, value.requires_grad)
+            guards.all.append(Guard(test, f"requires_grad of {place}", undo, on_calls=False))
             return value
         if is_array or _is_numbers(value):
             return self._stand_in(value, place)
-        if kind is dict:
+        if isinstance(value, dict):
             keys = guards.name([*value])
             guards.add(f"same_items({place}, {keys})" if value else f"not {place}", place)
-            copy: Any = {key: self._replace(value[key], self._at(place, key)) for key in value}
+            copy = kind({key: self._replace(value[key], self._at(place, key)) for key in value})
         else:
             guards.add(f"len({place}) == {len(value)}", f"the length of {place}")
             items = [self._replace(item, f"{place}[{k}]") for k, item in enumerate(value)]
@@ -120,6 +132,11 @@ class Arguments:
         tensor._node = None
         self.arrays.append((place, var))
         return tensor
+
+    def shapes(self) -> list[Any]:
+        """The shape and dtype of each array and tensor."""
+        data: list[tuple[str, Any]] = [*self.arrays, *self.tensors]
+        return [(x.shape, x.dtype) for _, x in data]
 
     def check_unchanged(self, line: str | None) -> None:
         """Refuse a change to a list or dict argument, since the function was given a copy."""

@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import operator
 import pickle
+import types
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...autograd.graph import Node
+from ...autograd.tensor import Tensor
+from .writing import set_node
+
 _BY_VALUE = (int, float, complex, str, bytes, range, slice, np.generic)
+_REMADE = (tuple, types.MethodType, *_BY_VALUE)  # equal ones are seldom the same object
 
 
 class Guard(NamedTuple):
@@ -17,6 +24,8 @@ class Guard(NamedTuple):
     about: str  # what it watches, as a user would write it
     undo: Callable[[], Any] | None = None
     on_calls: bool = True  # if not, it only serves to find a side effect of the traced call
+    read: Callable[[], Any] | None = None  # given these, a program can repeat that side effect
+    write: Callable[[Any], Any] | None = None
 
 
 def same(a: Any, b: Any) -> bool:
@@ -25,6 +34,8 @@ def same(a: Any, b: Any) -> bool:
         return a is b
     if isinstance(a, tuple):
         return same_items(a, b)
+    if isinstance(a, types.MethodType):
+        return a == b  # type: ignore[no-any-return]
     return isinstance(a, _BY_VALUE) and bool(a == b if isinstance(a, int) else repr(a) == repr(b))
 
 
@@ -32,6 +43,15 @@ def same_items(items: Any, expected: Sequence[Any]) -> bool:
     return len(items) == len(expected) and (
         all(map(operator.is_, items, expected)) or all(map(same, items, expected))
     )
+
+
+def still_has(cache: dict[Any, Any], entries: dict[Any, Any]) -> bool:
+    return all(cache[key] is entry for key, entry in entries.items())
+
+
+def own_node(node: Any) -> Any:
+    """A leaf's lasting node. Each time that the leaf is frozen, a new one stands in for it."""
+    return getattr(node, "thawed", node)
 
 
 def content(data: Any) -> Any:
@@ -46,7 +66,8 @@ class Guards:
 
     def __init__(self) -> None:
         self.all: list[Guard] = []
-        self.namespace: dict[str, Any] = {f.__name__: f for f in (same, same_items, content)}
+        helpers = (same, same_items, still_has, own_node, content)
+        self.namespace: dict[str, Any] = {helper.__name__: helper for helper in helpers}
         self._names: dict[int, str] = {}
 
     def name(self, value: Any) -> str:
@@ -61,14 +82,27 @@ class Guards:
         self.all.append(Guard(test, about, undo))
 
     def expect(
-        self, place: str, value: Any, about: str, undo: Callable[[], Any] | None = None
+        self, place: str, value: Any, about: str, write: Callable[[Any], Any] | None = None
     ) -> None:
-        """Guard that the expression `place` stays `value`."""
+        """Guard that the expression `place`, which `write` assigns to, stays `value`."""
         name = self.name(value)
         test = f"{place} is {name}"
-        if isinstance(value, (tuple, *_BY_VALUE)) and not isinstance(value, bool):
+        if isinstance(value, _REMADE) and not isinstance(value, bool):
             test = f"({test} or same({place}, {name}))"
-        self.add(test, about, undo)
+        undo, read = write and partial(write, value), partial(eval, place, self.namespace)
+        self.all.append(Guard(test, about, undo, read=read, write=write))
+
+    def expect_node(self, tensor: Tensor, node: Node | None, about: str) -> None:
+        """Guard a tensor's place in the graph, and whether it is frozen."""
+        own = own_node(node)
+        test = f"{self.name(tensor)}._node{'.thawed' * (own is not node)} is {self.name(own)}"
+
+        def read() -> Any:
+            return tensor.requires_grad if own_node(tensor._node) is own else tensor._node
+
+        undo = partial(set_node, tensor, node, node is not None and node.requires_grad)
+        write = partial(setattr, tensor, "requires_grad")
+        self.all.append(Guard(test, about, undo, read=read, write=write))
 
     def holds(self, guard: Guard, **call: Any) -> bool:
         try:

@@ -12,7 +12,9 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Collection
+import warnings
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from types import FrameType
 from typing import Any
 
@@ -20,6 +22,7 @@ from ...autograd import ops
 from ...autograd.primitive import _on_arrays
 from ..errors import JitError, refusal
 from ..origins import Origin, nearest_users_line, origin_of
+from .guards import Guard
 from .state import StateFinder
 
 _OUTSIDE = "Do it outside the function, and pass values in as arguments and out as results"
@@ -29,16 +32,18 @@ _REFUSED_CODE = {
     id(ops.seed.__code__): "tn.seed",
     id(logging.Logger.handle.__code__): "logging",
     id(threading.Thread.start.__code__): "a new thread",
+    id(ThreadPoolExecutor.submit.__code__): "work on another thread",
 }
-# An import is not part of the step, and a user's op runs again on every call.
+# Importing, or showing a warning, is no part of the step. A user's op runs again on every call.
 _UNWATCHED = {
     id(importlib._bootstrap._find_and_load.__code__),  # type: ignore[attr-defined]
+    id(warnings._showwarnmsg.__code__),  # type: ignore[attr-defined]
     id(_on_arrays.__code__),
 }
 
 
 class Observer:
-    """A context in which each function that is entered is shown to a `StateFinder`.
+    """Makes a call in which each function that is entered is shown to a `StateFinder`.
 
     `suspects` are guards, by what they are about, that an earlier call broke. They are checked
     after each line of the user's code, so that `culprit` can name the line.
@@ -52,25 +57,28 @@ class Observer:
         self._unwatched: FrameType | None = None
         self._error: JitError | None = None
         self._last_line: str | None = None
+        self._watched: list[Guard] = []  # the suspects among the first `_sifted` guards
+        self._sifted = 0
 
-    def __enter__(self) -> None:
-        self._hooks = sys.getprofile(), sys.gettrace(), gc.isenabled()
+    def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        # The hooks are swapped and put back in one frame, so a profiler's stack stays in step.
+        profile, trace, was_collecting = sys.getprofile(), sys.gettrace(), gc.isenabled()
         gc.disable()  # the finalizers and callbacks that it runs are no part of the call
-        if self._suspects:
-            sys.settrace(self._on_line)
-        sys.setprofile(self._on_call)
-
-    def __exit__(self, *_: object) -> None:
-        profile, trace, was_collecting = self._hooks
-        sys.setprofile(profile if callable(profile) else None)
-        if profile is not None and not callable(profile):
-            profile.enable()  # cProfile's hook is not a function
-        if self._suspects:
-            sys.settrace(trace)
-        if was_collecting:
-            gc.enable()
-        if self._error is not None:  # the function may have caught it
-            raise self._error
+        try:
+            if self._suspects:
+                sys.settrace(self._on_line)
+            sys.setprofile(self._on_call)
+            return function(*args, **kwargs)
+        finally:
+            sys.setprofile(profile if callable(profile) else None)
+            if profile is not None and not callable(profile):
+                profile.enable()  # cProfile's hook is not a function
+            if self._suspects:
+                sys.settrace(trace)
+            if was_collecting:
+                gc.enable()
+            if self._error is not None:  # the function may have caught it
+                raise self._error
 
     def _on_call(self, frame: FrameType, event: str, function: Any) -> None:
         if self._unwatched is not None:
@@ -110,7 +118,9 @@ class Observer:
         if self.culprit is not None or origin_of(frame.f_globals) is not Origin.USER:
             return None
         guards = self._finder.guards
-        if guards.broken(guard for guard in guards.all if guard.about in self._suspects):
+        self._watched += [g for g in guards.all[self._sifted :] if g.about in self._suspects]
+        self._sifted = len(guards.all)
+        if guards.broken(self._watched):
             self.culprit = self._last_line
         self._last_line = nearest_users_line(frame.f_back if event == "return" else frame)
         return self._on_line

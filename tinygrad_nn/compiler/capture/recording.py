@@ -14,7 +14,8 @@ from ...autograd.tensor import Tensor, severed, wrap
 from ..errors import JitError, refusal
 from ..trace import Port, Trace, Var, without_dead_steps
 from .arguments import Arguments
-from .guards import Guard, Guards
+from .effects import Effects
+from .guards import Guard, Guards, own_node
 from .observer import Observer
 from .state import ATOMS, StateFinder
 from .tracer import Tracer
@@ -36,7 +37,7 @@ class Source(NamedTuple):
 class Recording:
     """Runs a function under the tracer. Call `keep` or `undo` afterwards.
 
-    A call that raises is undone. `side_effects` are the guards that the call itself broke.
+    A call that raises is undone. `effects` are its changes to Python state.
     """
 
     def __init__(
@@ -49,19 +50,40 @@ class Recording:
         for setting in ("recording", "updating"):
             self.guards.add(f"mode.{setting} is {getattr(mode, setting)}", "tn.no_grad()")
         observer = Observer(finder, suspects)
+        call = {"args": args, "kwargs": kwargs, "mode": mode}
         try:
-            self._arguments = Arguments(args, kwargs, tracer, finder)
+            self._arguments = arguments = Arguments(args, kwargs, tracer, finder)
+            shapes = arguments.shapes()
             finder.follow(function, getattr(function, "__name__", type(function).__name__))
-            with changed_mode(watcher=tracer), observer:
-                self._result = function(*self._arguments.args, **self._arguments.kwargs)
+            with changed_mode(watcher=tracer):
+                self._result = observer.call(function, arguments.args, arguments.kwargs)
             self.line = observer.culprit
+            tracer.check_refusals()
             tracer.check_generator()
-            self._arguments.check_unchanged(self.line)
+            arguments.check_unchanged(self.line)
             self._check_cells()
         except BaseException:
-            tracer.undo()
+            self.effects = Effects(self.guards, [], **call)
+            self.undo()
             raise
-        self.side_effects = self.guards.broken(self.guards.all, args=args, kwargs=kwargs, mode=mode)
+        self.effects = Effects(self.guards, shapes, **call)
+        self._writes = [self._write(guard) for guard in self.effects.broken]
+
+    @property
+    def can_be_replayed(self) -> bool:
+        """Whether a program could do all that the call did."""
+        return all(self._writes) and not self._tracer.has_failed
+
+    def _write(self, guard: Guard) -> str | None:
+        """Python that repeats a side effect, if that was to set a flag or the like."""
+        if guard.read is None or guard.write is None:
+            return None
+        try:
+            value = guard.read()
+        except (AttributeError, LookupError, ValueError):  # it was deleted
+            return None
+        is_lasting = isinstance(value, ATOMS) or id(value) in self._finder.reached
+        return f"{self.guards.name(guard.write)}({self.guards.name(value)})" if is_lasting else None
 
     def _check_cells(self) -> None:
         for tensor, _, node, _ in self._tracer.cells.values():
@@ -69,10 +91,10 @@ class Recording:
                 what = "storing a value that has a gradient in a tensor from outside the function"
                 raise JitError(refusal(what, "Store its .detach()", self.line))
 
-    def undo(self, guards: Collection[Guard] = ()) -> None:
-        """Put back the tensors, and the Python state that `guards` watch."""
+    def undo(self) -> None:
+        """Put back the tensors and the Python state."""
         self._tracer.undo()
-        for guard in guards:
+        for guard in self.effects.broken:
             if guard.undo is not None:
                 guard.undo()
 
@@ -95,16 +117,17 @@ class Recording:
         given = {id(tensor) for _, tensor in self._arguments.tensors}
         reached = {key for key, value in self._finder.reached.items() if isinstance(value, Tensor)}
         self._places = self._arguments.guard_tensors(reached | tracer.cells.keys() - given)
-        made = Interface(guards)
+        made = Interface(guards, [write for write in self._writes if write])
         for place, var in self._arguments.arrays:
             made.add(Port(var, None), Source(place, "", place))
         node_places = {}
         for key, (tensor, _, node, var) in tracer.cells.items():
             place = self._place(tensor)
             if key in self._places:
-                node_places[node] = f"{place}._node"
+                own = own_node(node)
+                node_places[own] = f"{place}._node" if own is node else f"own_node({place}._node)"
             elif key not in reached:
-                guards.expect(f"{place}._node", node, "requires_grad of a tensor")
+                guards.expect_node(tensor, node, "requires_grad of a tensor")
             after = self._var(tensor)
             port = Port(var, None if after is var else after, is_state=True)
             made.add(port, Source(place, "_value", self._places.get(key, "a tensor")))
@@ -118,7 +141,7 @@ class Recording:
                 port = Port(old, None if new is old else new, is_state=True)
                 made.add(port, Source(place, "grad", "a gradient"))
             if new is None and not (was_read and found is None):
-                made.cleared.append(f"{place}.grad")
+                made.writes.append(f"{place}.grad = None")
             made.is_steady &= not was_read or (found is None) == (new is None)
         made.result = self._expression(self._result, made)
         made.trace = without_dead_steps(Trace(made.trace.ports, tracer.steps))
@@ -165,13 +188,13 @@ class Recording:
 class Interface:
     """A trace, with the Python expressions that join it to a call."""
 
-    def __init__(self, guards: Guards) -> None:
+    def __init__(self, guards: Guards, writes: list[str]) -> None:
         self.guards = guards
         self.trace = Trace([], [])
         self.sources: list[Source] = []
-        self.cleared: list[str] = []  # gradients that end as None
+        self.writes = writes  # statements to run after a call that succeeds
         self.result = "None"
-        self.is_steady = True  # a call leaves its own guards true
+        self.is_steady = not writes  # a call leaves its own guards true
 
     def add(self, port: Port, source: Source) -> str:
         """Add a port, and give an expression for its array."""

@@ -8,8 +8,9 @@ That happens before the function runs, so each guard holds what the call started
 from __future__ import annotations
 
 import array
-import dis
+import contextvars
 import functools
+import gc
 import inspect
 import io
 import logging
@@ -18,7 +19,7 @@ import sys
 import types
 import weakref
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,18 +30,22 @@ from ...autograd.tensor import Tensor
 from ..errors import JitError, refusal
 from ..origins import Origin, origin_of, origin_of_class
 from ..trace import is_built_in
-from .guards import Guard, Guards, content, same
+from .guards import Guard, Guards, content
+from .names import REFLECTIVE, names_in, names_in_methods
+from .writing import keep_attributes, refill, set_attribute, set_item
 
 MOST_ARRAY_BYTES = 2**20
 MOST_OBJECTS = 100_000
+GENERATOR = "the random generator"
 _FEW = 12  # a container with more items is checked by one call, not by a guard for each
 
 ATOMS = (int, float, complex, str, bytes, range, slice, type(None), np.generic, np.dtype)
 _OUTSIDE = (io.IOBase, logging.Logger)  # using these is refused; holding them is harmless
 _CONTAINERS = (list, deque, set, dict, types.MappingProxyType)
 _BUFFERS = (np.ndarray, bytearray, array.array, memoryview)
-# Code that names one of these can read attributes that it does not name.
-_REFLECTIVE = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "asdict", "astuple"}
+# These gain attributes that only matter to code which asks whether they are there.
+_PLAIN = (Tensor, types.FunctionType, types.ModuleType)
+_CACHED = type(functools.cache(abs))
 _PARTS = {
     types.MethodType: ("__self__", "__func__"),
     types.BuiltinMethodType: ("__self__",),
@@ -51,18 +56,6 @@ _PARTS = {
     classmethod: ("__func__",),
 }
 _ABSENT = object()
-
-
-@functools.lru_cache(4096)
-def _names_in(code: types.CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
-    """The globals, attributes and imported modules that some code names."""
-    found: tuple[set[str], ...] = (set(), {code.co_name}, set())
-    for instruction in dis.get_instructions(code):
-        if instruction.opcode in dis.hasname:
-            kind = instruction.opname
-            is_global = kind.endswith(("GLOBAL", "GLOBALS", "_NAME"))
-            found[2 if kind == "IMPORT_NAME" else 0 if is_global else 1].add(instruction.argval)
-    return frozenset(found[0]), frozenset(found[1]), frozenset(found[2])
 
 
 @dataclass
@@ -84,6 +77,7 @@ class StateFinder:
         self._pending: list[tuple[Any, str, bool]] = []
         self._holders: list[_Holder] = []
         self._names = {Origin.USER: {"__wrapped__"}, Origin.LIBRARY: set[str]()}
+        self._methods: set[str] = set()
         self._globals: set[tuple[int, str]] = set()
         self._generator(np.random.get_state.__self__, "np.random")  # type: ignore[attr-defined]
         self._generator(random.getstate.__self__, "random")  # type: ignore[attr-defined]
@@ -96,19 +90,19 @@ class StateFinder:
     def enter(self, code: types.CodeType, module: dict[str, Any], origin: Origin) -> None:
         """Guard what a function that is about to run can read."""
         if origin is Origin.LIBRARY:
-            names = set(code.co_names)
+            names, methods = set(code.co_names), set[str]()
         else:
-            global_names, attributes, imports = _names_in(code)
-            names = {*attributes, *global_names & _REFLECTIVE}
+            global_names, imports, names, methods = names_in(code)
             for name in sorted(global_names):
                 self._global(module, name)
             for name in imports:
                 self._later(sys.modules.get(name), name)
-        names -= self._names[origin]
+        names, methods = names - self._names[origin], methods - self._methods
         self._names[origin] |= names
-        for holder in self._holders:
+        self._methods |= methods
+        for holder in self._holders if names or methods else ():
             if origin is Origin.USER or origin in holder.origins:
-                self._attributes(holder, names, origin)
+                self._attributes(holder, names, origin, methods)
         self._drain()
 
     def _later(self, value: Any, path: str, is_named: bool = True) -> None:
@@ -123,15 +117,15 @@ class StateFinder:
     def _global(self, module: dict[str, Any], name: str) -> None:
         if (id(module), name) not in self._globals:
             self._globals.add((id(module), name))
-            self._entry(module, name, name)
+            self._entry(module, module, name, name)
 
-    def _entry(self, mapping: Any, key: Any, path: str, is_named: bool = True) -> None:
+    def _entry(self, owner: Any, mapping: Any, key: str, path: str) -> None:
+        """Guard a name in `mapping`, which holds the globals, or else the attributes of `owner`."""
         holder, index = self.guards.name(mapping), self.guards.name(key)
         if key in mapping:
-            value = mapping[key]
-            undo = functools.partial(_put, mapping, key, value)
-            self.guards.expect(f"{holder}[{index}]", value, path, undo)
-            self._later(value, path, is_named)
+            write = functools.partial(set_item if owner is mapping else set_attribute, owner, key)
+            self.guards.expect(f"{holder}[{index}]", mapping[key], path, write)
+            self._later(mapping[key], path)
         else:
             self.guards.add(f"{index} not in {holder}", path, lambda: mapping.pop(key, None))
 
@@ -140,7 +134,7 @@ class StateFinder:
         if isinstance(value, _OUTSIDE):
             return
         if isinstance(value, Tensor):
-            self._attribute(value, "_node", value._node, f"the graph or requires_grad of {path}")
+            self.guards.expect_node(value, value._node, f"the graph or requires_grad of {path}")
         elif isinstance(value, types.FunctionType):
             self._function(value, path, is_named)
         elif isinstance(value, tuple(_PARTS)):
@@ -149,6 +143,12 @@ class StateFinder:
             return
         elif isinstance(value, Op):
             self._later(None if is_built_in(value) else value.vjps, path)
+        elif isinstance(value, _CACHED):
+            self._cache(value, path)
+        elif isinstance(value, contextvars.ContextVar):
+            place = f"{self.guards.name(value)}.get({self.guards.name(_ABSENT)})"
+            self.guards.expect(place, value.get(_ABSENT), path)
+            self._later(value.get(None), path)
         elif isinstance(value, weakref.ref):
             self._later(value(), path)
         elif isinstance(value, tuple | frozenset):
@@ -179,6 +179,19 @@ class StateFinder:
                     self._attribute(cell, "cell_contents", cell.cell_contents, name)
                 self._later(cell.cell_contents, name, is_named)
 
+    def _cache(self, function: Any, path: str) -> None:
+        """Guard what `functools.cache` holds, since a call that it answers enters no code."""
+        if origin_of(getattr(function.__wrapped__, "__globals__", vars(sys))) is not Origin.USER:
+            return
+        held = [x for x in gc.get_referents(function) if x is not vars(function)]
+        *_, cache = (x for x in held if type(x) is dict)  # a bounded cache lists its results first
+        name, about = self.guards.name, f"the cache of {path}"
+        self.guards.add(f"still_has({name(cache)}, {name(cache.copy())})", about)
+        test = f"{name(function)}.cache_info().misses == {function.cache_info().misses}"
+        self.guards.all.append(Guard(test, about, on_calls=False))
+        for result in (*cache.values(), *(x for x in held if x is not cache)):
+            self._later(result, f"{path}()")
+
     def _items(self, items: Iterable[tuple[Any, Any]], path: str) -> None:
         for key, item in items:
             if not isinstance(item, ATOMS):
@@ -190,17 +203,19 @@ class StateFinder:
             raise JitError(refusal(what, "Wrap data in a Tensor, or pass it as an argument"))
         name, is_mapping = self.guards.name(container), isinstance(container, Mapping)
         items = list(container.items() if is_mapping else enumerate(container))
-        undo = functools.partial(_refill, container, items)
+        undo = functools.partial(refill, container, items)
         if not items:
             self.guards.add(f"not {name}", path, undo)
         elif isinstance(container, list) and len(items) <= _FEW:
             self.guards.add(f"len({name}) == {len(items)}", path, undo)
             for index, item in items:
-                self.guards.expect(f"{name}[{index}]", item, f"{path}[{index}]", undo)
+                write = functools.partial(set_item, container, index)
+                self.guards.expect(f"{name}[{index}]", item, f"{path}[{index}]", write)
         elif is_mapping and len(items) <= _FEW and all(type(key) is str for key, _ in items):
             self.guards.add(f"[*{name}] == {self.guards.name([*container])}", path, undo)
             for key, item in items:
-                self.guards.expect(f"{name}[{key!r}]", item, f"{path}[{key!r}]", undo)
+                write = functools.partial(set_item, container, key)
+                self.guards.expect(f"{name}[{key!r}]", item, f"{path}[{key!r}]", write)
         else:
             self.guards.add(f"same_items({name}, {self.guards.name([*container])})", path, undo)
             if is_mapping:
@@ -212,7 +227,7 @@ class StateFinder:
     def _generator(self, generator: Any, path: str) -> None:
         self.reached[id(generator)] = generator
         test = f"content({self.guards.name(generator)}) == {self.guards.name(content(generator))}"
-        self.guards.all.append(Guard(test, f"the random generator {path}", on_calls=False))
+        self.guards.all.append(Guard(test, f"{GENERATOR} {path}", on_calls=False))
 
     def _array(self, data: Any, path: str) -> None:
         size = getattr(data, "nbytes", None) or 8 * int(np.prod(np.shape(data)))
@@ -248,36 +263,49 @@ class StateFinder:
         holder = _Holder(target, path, origins)
         self._holders.append(holder)
         own = getattr(target, "__dict__", None)
-        is_plain = isinstance(target, Tensor | types.FunctionType | types.ModuleType)
+        is_plain = isinstance(target, _PLAIN)
         if own is not None and not is_plain and origins != {Origin.ENGINE}:
             self._count_attributes(target, path)
         if isinstance(target, type):  # other methods are guarded when their code is entered
             methods = {k: v for k, v in vars(target).items() if inspect.isfunction(v)}
             renamed = {k for k, v in methods.items() if v.__code__.co_name != k}
             self._attributes(holder, renamed, Origin.USER)
-        for origin in origins & {Origin.LIBRARY} | {Origin.USER}:
-            self._attributes(holder, self._names[origin], origin)
+        if Origin.LIBRARY in origins:
+            self._attributes(holder, self._names[Origin.LIBRARY], Origin.LIBRARY)
+        self._attributes(holder, self._names[Origin.USER], Origin.USER, self._methods)
+        # Trusted code is not entered, so what it may read is guarded from the start.
         if origins == {Origin.TRUSTED} and not is_plain and not _is_record(target):
-            self._attributes(holder, set(own or ()), Origin.TRUSTED)  # its own code reads them
+            self._attributes(holder, set(own or ()), Origin.TRUSTED)
+        elif Origin.TRUSTED in origins and not is_plain:
+            for base in type(target).__mro__:
+                if origin_of_class(base) is Origin.TRUSTED:
+                    self._attributes(holder, names_in_methods(base), Origin.TRUSTED)
 
     def _count_attributes(self, target: Any, path: str) -> None:
-        undo = functools.partial(_keep_only, vars(target), set(vars(target)))
+        undo = functools.partial(keep_attributes, target, set(vars(target)))
         test = f"len({self.guards.name(vars(target))}) == {len(vars(target))}"
         self.guards.add(test, f"the attributes of {path}", undo)
 
-    def _attributes(self, holder: _Holder, names: set[str], reader: Origin) -> None:
+    def _attributes(
+        self, holder: _Holder, names: set[str], reader: Origin, methods: Set[str] = frozenset()
+    ) -> None:
         target = holder.target
         own = getattr(target, "__dict__", {})
-        if not names.isdisjoint(_REFLECTIVE):
+        is_reflective = not names.isdisjoint(REFLECTIVE)
+        may_probe = reader is Origin.USER and (is_reflective or "hasattr" in names)
+        if may_probe and isinstance(target, _PLAIN) and hasattr(target, "__dict__"):
+            self._count_attributes(target, holder.path)
+        if is_reflective:
             names = names | _all_attributes(target, reader is Origin.USER, "getattr" in names)
-            if isinstance(target, types.ModuleType):
-                self._count_attributes(target, holder.path)
-        for name in sorted(names - holder.guarded, key=str):
+        for name in sorted((names | methods) - holder.guarded, key=str):
             path = f"{holder.path}.{name}"
             inherited = _inherited(type(target), name)
             is_slot = isinstance(inherited, types.MemberDescriptorType)
+            value = getattr(target, name, _ABSENT) if is_slot else own.get(name, inherited)
+            if name not in names and not (callable(value) or hasattr(type(value), "__get__")):
+                continue
             if name in own and (isinstance(target, type) or hasattr(inherited, "__set__")):
-                self._entry(own, name, path)
+                self._entry(target, own, name, path)
             elif name in own or (is_slot and not isinstance(target, Tensor)):
                 value = getattr(target, name, _ABSENT)
                 self._attribute(target, name, value, path)
@@ -295,7 +323,7 @@ class StateFinder:
             self.guards.add(f"not hasattr({owner}, {name!r})", path)
             return
         place = f"{owner}.{name}" if name.isidentifier() else f"getattr({owner}, {name!r})"
-        self.guards.expect(place, value, path, functools.partial(_set, target, name, value))
+        self.guards.expect(place, value, path, functools.partial(set_attribute, target, name))
 
 
 def _all_attributes(target: Any, is_for_user: bool, has_getattr: bool) -> set[str]:
@@ -340,30 +368,3 @@ def _is_record(target: Any) -> bool:
 
 def _is_library_object(value: Any) -> bool:
     return any(origin_of_class(base) is Origin.LIBRARY for base in type(value).__mro__)
-
-
-def _set(target: Any, name: str, value: Any) -> None:
-    if not same(getattr(target, name, _ABSENT), value):
-        object.__setattr__(target, name, value)
-
-
-def _put(mapping: Any, key: Any, value: Any) -> None:
-    if isinstance(mapping, dict):
-        mapping[key] = value
-
-
-def _keep_only(mapping: Any, keys: set[str]) -> None:
-    for key in set(mapping) - keys if isinstance(mapping, dict) else ():
-        del mapping[key]
-
-
-def _refill(container: Any, items: list[tuple[Any, Any]]) -> None:
-    if isinstance(container, types.MappingProxyType):
-        return
-    container.clear()
-    if isinstance(container, dict):
-        for key, item in items:
-            container[key] = item
-    else:
-        fill = container.update if isinstance(container, set) else container.extend
-        fill(item for _, item in items)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from ...autograd.modes import Watcher
 from ...autograd.ops import Array, Op
 from ...autograd.tensor import Tensor, as_tensor, wrap
 from ..errors import JitError, RevealedValueError, refusal
-from ..trace import Step, Var, has_effect
+from ..origins import Origin, origin_of
+from ..trace import Step, Var, has_effect, may_raise
+from .guards import own_node
 
 MOST_STEPS = 250_000
 _INTERNED_BYTES = 2**15  # equal constants up to this size are one, so that repeats can be found
@@ -49,6 +51,8 @@ class Tracer(Watcher):
         self.steps: list[Step] = []
         self.cells: dict[int, Cell] = {}
         self.grads: dict[Node, GradCell] = {}
+        self.has_failed = False  # an op has raised, which with other values it might not
+        self._refusals: list[JitError] = []
         self._start = next_number()
         self._vars: dict[int, tuple[weakref.ref[Any], Var]] = {}
         self._known: dict[Any, Var] = {}
@@ -91,8 +95,13 @@ class Tracer(Watcher):
         variables = [x for x in arguments if isinstance(x, Var)]
         if op is ops.getitem and any(map(_is_changing_mask, arguments[1:])):
             what = "indexing by a computed mask, since the result's shape depends on the values"
-            raise JitError(refusal(what, "Use tn.where(mask, x, 0), or multiply by the mask"))
-        value = self._draw(op, inputs) if op in DRAWS else op.forward(*inputs)
+            cure = "Use tn.where(mask, x, 0), or multiply by the mask"
+            self._refuse(JitError(refusal(what, cure)))
+        try:
+            value = self._draw(op, inputs) if op in DRAWS else op.forward(*inputs)
+        except Exception:
+            self.has_failed |= may_raise(op, variables)
+            raise
         if has_effect(op) and (op is not ops.require or variables[0].constant is None):
             return self._named(value, self._record(op, arguments, value))
         if self.var_of(value) is not None:  # the op handed back its input
@@ -123,6 +132,17 @@ class Tracer(Watcher):
             cure = "Draw with tn.rand or tn.randn, and build models outside the function"
             raise JitError(refusal("a direct use of the library's random generator", cure))
 
+    def _refuse(self, error: JitError) -> NoReturn:
+        self._refusals.append(error)
+        raise error
+
+    def check_refusals(self) -> None:
+        """Raise again a refusal that the user's code caught, as it then left the eager path."""
+        for error in self._refusals:
+            catcher = error.__traceback__
+            if catcher is not None and origin_of(catcher.tb_frame.f_globals) is Origin.USER:
+                raise error
+
     def touch(self, tensor: Tensor) -> None:
         if self.var_of(tensor._value) is None:
             value = tensor._value
@@ -130,7 +150,10 @@ class Tracer(Watcher):
             self.cells[id(tensor)] = Cell(tensor, value, tensor._node, var)
 
     def touch_grad(self, node: Node, reading: bool) -> None:
-        if node.number > self._start or node in self.grads:
+        node = (
+            node if reading else own_node(node)
+        )  # a frozen leaf's reads as None, but can be cleared
+        if node is not own_node(node) or node.number > self._start or node in self.grads:
             return
         if node.parents:
             what = "a gradient that flows into a graph from outside the function"
@@ -150,12 +173,14 @@ class Tracer(Watcher):
                 "The value changes from call to call: choose with tn.where, or return the tensor "
                 "and use it outside the function"
             )
-            raise RevealedValueError(refusal(how, cure))
+            self._refuse(RevealedValueError(refusal(how, cure)))
 
     def undo(self) -> None:
         """Put back every value and gradient, and the random generator."""
         for cell in self.cells.values():
-            cell.tensor._value, cell.tensor._node = cell.value, cell.node
+            cell.tensor._value = cell.value
+            if not cell.tensor.is_leaf:  # freezing is left to the guards, which saw the start
+                cell.tensor._node = cell.node
         for node, grad, _, _ in self.grads.values():
             node.grad = grad
         ops.generator().bit_generator.state = self._first_draw

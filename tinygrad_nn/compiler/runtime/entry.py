@@ -39,7 +39,7 @@ def enter(args, kwargs, mode, repeats):
     status = run(arrays) if repeats == 1 and {is_simple} else None
     if status != 0 and (outcome := finish(arrays, ({owners}), repeats, status)):
         return outcome
-    {clears}
+    {writes}
     return {result}
 """
 
@@ -62,7 +62,7 @@ def entry(interface: Interface, program: Program) -> Callable[..., Any]:
         arrays=", ".join(arrays),
         is_simple=not (program.has_calls or program.draws),
         owners="".join(f"{source.owner}, " for source in sources),
-        clears="; ".join(f"{place} = None" for place in interface.cleared),
+        writes="; ".join(interface.writes),
         result=interface.result,
     )
     finish = _SlowPath(program, sources).finish

@@ -91,13 +91,16 @@ class Program:
         return int(self._table[REPEATS_DONE])
 
     def call_numpy(self, position: int) -> int | None:
-        """Run the op at which the program stopped, and say where to resume. None if a check did."""
+        """Run the op at which the program stopped, and say where to resume. None on a failure."""
         if position not in self._calls:
             return None
         op, arguments, target = self._calls[position]
         if not is_built_in(op):  # a user's function may keep what it is given
             arguments = [x.copy()[()] if isinstance(x, np.ndarray) else x for x in arguments]
-        value = op.forward(*arguments)
+        try:
+            value = op.forward(*arguments)
+        except Exception:  # it is raised again in Python, where the function may catch it
+            return None
         if value.shape != target.shape or value.dtype != target.dtype:
             what = (
                 f"{op.name}, whose result was {target.dtype} {target.shape} and is now "

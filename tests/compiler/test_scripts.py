@@ -1,0 +1,411 @@
+"""Ways that scripts and notebooks hold state. Each gives what eager does, in a few traces."""
+
+import argparse
+import collections
+import concurrent.futures
+import contextvars
+import copy
+import cProfile
+import dataclasses
+import enum
+import functools
+import logging
+import pickle
+import profile
+import sys
+import threading
+import types
+import warnings
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+from tests.compiler.tools import Trainer, assert_same, batch, normal, traces
+from tinygrad_nn import nn, optim
+from tinygrad_nn.compiler import RetraceWarning
+
+X = normal(5, 4)
+SCRIPTS = []
+
+
+def script(most_traces):
+    """A script takes `jit`, which may do nothing, and yields whatever is to be compared."""
+    return lambda run: SCRIPTS.append(pytest.param(run, most_traces, id=run.__name__))
+
+
+def _net():
+    model = nn.Sequential(nn.Linear(4, 4), nn.Dropout(0.3), nn.Tanh())
+    return model, optim.SGD(model.parameters(), lr=0.1, momentum=0.5)
+
+
+def _train(opt, loss):
+    opt.zero_grad()
+    loss.backward()
+    opt.step()
+    return loss
+
+
+def _grads(model):
+    return [np.nan if p.grad is None else p.grad for p in model.parameters()]
+
+
+@script(4)
+def steps_that_set_their_own_mode(jit):
+    model, opt = _net()
+    train = jit(lambda x: _train(opt, model.train()(x).sum()))
+    evaluate = jit(lambda x: model.eval()(x))
+    for _ in range(6):
+        yield train(X), model.training, evaluate(X), model.training
+
+
+@script(2)
+def steps_that_set_a_phase(jit):
+    class Run:
+        phase = "idle"
+
+    state, local = {"phase": "idle"}, threading.local()
+    local.phase = "idle"
+
+    def step(x):
+        Run.phase = state["phase"] = local.phase = "busy"
+        return x * 2
+
+    step = jit(step)
+    for _ in range(4):
+        Run.phase = state["phase"] = local.phase = "idle"
+        yield step(X), [phase == "busy" for phase in (Run.phase, state["phase"], local.phase)]
+
+
+@script(1)
+def a_critic_frozen_round_the_call(jit):
+    (maker, opt), (critic, _) = _net(), _net()
+    step = jit(lambda x: _train(opt, critic(maker(x)).sum()))
+    for _ in range(4):
+        critic.freeze()
+        yield step(X)
+        critic.unfreeze()
+
+
+@script(1)
+def a_critic_frozen_within_the_step(jit):
+    (maker, opt), (critic, _) = _net(), _net()
+
+    @jit
+    def step(x):
+        critic.freeze()
+        loss = _train(opt, critic(maker(x)).sum())
+        critic.zero_grad()
+        critic.unfreeze()
+        return loss
+
+    for _ in range(4):
+        critic(X).sum().backward()
+        yield step(X), _grads(critic)
+
+
+@script(3)
+def rivals_that_freeze_each_other(jit):
+    (maker, maker_opt), (critic, critic_opt) = _net(), _net()
+
+    @jit
+    def step(x, trains_critic):
+        critic.requires_grad_(trains_critic)
+        maker.requires_grad_(not trains_critic)
+        return _train(critic_opt if trains_critic else maker_opt, critic(maker(x)).sum())
+
+    for k in range(8):
+        yield step(X, k % 2 == 0), [p.requires_grad for p in critic.parameters()]
+
+
+@script(1)
+def a_frozen_layer_keeps_its_gradient(jit):
+    model, opt = _net()
+    model(X).sum().backward()
+    model.freeze()
+    jit(opt.step)()
+    yield _grads(model.unfreeze())
+
+
+@script(5)
+def accumulation_with_a_schedule_and_an_average(jit):
+    model, opt = _net()
+    average, schedule = copy.deepcopy(model), optim.ExponentialLR(opt, 0.9)
+    accumulate = jit(lambda x: model(x).sum().backward())
+
+    @jit
+    def update():
+        opt.step()
+        schedule.step()
+        for mean, p in zip(average.parameters(), model.parameters(), strict=True):
+            mean.data = 0.9 * mean.data + 0.1 * p.data
+
+    for k in range(12):
+        accumulate(X * k)
+        if k % 3 == 2:
+            update()
+            opt.zero_grad(set_to_none=k > 6)
+        yield average(X), opt.lr, _grads(model)
+
+
+@script(1)
+def a_counter_named_like_a_method(jit):
+    model, opt = _net()
+    run = argparse.Namespace(step=0, sum=0.0, scale=2.0)
+    step = jit(lambda x: _train(opt, model(x).sum() * run.scale))
+    for run.step in range(4):
+        run.sum += step(X).item()
+    yield run.sum
+
+
+@script(2)
+def an_optional_setting_beside_a_history(jit):
+    run = argparse.Namespace(history=[], data=np.zeros(200_000))
+    step = jit(lambda x: x * getattr(run, "scale", 2))
+    for k in range(6):
+        run.history.append(step(X))
+        if k >= 3:
+            run.scale = 3
+    yield run.history
+
+
+@script(2)
+def a_setting_that_a_module_gains(jit):
+    config = types.ModuleType("config")
+    step = jit(lambda x: x * hasattr(config, "scale"))
+    yield step(X)
+    config.scale = 1
+    yield step(X)
+
+
+@script(2)
+def a_mark_that_a_parameter_gains(jit):
+    weight = nn.Parameter(2.0)
+    step = jit(lambda x: x * weight * getattr(weight, "lr_scale", 1))
+    yield step(X)
+    weight.lr_scale = 3
+    yield step(X)
+
+
+@script(1)
+def a_setting_written_by_name(jit):
+    run, name = argparse.Namespace(done=False), "done"
+    step = jit(lambda: setattr(run, name, True))
+    for _ in range(3):
+        run.done = False
+        step()
+        yield run.done
+
+
+@script(2)
+def settings_in_a_subclass_of_a_standard_class(jit):
+    class Config(collections.UserDict):
+        pass
+
+    config = Config(scale=2)
+    step = jit(lambda x: x * config["scale"])
+    for config["scale"] in (2, 2, 3):
+        yield step(X)
+
+
+@script(2)
+def settings_in_a_context_variable(jit):
+    scale = contextvars.ContextVar("scale", default=2)
+    step = jit(lambda x: x * scale.get())
+    yield step(X), step(X)
+    scale.set(3)
+    yield step(X)
+
+
+@script(3)
+def settings_in_a_dataclass_with_an_enum(jit):
+    kinds = enum.Enum("Kind", {"SMALL": 1, "LARGE": 5})
+    config = dataclasses.make_dataclass("Config", ["kind", "shift"])(kinds.SMALL, 0)
+    step = jit(lambda x: x * config.kind.value + dataclasses.replace(config).shift)
+    for config.kind, config.shift in [(kinds.SMALL, 0), (kinds.LARGE, 0), (kinds.LARGE, 1)] * 2:
+        yield step(X)
+
+
+@script(8)
+def settings_behind_a_cache(jit):
+    for size in (None, 4):
+        first = [2]
+        settings = functools.lru_cache(size)(lambda: {"scale": first[0]})  # noqa: B023
+        step = jit(lambda x: x * settings()["scale"])  # noqa: B023
+        yield step(X), step(X), step(X)
+        settings()["scale"] = 3
+        yield step(X)
+        first[0] = 4
+        settings.cache_clear()
+        settings()
+        yield step(X)
+
+
+@script(6)
+def a_mask_kept_for_each_length(jit):
+    masks = {}
+
+    @jit
+    def step(x):
+        if len(x) not in masks:
+            masks[len(x)] = tn.tril(tn.ones((len(x), 4)))
+        return x * masks[len(x)]
+
+    for length in (2, 3, 4) * 4:
+        yield step(X[:length])
+
+
+@script(1)
+def arguments_that_are_made_afresh(jit):
+    model, _ = _net()
+    step = jit(lambda f, parameters, data, kind: f(data["x"]) * parameters[1] * (kind == "a"))
+    for k in range(3):
+        data = collections.OrderedDict(x=X * k)
+        yield step(model.forward, model.parameters(), data, np.str_("a"))
+
+
+@script(3)
+def an_argument_that_is_given_a_gradient(jit):
+    @jit
+    def saliency(x):
+        x.requires_grad = True
+        (x * x).sum().backward()
+
+    for k in range(3):
+        saliency(x := tn.Tensor(X * k))
+        yield x.requires_grad, _grads(types.SimpleNamespace(parameters=lambda: [x]))
+
+
+@script(1)
+def a_model_that_a_class_shares(jit):
+    class Holder:
+        net = jit(_net()[0])
+
+    yield Holder().net(X), Holder().net(X)
+
+
+@script(4)
+def a_fallback_for_a_matrix_that_fails(jit):
+    def is_definite(a):
+        try:
+            tn.linalg.cholesky(a)
+        except np.linalg.LinAlgError:
+            return False
+        return True
+
+    for signs in ([1, -1, 1], [-1, 1, -1, 1]):
+        step = jit(is_definite)
+        yield [step(np.eye(2) * sign) for sign in signs]
+
+
+@pytest.mark.parametrize(("run", "most_traces"), SCRIPTS)
+def test_a_script_is_as_eager(run, most_traces):
+    made = []
+
+    def jit(function):
+        made.append(tn.jit(function))
+        return made[-1]
+
+    expected = list(run(lambda function: function))
+    tn.seed(0)
+    assert_same(list(run(jit)), expected)
+    assert sum(map(traces, made)) <= most_traces
+
+
+class Decorated:
+    def __init__(self):
+        self.factor = tn.Tensor(2.0)
+        self.call = self.scaled
+
+    @tn.jit
+    def scaled(self, x):
+        return x * self.factor
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_of_a_trainer_trains_on_its_own(clone):
+    original, eager, data = Trainer(jit=True), Trainer(jit=False), batch()
+    original.step(*data), eager.step(*data)
+    twin = clone(original)
+    twin.step(*data)
+    assert_same(original.state(), eager.state())
+    eager.step(*data)
+    assert_same(twin.state(), eager.state())
+    other = clone(Decorated())
+    other.factor.data = 3.0
+    assert_same(other.call(X), X * 3)
+
+
+def test_a_refused_call_leaves_python_state_and_frozen_layers_as_they_were():
+    model, history = _net()[0], []
+
+    def step(x):
+        history.append(0)
+        model.freeze().eval()
+        return model(x).sum().item()
+
+    with pytest.raises(tn.JitError, match="item"):
+        tn.jit(step)(X)
+    assert history == [] and model.training
+    assert all(p.requires_grad for p in model.parameters())
+
+
+def test_a_value_that_is_asked_for_in_a_try_block_is_refused():
+    def scaled(x):
+        try:
+            return x * float(x.sum())
+        except TypeError:
+            return x
+
+    with pytest.raises(tn.JitError, match="float"):
+        tn.jit(scaled)(X)
+
+
+def test_work_for_a_running_pool_is_refused():
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        with pytest.raises(tn.JitError, match="thread"):
+            tn.jit(lambda x: pool.submit(tn.exp, x).result() + 1)(X)
+
+
+def test_a_function_that_never_gets_a_program_says_so():
+    log = []
+    step = tn.jit(lambda x: log.append(x * 2))
+    with pytest.warns(RetraceWarning, match="because log changed"):
+        for _ in range(8):
+            step(X)
+            assert_same(log.pop(), X * 2)
+
+
+def test_a_warning_may_go_to_a_log(caplog):
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda message, *_: logging.getLogger("step").error(message)
+        assert tn.jit(tn.log)(np.zeros(1)).item() == -np.inf
+    assert "divide by zero" in caplog.text
+
+
+@pytest.mark.parametrize("module", [cProfile, profile])
+def test_a_call_under_a_profiler(module):
+    def after():
+        return 0
+
+    profiler = module.Profile()
+    assert_same(profiler.runcall(lambda: tn.jit(tn.exp)(X) + after()), np.exp(X))
+    profiler.create_stats()
+    assert "after" in [name for _, _, name in profiler.stats]
+
+
+def test_a_debugger_keeps_its_hook():
+    def hook(frame, event, argument):
+        return None
+
+    log, before = [], sys.gettrace()
+    step = tn.jit(lambda: log.append(0))
+    sys.settrace(hook)
+    try:
+        with pytest.raises(tn.JitError, match="log"):
+            step(), step()
+        assert sys.gettrace() is hook
+    finally:
+        sys.settrace(before)
