@@ -51,3 +51,11 @@ def test_every_kind_of_kernel_compiles_for_aarch64(monkeypatch, dtype):
     module.triple = arm.triple
     module.verify()
     assert "fmla\tv" in target_for(arm).emit_assembly(module)
+
+
+def test_narrowing_casts_of_short_arrays_do_not_abort_llvm(narrower):
+    def casts(*inputs):
+        return [x.astype(dtype) * 3 for x in inputs for dtype in ("u1", "i2", "f4")]
+
+    inputs = [np.arange(n, dtype=dtype) for n in (3, 5) for dtype in ("i4", "u4", "i8", "f8")]
+    assert_as_eager(casts, inputs)
