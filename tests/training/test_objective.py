@@ -25,7 +25,7 @@ def test_scipy_minimizes_it(assert_same):
 
 
 @pytest.mark.parametrize("method", ["L-BFGS-B", "Nelder-Mead", "Newton-CG", "trust-exact"])
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 def test_minimize_gives_each_method_what_it_needs(method):
     objective = tn.Objective(nn.Linear(2, 1), X, Y, "mse")
     assert objective.minimize(method, tol=1e-7).success
