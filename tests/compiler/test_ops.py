@@ -73,6 +73,14 @@ def test_empty_arrays(function):
     assert_as_eager(with_gradients(function, calls[0]), *calls)
 
 
+def test_an_index_is_checked_even_if_it_picks_nothing():
+    compiled = assert_as_eager(lambda x, i: x[i, :0], [normal(3, 2), np.array([1])])
+    with pytest.raises(IndexError):
+        tn.Tensor(normal(3, 2))[np.array([7]), :0]
+    with pytest.raises(IndexError):
+        compiled(normal(3, 2), np.array([7]))
+
+
 _SIZES = st.sampled_from([1, 2, 3, 5, 8, 13, 16, 17, 31, 48, 65, 100])
 
 

@@ -10,6 +10,7 @@ import dataclasses
 import enum
 import functools
 import logging
+import operator
 import pickle
 import profile
 import sys
@@ -156,6 +157,80 @@ def a_counter_named_like_a_method(jit):
     for run.step in range(4):
         run.sum += step(X).item()
     yield run.sum
+
+
+@script(2)
+def a_model_that_keeps_its_history(jit):
+    class Net(nn.Module):
+        def __init__(self):
+            self.layer, self.losses, self.last = nn.Linear(4, 2), [], tn.zeros(())
+
+    model = Net()
+    step = jit(lambda x: sum((p * p).sum() for p in model.parameters()) + model.layer(x).sum())
+    for k in range(6):
+        model.last = step(X)
+        model.losses.append(nn.Parameter(1.0) if k == 4 else model.last)
+        yield model.last
+
+
+@script(2)
+def a_function_chosen_by_name(jit):
+    run = argparse.Namespace(history=[])
+    step = jit(lambda x: getattr(tn, run.activation)(x))
+    for run.activation in ("relu", "relu", "tanh", "tanh"):
+        run.history.append(step(X))
+    yield run.history
+
+
+@script(5)
+def settings_that_c_code_reads(jit):
+    run, weights = argparse.Namespace(scale=1), {"a": 1}
+    scale_of, values = operator.attrgetter("scale"), weights.values()
+    steps = jit(lambda x: x * scale_of(run)), jit(lambda x: x * sum(values))
+    for run.scale, weights["a"] in [(1, 1), (2, 2)]:
+        yield [step(X) for step in steps]
+
+
+@script(6)
+def names_that_the_step_is_first_to_set(jit):
+    shared = types.ModuleType("shared")
+
+    @jit
+    def set_attribute():
+        shared.scale = 2
+
+    @jit
+    def set_cell():
+        nonlocal shift
+        shift = 3
+
+    for _ in range(2):
+        set_attribute(), set_cell()
+    shared.scale = shift = 0
+    set_attribute(), set_cell()
+    yield shared.scale, shift
+
+
+@script(3)
+def gradients_that_are_held_as_tensors(jit):
+    w = tn.Value(np.ones(4))
+    halve = jit(lambda: optim.clip_grad_norm_([w], 0.5))
+
+    @jit
+    def descend(p, g):
+        g.data = g * 0.5
+        p.data -= p.grad
+
+    @jit
+    def swap():
+        w.grad.data = w.grad * 3
+        w.grad = w.grad + 1
+
+    for _ in range(3):
+        (w * w).sum().backward()
+        held = w.grad
+        halve(), descend(w, held), swap()
+        yield held.copy(), w.grad.copy(), w.copy()
 
 
 @script(2)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import pickle
 import types
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -49,6 +50,15 @@ def still_has(cache: dict[Any, Any], entries: dict[Any, Any]) -> bool:
     return all(cache[key] is entry for key, entry in entries.items())
 
 
+def is_inert(value: Any) -> bool:
+    """Whether this is only numbers and results, like a list of losses, and so no module's state."""
+    if isinstance(value, dict | list | tuple | deque):
+        return all(map(is_inert, value.values() if isinstance(value, dict) else value))
+    if type(value) is Tensor:
+        return not (value.requires_grad and value.is_leaf)
+    return isinstance(value, _BY_VALUE)
+
+
 def own_node(node: Any) -> Any:
     """A leaf's lasting node. Each time that the leaf is frozen, a new one stands in for it."""
     return getattr(node, "thawed", node)
@@ -66,7 +76,7 @@ class Guards:
 
     def __init__(self) -> None:
         self.all: list[Guard] = []
-        helpers = (same, same_items, still_has, own_node, content)
+        helpers = (same, same_items, still_has, is_inert, own_node, content)
         self.namespace: dict[str, Any] = {helper.__name__: helper for helper in helpers}
         self._names: dict[int, str] = {}
 

@@ -17,6 +17,7 @@ _BY_LITERAL = re.compile(
     r"(?:PUSH_NULL )?LOAD_(?:FAST(?:_BORROW)?|DEREF|GLOBAL) (?:LOAD_ATTR )*"
     r"(?=LOAD_CONST (?:LOAD_(?:CONST|SMALL_INT|COMMON_CONSTANT) )?(?:PRE)?CALL )"
 )
+_BY_GLOBAL = re.compile(r"LOAD_GLOBAL LOAD_(?:FAST|DEREF|GLOBAL|CONST)")
 _LONGEST_MATCH = 12
 
 
@@ -25,12 +26,13 @@ class Names(NamedTuple):
     imports: set[str]
     attributes: set[str]
     methods: set[str]  # these are called at once, so `opt.step()` cannot mean a count `run.step`
+    searched: set[str]  # globals that are given to getattr, as in getattr(F, name)
 
 
 @functools.lru_cache(4096)
 def names_in(code: types.CodeType) -> Names:
     """The names that some code uses. Its own is among the methods, since it was found somewhere."""
-    names = Names(set(), set(), set(), {code.co_name})
+    names = Names(set(), set(), set(), {code.co_name}, set())
     instructions = list(dis.get_instructions(code))
     for position, instruction in enumerate(instructions):
         if instruction.opcode not in dis.hasname:
@@ -43,6 +45,8 @@ def names_in(code: types.CodeType) -> Names:
             following = instructions[position + 1 : position + _LONGEST_MATCH]
             if name == "getattr" and (literal := _literal_name(following)):
                 names.attributes.update((literal, "hasattr"))
+            elif name == "getattr" and _BY_GLOBAL.match(_spelled(following)):
+                names.searched.add(following[0].argval)
             elif name in REFLECTIVE or name == "hasattr":
                 names.attributes.add(name)
         elif kind == "LOAD_METHOD" or "NULL|self" in instruction.argrepr:
@@ -52,8 +56,12 @@ def names_in(code: types.CodeType) -> Names:
     return names
 
 
+def _spelled(instructions: list[dis.Instruction]) -> str:
+    return "".join(f"{instruction.opname} " for instruction in instructions)
+
+
 def _literal_name(arguments: list[dis.Instruction]) -> str | None:
-    match = _BY_LITERAL.match("".join(f"{instruction.opname} " for instruction in arguments))
+    match = _BY_LITERAL.match(_spelled(arguments))
     return str(arguments[match[0].count(" ")].argval) if match else None
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...autograd import trees
-from ...autograd.backward import stored_value
+from ...autograd.backward import stored_gradient, stored_value
 from ...autograd.modes import changed_mode, current_mode
 from ...autograd.tensor import Tensor, severed, wrap
 from ..errors import JitError, refusal
@@ -18,7 +18,7 @@ from .effects import Effects
 from .guards import Guard, Guards, own_node
 from .observer import Observer
 from .state import ATOMS, StateFinder
-from .tracer import Tracer
+from .tracer import GradCell, Tracer
 
 NO_GRAPH = (
     "it is the result of a compiled function. Call backward() inside that function, or compile "
@@ -67,6 +67,9 @@ class Recording:
             self.undo()
             raise
         self.effects = Effects(self.guards, shapes, **call)
+        known = finder.reached.keys() | {id(tensor) for _, tensor in arguments.tensors}
+        # Gradients that the call found only as `leaf.grad`, which is where the next one will.
+        self._handles = {id(cell.handle) for cell in tracer.grads.values()} - known
         self._writes = [self._write(guard) for guard in self.effects.broken]
 
     @property
@@ -109,19 +112,21 @@ class Recording:
         return trees.map_leaves(cut, self._result)
 
     def _is_older(self, value: Any) -> bool:
-        return id(value) in self._tracer.cells or id(value) in self._finder.reached
+        is_cell = id(value) in self._tracer.cells and id(value) not in self._handles
+        return is_cell or id(value) in self._finder.reached
 
     def interface(self) -> Interface:
         """What the call reads, writes and returns. Ask before `undo`."""
         tracer, guards = self._tracer, self.guards
         given = {id(tensor) for _, tensor in self._arguments.tensors}
         reached = {key for key, value in self._finder.reached.items() if isinstance(value, Tensor)}
-        self._places = self._arguments.guard_tensors(reached | tracer.cells.keys() - given)
+        cells = {key: cell for key, cell in tracer.cells.items() if key not in self._handles}
+        self._places = self._arguments.guard_tensors(reached | cells.keys() - given)
         made = Interface(guards, [write for write in self._writes if write])
         for place, var in self._arguments.arrays:
             made.add(Port(var, None), Source(place, "", place))
         node_places = {}
-        for key, (tensor, _, node, var) in tracer.cells.items():
+        for key, (tensor, _, node, var) in cells.items():
             place = self._place(tensor)
             if key in self._places:
                 own = own_node(node)
@@ -131,21 +136,36 @@ class Recording:
             after = self._var(tensor)
             port = Port(var, None if after is var else after, is_state=True)
             made.add(port, Source(place, "_value", self._places.get(key, "a tensor")))
-        for node, found, was_read, old in tracer.grads.values():
-            place = node_places.get(node) or guards.name(node)
-            if was_read:
-                test = f"{place}.grad is {'not ' * (found is not None)}None"
-                guards.add(test, "whether a gradient is None")
-            new = None if node.grad is None else self._var(wrap(stored_value(node)))
-            if old or new:
-                port = Port(old, None if new is old else new, is_state=True)
-                made.add(port, Source(place, "grad", "a gradient"))
-            if new is None and not (was_read and found is None):
-                made.writes.append(f"{place}.grad = None")
-            made.is_steady &= not was_read or (found is None) == (new is None)
+        for node, cell in tracer.grads.items():
+            self._add_gradient(made, cell, node_places.get(node) or guards.name(node))
         made.result = self._expression(self._result, made)
         made.trace = without_dead_steps(Trace(made.trace.ports, tracer.steps))
         return made
+
+    def _add_gradient(self, made: Interface, cell: GradCell, place: str) -> None:
+        node, found, was_read, handle = cell
+        if was_read:
+            test = f"{place}.grad is {'not ' * (found is not None)}None"
+            self.guards.add(test, "whether a gradient is None")
+        old = None if handle is None else self._tracer.cells[id(handle)].var
+        new = None if node.grad is None else self._var(wrap(stored_value(node)))
+        if handle is not None and (self._is_older(handle) or self._var(handle) is not old):
+            # Others may hold the gradient as a tensor, so that tensor is what is read and written.
+            if self._is_older(handle):
+                self.guards.add(f"{place}.grad is {self._place(handle)}", "a gradient")
+            else:
+                owner = f"{self.guards.name(stored_gradient)}({place})"
+                port = Port(old, self._var(handle), is_state=True)
+                made.add(port, Source(owner, "_value", "a gradient"))
+            if node.grad is handle:
+                return
+            old, made.is_steady = None, False
+        if old or new:
+            port = Port(old, None if new is old else new, is_state=True)
+            made.add(port, Source(place, "grad", "a gradient"))
+        if new is None and not (was_read and found is None):
+            made.writes.append(f"{place}.grad = None")
+        made.is_steady &= not was_read or (found is None) == (new is None)
 
     def _place(self, value: Any) -> str:
         return self._places.get(id(value)) or self.guards.name(value)

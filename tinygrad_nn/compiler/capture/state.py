@@ -14,6 +14,7 @@ import gc
 import inspect
 import io
 import logging
+import operator
 import random
 import sys
 import types
@@ -44,9 +45,9 @@ _OUTSIDE = (io.IOBase, logging.Logger)  # using these is refused; holding them i
 _CONTAINERS = (list, deque, set, dict, types.MappingProxyType)
 _BUFFERS = (np.ndarray, bytearray, array.array, memoryview)
 # These gain attributes that only matter to code which asks whether they are there.
-_PLAIN = (Tensor, types.FunctionType, types.ModuleType)
+_PLAIN = (Tensor, types.FunctionType)
 _CACHED = type(functools.cache(abs))
-_PARTS = {
+_PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
     types.BuiltinMethodType: ("__self__",),
     functools.partial: ("func", "args", "keywords"),
@@ -54,8 +55,10 @@ _PARTS = {
     property: ("fget", "fset"),
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
+    **{type(getattr({}, view)()): ("mapping",) for view in ("keys", "values", "items")},
 }
 _ABSENT = object()
+_EMPTY_CELL = types.CellType()
 
 
 @dataclass
@@ -90,20 +93,25 @@ class StateFinder:
     def enter(self, code: types.CodeType, module: dict[str, Any], origin: Origin) -> None:
         """Guard what a function that is about to run can read."""
         if origin is Origin.LIBRARY:
-            names, methods = set(code.co_names), set[str]()
+            self._look_up(set(code.co_names), set(), origin)
         else:
-            global_names, imports, names, methods = names_in(code)
-            for name in sorted(global_names):
+            names = names_in(code)
+            for name in sorted(names.globals):
                 self._global(module, name)
-            for name in imports:
+            for name in names.imports:
                 self._later(sys.modules.get(name), name)
+            searches = {"getattr" for name in names.searched if not _is_fixed(module.get(name))}
+            self._look_up(names.attributes | searches, names.methods, origin)
+        self._drain()
+
+    def _look_up(self, names: set[str], methods: set[str], origin: Origin) -> None:
+        """Guard these attributes on every object reached so far, and on those still to come."""
         names, methods = names - self._names[origin], methods - self._methods
         self._names[origin] |= names
         self._methods |= methods
         for holder in self._holders if names or methods else ():
             if origin is Origin.USER or origin in holder.origins:
                 self._attributes(holder, names, origin, methods)
-        self._drain()
 
     def _later(self, value: Any, path: str, is_named: bool = True) -> None:
         if not isinstance(value, ATOMS) and id(value) not in self.reached:
@@ -149,6 +157,8 @@ class StateFinder:
             place = f"{self.guards.name(value)}.get({self.guards.name(_ABSENT)})"
             self.guards.expect(place, value.get(_ABSENT), path)
             self._later(value.get(None), path)
+        elif isinstance(value, operator.attrgetter | operator.methodcaller):
+            self._look_up({"getattr"}, set(), Origin.USER)
         elif isinstance(value, weakref.ref):
             self._later(value(), path)
         elif isinstance(value, tuple | frozenset):
@@ -173,7 +183,11 @@ class StateFinder:
                     self._later(None if part == "__code__" else value, f"a default of {path}")
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         for name, cell in cells:
-            if not _is_empty(cell):
+            if cell == _EMPTY_CELL:
+                self.guards.add(
+                    f"{self.guards.name(cell)} == {self.guards.name(_EMPTY_CELL)}", name
+                )
+            else:
                 if origin is Origin.USER and id(cell) not in self.reached:
                     self.reached[id(cell)] = cell
                     self._attribute(cell, "cell_contents", cell.cell_contents, name)
@@ -296,7 +310,10 @@ class StateFinder:
         if may_probe and isinstance(target, _PLAIN) and hasattr(target, "__dict__"):
             self._count_attributes(target, holder.path)
         if is_reflective:
-            names = names | _all_attributes(target, reader is Origin.USER, "getattr" in names)
+            found = _all_attributes(target, reader is Origin.USER, "getattr" in names)
+            if reader is Origin.LIBRARY and Origin.USER in holder.origins:
+                found -= self._inert_attributes(holder, found - names)
+            names = names | found
         for name in sorted((names | methods) - holder.guarded, key=str):
             path = f"{holder.path}.{name}"
             inherited = _inherited(type(target), name)
@@ -316,6 +333,17 @@ class StateFinder:
             else:
                 continue
             holder.guarded.add(name)
+
+    def _inert_attributes(self, holder: _Holder, names: set[str]) -> set[str]:
+        """Those in which `parameters()` finds nothing. They may change while that stays so."""
+        own, inert = vars(holder.target), set()
+        for name in names - holder.guarded:
+            test = f"is_inert({self.guards.name(own)}[{name!r}])"
+            guard = Guard(test, f"{holder.path}.{name}")
+            if not isinstance(own.get(name), (tuple, *ATOMS)) and self.guards.holds(guard):
+                self.guards.all.append(guard)
+                inert.add(name)
+        return inert
 
     def _attribute(self, target: Any, name: str, value: Any, path: str) -> None:
         owner = self.guards.name(target)
@@ -344,12 +372,9 @@ def _inherited(kind: type, name: str) -> Any:
     return _ABSENT
 
 
-def _is_empty(cell: types.CellType) -> bool:
-    try:
-        cell.cell_contents  # noqa: B018
-    except ValueError:
-        return True
-    return False
+def _is_fixed(value: Any) -> bool:
+    """Whether this is a module whose contents are taken not to change."""
+    return isinstance(value, types.ModuleType) and origin_of(vars(value)) is not Origin.USER
 
 
 def _is_generator(value: Any) -> bool:

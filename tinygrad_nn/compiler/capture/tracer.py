@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ...autograd import ops
-from ...autograd.backward import stored_value
 from ...autograd.graph import Node, next_number
 from ...autograd.modes import Watcher
 from ...autograd.ops import Array, Op
@@ -34,12 +33,12 @@ class Cell(NamedTuple):
 
 
 class GradCell(NamedTuple):
-    """The gradient of an older leaf, as the call found it. `var` is set if an array was read."""
+    """The gradient of an older leaf, as the call found it. `handle` is set if one was read."""
 
     node: Node
     grad: Array
     was_read: bool
-    var: Var | None
+    handle: Tensor | None
 
 
 class Tracer(Watcher):
@@ -106,7 +105,10 @@ class Tracer(Watcher):
             return self._named(value, self._record(op, arguments, value))
         if self.var_of(value) is not None:  # the op handed back its input
             return value
-        if not np.size(value) or all(var.constant is not None for var in variables):
+        is_constant = all(var.constant is not None for var in variables)
+        if is_constant or not np.size(value):
+            if not is_constant and may_raise(op, variables):
+                self._record(op, arguments, value)  # an index is checked, though it picks nothing
             return self.created(value)
         key = (op, *(x if isinstance(x, Var) else repr(x) for x in arguments))
         if key not in self._known:
@@ -160,11 +162,11 @@ class Tracer(Watcher):
             raise JitError(
                 refusal(what, "Compute that tensor inside the function, or .detach() it")
             )
-        found, var = node.grad, None
+        found, handle = node.grad, None
         if reading and found is not None:
-            value, var = self.unknown(stored_value(node))
-            node.grad = wrap(value)
-        self.grads[node] = GradCell(node, found, reading, var)
+            handle = node.grad = found if isinstance(found, Tensor) else wrap(found)
+            self.touch(handle)
+        self.grads[node] = GradCell(node, found, reading, handle)
 
     def reveal(self, tensor: Tensor, how: str) -> None:
         var = self.var_of(tensor._value)

@@ -44,7 +44,7 @@ def lower(trace: Trace, machine: Machine) -> list[Lowered]:
 
 
 def _attempt(context: Lowering, rule: Rule | None, step: Step) -> ops.Array:
-    if rule is None or not all(var.size for var in step.inputs):
+    if rule is None or not all(var.size for var in (*step.inputs, step.out)):
         return None
     try:
         return rule(context, step, *map(context.view_of, step.arguments))

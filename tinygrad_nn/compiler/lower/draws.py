@@ -15,8 +15,6 @@ from .context import INDEX, Lowering, Rule
 
 
 def _uniform(context: Lowering, step: Step, *_: Any) -> View | None:
-    if not step.out.size:
-        return None
     source = ops.generator().bit_generator.ctypes
     function = source.next_uint32 if step.out.dtype == np.float32 else source.next_double
     addresses = ctypes.cast(function, ctypes.c_void_p).value, source.state_address
