@@ -9,6 +9,7 @@ import cProfile
 import dataclasses
 import enum
 import functools
+import importlib
 import logging
 import operator
 import pickle
@@ -484,3 +485,37 @@ def test_a_debugger_keeps_its_hook():
         assert sys.gettrace() is hook
     finally:
         sys.settrace(before)
+
+
+def test_a_failed_call_does_not_take_back_an_import(tmp_path, monkeypatch):
+    (tmp_path / "lab").mkdir()
+    for name in ("__init__", "settings"):
+        (tmp_path / "lab" / f"{name}.py").write_text("scale = 2")
+    monkeypatch.syspath_prepend(tmp_path)
+    lab = importlib.import_module("lab")
+
+    def step(x):
+        importlib.import_module("lab.settings")
+        return x.sum().item() * lab.settings.scale
+
+    with pytest.raises(tn.JitError, match="item"):
+        tn.jit(step)(X)
+    del sys.modules["lab"], sys.modules["lab.settings"]
+    assert lab.settings.scale == 2
+
+
+def test_a_repeat_that_fails_keeps_the_gradients_of_its_last_good_step():
+    w, other, i, table = tn.Value(1.0), tn.Value(1.0), tn.Tensor(0), tn.arange(5.0)
+
+    @tn.jit
+    def step():
+        w.grad = other.grad = None
+        (w * table[i]).backward()
+        i.data = i + 1
+
+    step.repeat(3)
+    w.grad, other.grad = None, 1.0
+    step._variants[0].burst = 100  # or else the clock would decide
+    with pytest.raises(IndexError):
+        step.repeat(10)
+    assert (i.item(), w.grad.item(), other.grad) == (5, 4, None)

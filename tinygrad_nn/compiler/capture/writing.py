@@ -34,7 +34,7 @@ def keep_attributes(target: Any, names: set[str]) -> None:
     for name in vars(target).keys() - names:
         if isinstance(target, type):
             type.__delattr__(target, name)
-        else:
+        elif not isinstance(vars(target)[name], types.ModuleType):  # an import happens only once
             del vars(target)[name]
 
 

@@ -22,7 +22,7 @@ from .program import Program, canonical, is_overwritten
 
 
 class Outcome(enum.Enum):
-    """What an entry returns in place of a result. Nothing has changed."""
+    """What an entry returns in place of a result. The step that failed has changed nothing."""
 
     MISSED = enum.auto()  # the program is for another kind of call
     FAILED = enum.auto()  # a check on values failed
@@ -38,6 +38,8 @@ def enter(args, kwargs, mode, repeats):
     arrays = [{arrays}]
     status = run(arrays) if repeats == 1 and {is_simple} else None
     if status != 0 and (outcome := finish(arrays, ({owners}), repeats, status)):
+        if program.repeats_done:
+            {writes}
         return outcome
     {writes}
     return {result}
@@ -62,12 +64,12 @@ def entry(interface: Interface, program: Program) -> Callable[..., Any]:
         arrays=", ".join(arrays),
         is_simple=not (program.has_calls or program.draws),
         owners="".join(f"{source.owner}, " for source in sources),
-        writes="; ".join(interface.writes),
+        writes="; ".join(interface.writes) or "pass",
         result=interface.result,
     )
     finish = _SlowPath(program, sources).finish
-    namespace = guards.namespace.copy()
-    namespace.update(empty=np.empty, run=program.run, finish=finish, MISSED=Outcome.MISSED)
+    namespace = {**guards.namespace, "MISSED": Outcome.MISSED}
+    namespace.update(empty=np.empty, program=program, run=program.run, finish=finish)
     exec(compile(text, "<tn.jit>", "exec"), namespace)
     return namespace.pop("enter")  # type: ignore[no-any-return]
 
@@ -99,8 +101,8 @@ class _SlowPath:
                 generator.state = first_draw  # and then on, past the steps that did succeed
                 for op, settings, _ in program.draws * program.repeats_done:
                     op.forward(*settings)
-        for number in new_grads:
-            owners[number].grad = arrays[number]
+            for number in new_grads if program.repeats_done else ():
+                owners[number].grad = arrays[number]
         return None
 
     def _make_fit(self, arrays: list[Any], number: int, owner: Any, new_grads: list[int]) -> bool:
@@ -109,7 +111,7 @@ class _SlowPath:
         shape, dtype = port.var.shape, canonical(port.var.dtype)
         if port.before is None:
             arrays[number] = aligned_array(shape, dtype)
-            new_grads.append(number)  # its node is given it only if the step succeeds
+            new_grads.append(number)  # its node is given it only if a step succeeds
             return True
         value = arrays[number]
         if getattr(value, "shape", shape) != shape:
