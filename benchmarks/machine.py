@@ -52,8 +52,8 @@ def peak_flops():
     starts = [code.constant(k, dtype, lanes) for k in range(chains)]
     sums = code.loop(turns, 1, lambda _, s: [x.intrinsic("fmuladd", 0.5, x) for x in s], starts)
     code.status = sum(sums).across(lambda a, b: a + b).reinterpreted("i")
-    engine = codegen.load("\n".join([code.text("spin"), *code.declarations]), host)
-    spin = ctypes.CFUNCTYPE(ctypes.c_int)(engine.get_function_address("spin"))
+    library = codegen.Library("\n".join([code.text("spin"), *code.declarations]), host)
+    spin = ctypes.CFUNCTYPE(ctypes.c_int)(library.function("spin"))
     times = []
     with ThreadPoolExecutor(threads) as pool:
         for _ in range(7):

@@ -10,6 +10,8 @@ FUNCTIONS = {
     "expm1": np.expm1,
     "log": np.log,
     "log1p": np.log1p,
+    "sin": np.sin,
+    "cos": np.cos,
     "tanh": np.tanh,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
 }
@@ -21,7 +23,8 @@ def samples(dtype):
     rng, info = np.random.default_rng(0), np.finfo(dtype)
     any_bits = rng.integers(0, 256, 100_000 * info.dtype.itemsize, np.uint8).view(dtype)
     edge = float(np.log(info.max))
-    dense = [rng.uniform(-width, width, 30_000) for width in (1e-3, 1, 25, 1.2 * edge)]
+    dense = [rng.uniform(-width, width, 30_000) for width in (1e-3, 1, 25, 1.2 * edge, 5e3, 9e7)]
+    dense.append(np.arange(30_000) * (np.pi / 2))  # where sin or cos is all but 0
     subnormals = info.smallest_subnormal * np.arange(-50, 50) ** 3
     special = [0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan, info.max, info.min, info.tiny, edge]
     near_one = 1 + dense[0]

@@ -102,6 +102,8 @@ HOLDERS = {
     "default": (lambda: lambda a=2: a, lambda h: h(), _set("__defaults__", (3,))),
     "code": (lambda: lambda: 2, lambda h: h(), _set("__code__", (lambda: 3).__code__)),
     "partial": (lambda: functools.partial(sum, [2]), lambda h: h(), lambda h: h.args[0].append(1)),
+    "class": (_shared, lambda h: h.factor, _set("__class__", type("Other", (), {"factor": 3}))),
+    "alias": (lambda: [list[int], 2], lambda h: h[0].__class_getitem__ and h[1], _put(1)),
     "bound method": (lambda: {"a": 2}.get, lambda h: h("a"), lambda h: _put("a")(h.__self__)),
 }
 

@@ -147,3 +147,18 @@ def test_a_dropped_function_frees_its_model():
     del trainer
     gc.collect()
     assert model() is None
+
+
+def _collect_machine_code_from_cycles():
+    codegen.MOST_KERNELS = 0
+    for size in range(2, 12):
+        compiled = tn.jit(tn.tanh)
+        compiled(np.ones(size))
+        compiled.itself = compiled
+        del compiled
+        gc.collect()
+
+
+@needs_fork
+def test_the_garbage_collector_can_free_machine_code():
+    assert exit_code_of(_collect_machine_code_from_cycles) == 0

@@ -204,6 +204,16 @@ def test_draws_are_eagers_even_after_a_failure_in_the_middle_of_a_repeat(dtype):
     assert (compiled, after_compiled) == (eager, next_draws(0))  # eager keeps the failed draw
 
 
+def test_a_target_net_can_be_loaded_inside_the_step():
+    online, target = nn.Linear(2, 2), nn.Linear(2, 2)
+    sync = tn.jit(lambda: target.load_state_dict(online.state_dict()))
+    for _ in range(2):
+        online.weight.data += 1
+        sync()
+        assert target.weight.tolist() == online.weight.tolist()
+    assert traces(sync) == 1
+
+
 def test_tensors_can_swap_and_read_each_others_old_values():
     a, b = tn.Tensor([[1.0, 2.0], [3.0, 4.0]]), tn.zeros((2, 2))
 

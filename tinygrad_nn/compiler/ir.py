@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 from ..autograd.ops import Op, Shape
 from .views import View, collapsed
 
+PUTS = ("put", "put_add")
+
 
 class Assign(NamedTuple):
     """target = function(*operands), element by element. The last axis is the vector axis.

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..autograd.data import HiddenValueError
 from ..autograd.tensor import Tensor, as_tensor
 
 _MOST_LISTED = 8
@@ -42,17 +42,20 @@ def load_into(
         faults += [f"{key!r} is missing" for key in unmatched.missing_keys]
         faults += [f"{key!r} is unexpected" for key in unmatched.unexpected_keys]
 
-    values: dict[Tensor, tuple[str, NDArray[Any]]] = {}
+    values: dict[Tensor, tuple[str, Tensor]] = {}
     for key, target in targets.items():
         if key not in state:
             continue
         try:
             value = _fitted(state[key], target)
+        except HiddenValueError:
+            raise  # tn.jit's own refusal
         except (TypeError, ValueError) as error:
             faults.append(f"{key!r}: {error}")
             continue
         twin, earlier = values.setdefault(target, (key, value))
-        if twin != key and not np.array_equal(earlier, value, equal_nan=True):
+        is_other = twin != key and earlier._value is not value._value
+        if is_other and not np.array_equal(earlier.numpy(), value.numpy(), equal_nan=True):
             faults.append(f"{twin!r} and {key!r} are tied here, but their saved values differ")
 
     if faults:
@@ -67,13 +70,16 @@ def load_into(
     return unmatched
 
 
-def _fitted(saved: Any, target: Tensor) -> NDArray[Any]:
-    value = as_tensor(saved).numpy()
-    if value.shape != target.shape:
-        raise ValueError(f"the saved shape is {value.shape}, but {target.shape} is needed")
+def _fitted(saved: Any, target: Tensor) -> Tensor:
+    tensor = as_tensor(saved).detach()
+    if tensor.shape != target.shape:
+        raise ValueError(f"the saved shape is {tensor.shape}, but {target.shape} is needed")
+    if tensor.dtype == target.dtype:
+        return tensor
+    value = tensor.numpy()
     with np.errstate(all="ignore"):
         cast = value.astype(target.dtype)
     kept = np.isfinite(cast) == np.isfinite(value) if target.dtype.kind == "f" else cast == value
     if not kept.all():
         raise ValueError(f"the saved value {value[~kept].flat[0]} does not fit in {target.dtype}")
-    return cast
+    return as_tensor(cast)

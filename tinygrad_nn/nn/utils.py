@@ -41,9 +41,9 @@ def clip_grad_norm_(
         ops.require(np.isfinite(norm), norm, RuntimeError, message)
     if max_norm < math.inf:
         factor = np.minimum(max_norm / (norm + 1e-6), 1.0)
-        if is_tracing() or factor != 1:  # most steps need no clipping, but a trace serves them all
-            for p, g in gradients.items():
-                p.grad = g * ops.astype(factor, g.dtype)
+        is_scaled = is_tracing() or factor != 1  # most steps need none, but a trace serves them all
+        for p, g in gradients.items():
+            p.grad = g * ops.astype(factor, g.dtype) if is_scaled else g
     return Tensor(norm, dtype=dtype)
 
 

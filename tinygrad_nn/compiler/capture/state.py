@@ -270,7 +270,13 @@ class StateFinder:
             kind = type(target)
             self._later(kind, kind.__name__)
             origins = {origin_of_class(base) for base in kind.__mro__[:-1]}
-            if not (hasattr(target, "__dict__") or Origin.USER in origins):
+            # An alias such as `list[int]` shows its class's attributes, and has none of its own.
+            has_own = isinstance(getattr(target, "__dict__", None), dict)
+            if Origin.USER in origins:
+                self.guards.add(
+                    f"type({self.guards.name(target)}) is {self.guards.name(kind)}", path
+                )
+            elif not has_own:
                 return
         if not origins:
             return

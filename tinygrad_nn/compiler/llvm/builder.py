@@ -161,17 +161,13 @@ class Value:
 
 
 class Builder:
-    """The body of one function. Its only control flow is loops that run at least once."""
+    """The body of one function. Its control flow is `loop` and `replaced_if`."""
 
     def __init__(self) -> None:
         self.lines = ["start:"]
         self.declarations: set[str] = set()
         self._block = "start"
         self._known: dict[str, str] = {}
-
-    @property
-    def has_loops(self) -> bool:
-        return self._block != "start"
 
     def emit(self, text: str) -> str:
         """Add an instruction that has a result, and give that result's name."""
@@ -226,3 +222,13 @@ class Builder:
         self._block = f"after_{head}"
         self.lines += [f"  br {is_left}, label %{head}, label %{self._block}", f"{self._block}:"]
         return results
+
+    def replaced_if(self, condition: Value, usual: Value, rare: Callable[[], Value]) -> Value:
+        """`rare() if condition else usual`, where the code of `rare` is otherwise skipped."""
+        before, known, head = self._block, self._known.copy(), f"rare{len(self.lines)}"
+        self.lines += [f"  br {condition}, label %{head}, label %after_{head}", f"{head}:"]
+        self._block = head
+        entries = f"[{usual.name}, %{before}], [{rare().name}, %{self._block}]"
+        self.lines += [f"  br label %after_{head}", f"after_{head}:"]
+        self._block, self._known = f"after_{head}", known
+        return Value(self, self.emit(f"phi {usual.type} {entries}"), usual.dtype, usual.lanes)

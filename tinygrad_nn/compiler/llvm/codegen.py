@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from llvmlite import binding
@@ -31,7 +32,7 @@ class Form(NamedTuple):
 
 class MachineCode(NamedTuple):
     address: int
-    engine: Any  # owns the memory at that address
+    library: Library  # owns the memory at that address
 
 
 _kernels: OrderedDict[tuple[Form, Machine], MachineCode] = OrderedDict()
@@ -88,24 +89,34 @@ def target_for(machine: Machine) -> Any:
     return target.create_target_machine(machine.cpu, machine.features, opt=1, jit=True)
 
 
-def load(text: str, machine: Machine) -> Any:
-    """An engine that holds the machine code for a module."""
-    # In a context of its own, the module's types and constants are freed along with it.
-    module = binding.parse_assembly(text, binding.create_context())
-    module.triple = machine.triple
-    module.verify()
-    engine = binding.create_mcjit_compiler(module, target_for(machine))
-    engine.finalize_object()
-    return engine
+class Library:
+    """The machine code of a module, which lasts as long as this object."""
+
+    def __init__(self, text: str, machine: Machine) -> None:
+        context = binding.create_context()  # so that its types and constants are freed with it
+        module = binding.parse_assembly(text, context)
+        module.triple = machine.triple
+        module.verify()
+        engine = binding.create_mcjit_compiler(module, target_for(machine))
+        engine.finalize_object()
+        self.function: Callable[[str], int] = engine.get_function_address
+        self.variable: Callable[[str], int] = engine.get_global_value_address
+        # Left to the garbage collector, the context might go first, and the engine would crash.
+        weakref.finalize(self, _close_in_order, engine, context).atexit = False
+
+
+def _close_in_order(*resources: Any) -> None:
+    for resource in resources:
+        resource.close()
 
 
 def machine_code(forms: Iterable[Form], machine: Machine) -> dict[Form, MachineCode]:
     """The kernel for each form. Those that are new are compiled together."""
     keys = [(form, machine) for form in dict.fromkeys(forms)]
     if new := [key for key in keys if key not in _kernels]:
-        engine = load(module_text([form for form, _ in new], machine), machine)
+        library = Library(module_text([form for form, _ in new], machine), machine)
         for number, key in enumerate(new):
-            _kernels[key] = MachineCode(engine.get_function_address(f"kernel{number}"), engine)
+            _kernels[key] = MachineCode(library.function(f"kernel{number}"), library)
     for key in keys:
         _kernels.move_to_end(key)
     found = {key[0]: _kernels[key] for key in keys}

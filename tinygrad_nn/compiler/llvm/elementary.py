@@ -1,9 +1,11 @@
-"""exp, log and their relatives on vectors, from Taylor series, for either width of float."""
+"""exp, log, sin and their relatives on vectors, from Taylor series, for either width of float."""
 
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from .builder import Operand, Value
 # ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
 _LN2_HIGH = 0.693359375
 _LN2_LOW = -2.121944400546905827679e-4
+_HALF_PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494") / 2
 
 
 def _fused(a: Value, b: Operand, c: Operand) -> Value:
@@ -38,16 +41,21 @@ def _power_of_two(exponent: Value) -> Value:
     return ((exponent + (info.maxexp - 1)) << info.nmant).reinterpreted("f")
 
 
-def _split_exp(x: Value) -> tuple[Value, Value]:
-    """n and q such that exp(x) = 2ⁿ (1 + q)."""
+def _rounded(x: Value, factor: float) -> tuple[Value, Value]:
+    """The whole number nearest to x · factor, as a float and as an integer."""
     # Adding this number pushes the fraction out, and leaves the rounded value in the low bits.
     shifter = x.like(1.5 * 2.0 ** np.finfo(x.dtype).nmant)
-    shifted = _fused(x, 1 / math.log(2), shifter)
-    n = shifted - shifter
+    shifted = _fused(x, factor, shifter)
+    return shifted - shifter, shifted.reinterpreted("i") - shifter.reinterpreted("i")
+
+
+def _split_exp(x: Value) -> tuple[Value, Value]:
+    """n and q such that exp(x) = 2ⁿ (1 + q)."""
+    n, exponent = _rounded(x, 1 / math.log(2))
     r = _fused(n, -_LN2_LOW, _fused(n, -_LN2_HIGH, x))
     degree = 7 if x.dtype.itemsize == 4 else 13  # enough for |r| ≤ ln 2 / 2
     tail = _polynomial(r, [1 / math.factorial(k) for k in range(2, degree + 1)])
-    return shifted.reinterpreted("i") - shifter.reinterpreted("i"), _fused(tail, r * r, r)
+    return exponent, _fused(tail, r * r, r)
 
 
 def _scaled(x: Value, n: Value) -> Value:
@@ -107,3 +115,42 @@ def log1p(x: Value) -> Value:
     lost = (x - (rounded - 1)) / rounded  # what rounding 1 + x took from the logarithm
     result = log(rounded) + ((rounded > 0) & (rounded < math.inf)).choose(lost, 0)
     return x.equals(0).choose(x, result)
+
+
+def from_libm(name: str, *operands: Value) -> Value:
+    """A function of the C library, called for one lane at a time."""
+    x = operands[0]
+    code, function = x.code, name + "f" * (x.dtype.itemsize == 4)
+    if x.lanes == 1:
+        return x.call(function, *operands[1:])
+
+    def one_lane(lane: Value, results: Sequence[Value]) -> Sequence[Value]:
+        first, *rest = (code.pure(f"extractelement {v}, {lane}", x.dtype, 1) for v in operands)
+        text = f"insertelement {results[0]}, {first.call(function, *rest)}, {lane}"
+        return [code.pure(text, x.dtype, x.lanes)]
+
+    return code.loop(x.lanes, 1, one_lane, [x])[0]
+
+
+def sine(quarter_turns: int, x: Value) -> Value:
+    """sin(x + quarter_turns · π / 2), which for one quarter turn is cos(x)."""
+    bits = (np.finfo(x.dtype).nmant + 1) // 2
+    n, turns = _rounded(x, 2 / math.pi)
+    # π / 2 is taken off in parts so short that each product with n is exact.
+    r, rest = x, _HALF_PI
+    for part in range(1, 6):
+        leading = Fraction(round(rest * 2 ** (part * bits - 1)), 2 ** (part * bits - 1))
+        r, rest = _fused(n, -float(leading if part < 5 else rest), r), rest - leading
+    square, terms = r * r, range(1, 5 if x.dtype.itemsize == 4 else 9)
+    odd = _polynomial(square, [(-1) ** k / math.factorial(2 * k + 1) for k in terms])
+    even = _polynomial(square, [(-1) ** (k + 1) / math.factorial(2 * k + 2) for k in (0, *terms)])
+    turns += quarter_turns
+    size = (turns & 1).equals(0).choose(_fused(odd, square * r, r), _fused(even, square, 1))
+    result = (turns & 2).equals(0).choose(size, -size)
+    result = result if quarter_turns else x.equals(0).choose(x, result)
+    is_huge = x.intrinsic("fabs") > 2.0**bits
+    return x.code.replaced_if(
+        is_huge.across(operator.or_),
+        result,
+        lambda: is_huge.choose(from_libm("cos" if quarter_turns else "sin", x), result),
+    )

@@ -53,13 +53,9 @@ def _intrinsic(name: str) -> Function:
     return Function("f", lambda a: a.intrinsic(name))
 
 
-def _from_libm(name: str, a: Value, *others: Value) -> Value:
-    return a.call(name + "f" * (a.dtype.itemsize == 4), *others)
-
-
 # These are called in the C library, one element at a time.
 IN_LIBM = {
-    "power": "pow", "hypot": "hypot", "log2": "log2", "log10": "log10", "sin": "sin", "cos": "cos",
+    "power": "pow", "hypot": "hypot", "log2": "log2", "log10": "log10",
     "tan": "tan", "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2",
     "sinh": "sinh", "cosh": "cosh", "arcsinh": "asinh", "arccosh": "acosh", "arctanh": "atanh",
 }  # fmt: skip
@@ -101,8 +97,13 @@ FUNCTIONS = {
     "expm1": Function("f", elementary.expm1),
     "log": Function("f", elementary.log),
     "log1p": Function("f", elementary.log1p),
+    "sin": Function("f", functools.partial(elementary.sine, 0)),
+    "cos": Function("f", functools.partial(elementary.sine, 1)),
     "tanh": Function("f", elementary.tanh),
     "sigmoid": Function("f", lambda z: 1 / (elementary.exp(-z) + 1)),
     "relu": Function("fiu", lambda z: (z <= 0).choose(0, z)),
-    **{op: Function("f", functools.partial(_from_libm, name)) for op, name in IN_LIBM.items()},
+    **{
+        op: Function("f", functools.partial(elementary.from_libm, name))
+        for op, name in IN_LIBM.items()
+    },
 }

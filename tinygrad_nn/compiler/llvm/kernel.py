@@ -43,7 +43,6 @@ class Kernel(Builder):
         super().__init__()
         self.machine = machine
         self.status = self.constant(0, INT32)
-        self._is_all_floats = all(parameter.dtype.kind == "f" for parameter in parameters)
         self._pointers: dict[object, str] = {}
         for k, parameter in enumerate(p for p in parameters if not p.in_registers):
             port, offset = (self._word("%record", str(2 * k + j)) for j in (2, 3))
@@ -55,10 +54,7 @@ class Kernel(Builder):
         return Value(self, self.emit(f"load i64, ptr {place}"), INT64, 1)
 
     def text(self, name: str) -> str:
-        # Code with no loop gains nothing from the slow passes of the code generator. But without
-        # them, LLVM 22 aborts on some blends of 16-bit lanes, which work on integers can lead to.
-        effort = " noinline optnone" if self._is_all_floats and not self.has_loops else ""
-        head = f"define i32 @{name}(ptr %record, ptr %ports){effort} #0 {{"
+        head = f"define i32 @{name}(ptr %record, ptr %ports) #0 {{"
         return "\n".join([head, *self.lines, f"  ret {self.status}", "}"])
 
     def address(self, view: View, position: Position, *shifts: Index) -> str:

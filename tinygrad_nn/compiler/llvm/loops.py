@@ -6,14 +6,13 @@ import math
 
 import numpy as np
 
-from ..ir import Assign, Loop, views_of
+from ..ir import PUTS, Assign, Loop, views_of
 from ..views import View
 from .builder import DType, Value
-from .functions import FUNCTIONS, IN_LIBM
+from .functions import FUNCTIONS
 from .kernel import Carried, Index, Kernel, Lanes, Position
 
 _LONG_SUM = 256  # more float32 terms than this in one lane are added up in float64
-_PUTS = ("put", "put_add")
 
 
 def emit_loop(code: Kernel, loop: Loop) -> None:
@@ -66,9 +65,8 @@ def emit_loop(code: Kernel, loop: Loop) -> None:
 
 def _lane_count(code: Kernel, loop: Loop, reduced: list[int]) -> int:
     first, length = loop.assigns[0], loop.shape[-1]
-    is_scattered = first.function in _PUTS and not first.target.strides[-1]
-    if is_scattered or first.function in IN_LIBM:
-        return 1  # two lanes might write to one place, and the C library takes no vectors
+    if first.function in PUTS and not first.target.strides[-1]:
+        return 1  # two lanes might write to one place
     dtypes = [view.dtype for view in views_of(loop)]
     widest = max([dtype for dtype in dtypes if dtype.kind == "f"] or dtypes, key=_size)
     count = code.machine.lanes(widest, length)
@@ -122,7 +120,7 @@ def _assign(
     function, target, operands, reduces = assign
     if reduces:
         return read(operands[0])
-    if function in _PUTS:
+    if function in PUTS:
         address = code.address(target, position, offset(operands[1]))
         value = read(operands[0])
         value = value if function == "put" else code.load(target, address, lanes) + value

@@ -12,8 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from ..ir import Assign, Check, Effect, Loop, Lowered, Statement, views_of, with_fewest_axes
-from ..llvm.functions import IN_LIBM
+from ..ir import PUTS, Assign, Check, Effect, Loop, Lowered, Statement, views_of, with_fewest_axes
 from ..views import Buffer, View
 
 _MOST_FUSED = 48  # longer loops run out of registers, and take long to compile
@@ -50,9 +49,7 @@ def _live(statements: Sequence[Lowered]) -> list[Lowered]:
 
 
 def _can_share_a_loop(statement: Lowered) -> bool:
-    if not isinstance(statement, Assign) or statement.function in ("put", "put_add"):
-        return False
-    return statement.function not in IN_LIBM or statement.target.size == 1
+    return isinstance(statement, Assign) and statement.function not in PUTS
 
 
 def _dependencies(statements: Sequence[Lowered]) -> _Followers:

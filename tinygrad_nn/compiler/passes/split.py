@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..ir import Loop, Native, Parallel, Product, Statement, Transpose, views_of, with_views
+from ..ir import PUTS, Loop, Native, Parallel, Product, Statement, Transpose, views_of, with_views
 from ..machine import Machine
 from ..views import View
 from .tiling import planned
@@ -31,7 +31,7 @@ def _cycles(statement: Statement, machine: Machine) -> float:
         return planned(statement, machine)[0]
     if isinstance(statement, Transpose):
         return statement.target.size / 2
-    if not isinstance(statement, Loop) or statement.assigns[0].function in ("put", "put_add"):
+    if not isinstance(statement, Loop) or statement.assigns[0].function in PUTS:
         return 0
     in_memory = sum(not view.buffer.in_registers for view in set(views_of(statement)))
     vectors = math.prod(statement.shape) / machine.lanes(statement.assigns[0].target.dtype)

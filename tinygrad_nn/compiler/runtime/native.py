@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..llvm.codegen import load
+from ..llvm.codegen import Library
 from ..machine import host
 from . import threads
 
@@ -183,8 +183,8 @@ class Runtime:
     """The compiled form of the code above. It holds the GIL, so no array changes under it."""
 
     def __init__(self) -> None:
-        self._engine = load(_TEXT, host())
-        word, address = ctypes.c_int64, self._engine.get_function_address
+        self._library = Library(_TEXT, host())
+        word, address = ctypes.c_int64, self._library.function
         signature = ctypes.PYFUNCTYPE(word, word, ctypes.py_object, word, word)
         self.execute = signature(address("execute"))
         self._method = _MethodDefinition(b"execute", address("execute_once"), _METH_O, None)

@@ -10,7 +10,7 @@ import ctypes
 import functools
 import os
 
-from ..llvm.codegen import load
+from ..llvm.codegen import Library
 from ..machine import host
 
 MOST_THREADS = 256
@@ -156,9 +156,9 @@ class Pool:
     """The workers. They run no Python, so they need neither the GIL nor a shutdown."""
 
     def __init__(self) -> None:
-        self._engine = engine = load(_text(), host())
-        self.share: int = engine.get_function_address("share")
-        self._count = ctypes.c_int64.from_address(engine.get_global_value_address("worker_count"))
+        self._library = library = Library(_text(), host())
+        self.share: int = library.function("share")
+        self._count = ctypes.c_int64.from_address(library.variable("worker_count"))
         keep_forever(self)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_workers)
@@ -173,9 +173,9 @@ class Pool:
         signature = ctypes.PYFUNCTYPE(ctypes.c_ulong, pointer, pointer)
         start = signature(("PyThread_start_new_thread", ctypes.pythonapi))
         for number in range(self._count.value, min(threads, MOST_THREADS) - 1):
-            address = self._engine.get_global_value_address("workers") + 16 * number
+            address = self._library.variable("workers") + 16 * number
             (ctypes.c_uint64 * 2).from_address(address)[:] = [new_lock(), 0]
-            start(self._engine.get_function_address("serve"), address)
+            start(self._library.function("serve"), address)
             self._count.value = number + 1
 
 
