@@ -73,11 +73,12 @@ def test_empty_arrays(function):
     assert_as_eager(with_gradients(function, calls[0]), *calls)
 
 
+@pytest.mark.filterwarnings("error:Out of bound index")  # older NumPy only warns of it
 def test_an_index_is_checked_even_if_it_picks_nothing():
     compiled = assert_as_eager(lambda x, i: x[i, :0], [normal(3, 2), np.array([1])])
-    with pytest.raises(IndexError):
+    with pytest.raises((IndexError, DeprecationWarning)) as eager:
         tn.Tensor(normal(3, 2))[np.array([7]), :0]
-    with pytest.raises(IndexError):
+    with pytest.raises(eager.type):
         compiled(normal(3, 2), np.array([7]))
 
 
