@@ -213,3 +213,10 @@ def test_the_fused_parts_of_layers_and_losses_pass_gradcheck(order):
         return curved.sum() + F.huber_loss(x, y, delta=0.2) + F.binary_cross_entropy(x, y)
 
     assert tn.gradcheck(cost, x, y, order=order).verdict == "right"
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tn.jit], ids=["eager", "jit"])
+def test_a_row_that_is_not_used_keeps_its_nan_out_of_a_norms_gradient(wrap):
+    slope = wrap(tn.grad(lambda x: (F.layer_norm(x, 3)[0] * [1, 2, 0]).sum()))
+    alone, beside = slope(np.array([[1.0, 2, 4]])), slope(np.array([[1.0, 2, 4], [np.nan, 1, 1]]))
+    np.testing.assert_allclose(beside.numpy(), [alone.numpy()[0], [0, 0, 0]], rtol=1e-12)

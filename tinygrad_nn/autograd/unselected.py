@@ -15,12 +15,6 @@ from .graph import Node, Pull, backpropagate
 from .modes import no_grad
 from .ops import Array
 
-# These treat each lane (a row, say) on its own, so an unused result leaves its lane unused.
-_BY_LANE = {
-    ops.sum, ops.mean, ops.max, ops.min, ops.logsumexp, ops.softmax, ops.log_softmax,
-    ops.cross_entropy, ops.prod, ops.length,
-}  # fmt: skip
-
 
 def _any_selection(nodes: list[Node]) -> bool:
     for node in nodes:  # noqa: SIM110 (every pass asks this, and a loop is quicker than any)
@@ -59,7 +53,7 @@ def masking(nodes: list[Node], seed: Array, pull: Pull, move: Pull) -> Pull:
     has_index_or_mask = functools.lru_cache(1)(_has_index_or_mask)  # not once for each input
 
     def count_uses(node: Node, position: int, uses: Array) -> Array:
-        if node.op in _BY_LANE:
+        if node.op.by_lane:
             return _uses_by_lane(node, uses)
         if node.op.moves:
             is_fixed = not (isinstance(uses, ops.Operand) or has_index_or_mask(node))
@@ -74,7 +68,7 @@ def masking(nodes: list[Node], seed: Array, pull: Pull, move: Pull) -> Pull:
 
     def masked_pull(node: Node, position: int, g: Array) -> Array:
         op = node.op
-        if op.moves or op is ops.add or not (op.elementwise or op in _BY_LANE):
+        if op.moves or op is ops.add or not (op.elementwise or op.by_lane):
             return pull(node, position, g)
         used = (uses[node] if op.elementwise else _uses_by_lane(node, uses[node])) > 0
         if not isinstance(used, ops.Operand) and used.all():

@@ -32,6 +32,7 @@ cross_entropy = declare(
     lambda logits, labels: -log_softmax(logits, (1,))[np.arange(len(labels)), labels],
     lambda g, out, logits, labels: g[:, None] * (softmax(logits, (1,)) - _one_hot(labels, logits)),
     None,
+    by_lane=True,  # its lanes are always the rows
     composite=True,
 )
 

@@ -40,6 +40,7 @@ class Op:
         forward: Callable[..., Array],
         *vjps: Rule | None,
         elementwise: bool = False,
+        by_lane: bool = False,
         moves: bool = False,
         selects: bool = False,
         composite: bool = False,
@@ -51,6 +52,7 @@ class Op:
         self.vjps: tuple[Any, ...] = vjps
         self.differentiable = any(vjps)
         self.elementwise = elementwise  # each output element depends on the inputs at its index
+        self.by_lane = by_lane  # takes (a, axes), and treats each lane (a row, say) on its own
         self.moves = moves or selects  # only rearranges, repeats or adds up elements
         self.selects = selects  # may leave some elements out
         self.composite = composite  # forward obeys the laws of a rule, so it can be traced

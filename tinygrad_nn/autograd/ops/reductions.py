@@ -42,17 +42,22 @@ def _extreme_rule(g: Array, out: Array, a: Array, axes: Shape, keepdims: bool) -
 
 
 sum = declare(
-    "sum", _reduction(np.add), lambda g, out, a, axes, keepdims: spread(g, a, axes), moves=True
+    "sum",
+    _reduction(np.add),
+    lambda g, out, a, axes, keepdims: spread(g, a, axes),
+    by_lane=True,
+    moves=True,
 )
 mean = declare(
     "mean",
     lambda a, axes, keepdims: sum(a, axes, keepdims) / _count(a, axes),
     lambda g, out, a, axes, keepdims: spread(g / _count(a, axes), a, axes),
+    by_lane=True,
     moves=True,
     composite=True,
 )
-max = declare("max", _reduction(np.maximum), _extreme_rule)
-min = declare("min", _reduction(np.minimum), _extreme_rule)
+max = declare("max", _reduction(np.maximum), _extreme_rule, by_lane=True)
+min = declare("min", _reduction(np.minimum), _extreme_rule, by_lane=True)
 
 
 def _others(a: Array, axis: int) -> Array:
@@ -72,6 +77,7 @@ prod = declare(
     "prod",
     lambda a, axes: np.multiply.reduce(a, axes, keepdims=True),
     lambda g, out, a, axes: g * _others(a, *axes),
+    by_lane=True,
 )
 
 
@@ -84,7 +90,11 @@ def _length(a: Array, axes: Shape) -> Array:
 
 
 length = declare(
-    "length", _length, lambda g, out, a, axes: g * on_cone(a, out, out), composite=True
+    "length",
+    _length,
+    lambda g, out, a, axes: g * on_cone(a, out, out),
+    by_lane=True,
+    composite=True,
 )
 argmax = declare("argmax", lambda a, axis, keepdims: a.argmax(axis, keepdims=keepdims), None)
 argmin = declare("argmin", lambda a, axis, keepdims: a.argmin(axis, keepdims=keepdims), None)
@@ -119,16 +129,18 @@ def _log_softmax(a: Array, axes: Shape) -> Array:
     return shifted - np.log(sum(np.exp(shifted), axes, True))
 
 
-logsumexp = declare("logsumexp", _logsumexp, _logsumexp_rule, composite=True)
+logsumexp = declare("logsumexp", _logsumexp, _logsumexp_rule, by_lane=True, composite=True)
 softmax = declare(
     "softmax",
     _softmax,
     lambda g, out, a, axes: out * (g - sum(g * out, axes, True)),
+    by_lane=True,
     composite=True,
 )
 log_softmax = declare(
     "log_softmax",
     _log_softmax,
     lambda g, out, a, axes: g - np.exp(out) * sum(g, axes, True),
+    by_lane=True,
     composite=True,
 )

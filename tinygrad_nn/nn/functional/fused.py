@@ -78,4 +78,4 @@ def _standardize_rule(g: Array, out: Array, x: Array, axes: Shape, eps: float) -
     return kept * (moments(x, axes)[2] + eps) ** -0.5
 
 
-standardize = Op("standardize", _standardize, _standardize_rule, composite=True)
+standardize = Op("standardize", _standardize, _standardize_rule, by_lane=True, composite=True)
