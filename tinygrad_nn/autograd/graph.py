@@ -86,6 +86,15 @@ def history(roots: Iterable[Node], since: int = 0) -> list[Node]:
     return found
 
 
+def depending_on(sources: Iterable[Node | None], nodes: list[Node]) -> list[Node]:
+    """Those of `nodes`, newest first, that are among `sources` or were computed from one."""
+    dependent = set(sources)
+    for node in reversed(nodes):
+        if not dependent.isdisjoint(node.parents):
+            dependent.add(node)
+    return [node for node in nodes if node in dependent]
+
+
 def backpropagate(nodes: list[Node], seed: Array, pull: Pull = Node.pull) -> dict[Node, Array]:
     """The gradient at each of `nodes`, newest first, given the gradient `seed` at the first."""
     grads: dict[Any, Array] = dict.fromkeys(nodes)

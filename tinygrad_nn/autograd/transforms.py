@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from . import backward, maths, ops, trees
-from .graph import Node, history, next_number
+from .graph import Node, depending_on, history, next_number
 from .maths.axes import as_shape
 from .modes import changed_mode, current_mode, is_tracing
 from .ops import Shape
@@ -100,11 +100,7 @@ class _Call:
         """The nodes that this call made for an output, and those that depend on an argument."""
         node = output._node
         made = history([node], self.start) if node is not None and node.requires_grad else []
-        dependent = set(self.nodes)
-        for node in reversed(made):
-            if not dependent.isdisjoint(node.parents):
-                dependent.add(node)
-        return made, [node for node in made if node in dependent]
+        return made, depending_on(self.nodes, made)
 
     def _refuse_bypass(self, arguments: list[Any]) -> None:
         """A model's forward would go round a parameter's fresh node, and its share be lost."""

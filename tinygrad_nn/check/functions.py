@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..autograd import backward, maths, trees
-from ..autograd.graph import Node, history
+from ..autograd.graph import Node, depending_on, history
 from ..autograd.tensor import Tensor, as_tensor, wrap
 from .arguments import Arguments
 from .comparison import index_of, norm
@@ -29,12 +29,7 @@ class Run(NamedTuple):
         """The nodes that lie between the inputs and the output, newest first."""
         if self.root is None or not self.root.requires_grad:
             return []
-        made = history([self.root], self.leaves[0].number)
-        dependent: set[Node | None] = {*self.leaves}
-        for node in reversed(made):
-            if not dependent.isdisjoint(node.parents):
-                dependent.add(node)
-        return [node for node in made if node in dependent]
+        return depending_on(self.leaves, history([self.root], self.leaves[0].number))
 
 
 def _outputs(result: Any) -> list[Any]:

@@ -57,13 +57,9 @@ class Trace(NamedTuple):
     steps: list[Step]
 
 
-def is_built_in(op: Op) -> bool:
-    return ops.OPS.get(op.name) is op
-
-
 def has_effect(op: Op) -> bool:
     """Whether an op must run on every call. Nothing is known of a user's op, so it must."""
-    return op.effect or not is_built_in(op)
+    return op.effect or not op.is_built_in
 
 
 def may_raise(op: Op, inputs: Sequence[Var]) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self
 
 from numpy.typing import DTypeLike
@@ -255,6 +256,18 @@ class _Parameters(list[Tensor]):
         if not self:
             raise StopIteration
         return self.pop(0)
+
+
+@contextmanager
+def keeping_modes(modules: Iterable[Module]) -> Iterator[None]:
+    """Give each module its own mode, training or not, back when the block ends."""
+    modes = [(module, module.training) for module in modules]
+    try:
+        yield
+    finally:
+        for module, mode in modes:
+            if module.training != mode:
+                module.training = mode
 
 
 _REPLACEMENTS = (Parameter, Buffer, Module, type(None))

@@ -14,6 +14,7 @@ from ..autograd.tensor import Tensor, as_tensor
 from ..nn import Module
 from ..nn import functional as F
 from ..nn.checks import whole
+from ..nn.module import keeping_modes
 from . import padding
 from .dataset import Dataset, dataset, inputs
 from .metrics import Metrics, Score, loss_function, metric_functions, plain_loss
@@ -83,16 +84,11 @@ class Scorer:
 @contextmanager
 def in_mode(model: Module, training: bool) -> Iterator[None]:
     """Put the model in a mode for a block, and then give each module its own mode back."""
-    modes = [(module, module.training) for module in model.modules()]
-    try:
+    with keeping_modes(model.modules()):
         # A model that is training may have parts that were put in eval mode on purpose.
         if not (training and model.training):
             model.train(training)
         yield
-    finally:
-        for module, mode in modes:
-            if module.training != mode:
-                module.training = mode
 
 
 def _outputs(model: Module, x: Tensor, batch_size: int) -> Tensor:

@@ -8,6 +8,7 @@ from .. import optim
 from ..autograd.tensor import Tensor
 from ..nn import Module
 from ..nn.checks import number
+from ..nn.parameter import clear_gradients
 from .evaluation import Scorer
 from .snapshot import Snapshot
 
@@ -46,8 +47,7 @@ class Learner:
 
     def zero_grad(self) -> None:
         """Forget every gradient."""
-        for parameter in self._parameters:
-            parameter.grad = None
+        clear_gradients(self._parameters, set_to_none=True)
 
     def draws(self, x: Tensor, y: Tensor) -> bool:
         """Whether scoring this batch draws random numbers. Finding out changes nothing."""

@@ -11,7 +11,6 @@ import numpy as np
 
 from ..autograd import ops
 from ..autograd.graph import Node
-from ..autograd.ops.op import OPS
 from ..autograd.ops.windows import Window
 from .text import number, printable
 
@@ -74,7 +73,7 @@ SHARES = {
 
 def built_in(node: Node) -> str | None:
     """The op's name, unless it is a user's op, which may be called anything."""
-    return node.op.name if OPS.get(node.op.name) is node.op else None
+    return node.op.name if node.op.is_built_in else None
 
 
 def setting(value: Any) -> str:

@@ -6,20 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..nn import Module
+from ..nn.module import Module, keeping_modes
 
 
 @contextmanager
 def evaluating(model: Any) -> Iterator[None]:
     """Switch off dropout and running statistics until the block ends."""
-    modes = [(m, m.training) for m in model.modules()] if isinstance(model, Module) else []
-    try:
-        for module, _ in modes:
+    modules = model.modules() if isinstance(model, Module) else []
+    with keeping_modes(modules):
+        for module in modules:
             module.training = False
         yield
-    finally:
-        for module, training in modes:
-            module.training = training
 
 
 def activation_name(activation: Any) -> str:

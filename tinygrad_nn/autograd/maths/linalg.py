@@ -42,19 +42,11 @@ def _vector_norm(sizes: Tensor, order: float, axis: int, keepdims: bool) -> Tens
         return (sizes.max if order > 0 else sizes.min)(axis, keepdims=keepdims)
     if order in (0, 1):
         return (sizes if order else sizes.sign()).sum(axis, keepdims=keepdims)
-    scale = _scale(sizes, (axis,))
+    scale = ops.scale_of(sizes.detach(), (axis,)) if sizes.size else 1
     powers = _power_of_size(sizes / scale, order) if 0 < order < 1 else (sizes / scale) ** order
     return _reduced(
         _power_of_size(powers.sum(axis, keepdims=True), 1 / order) * scale, (axis,), keepdims
     )
-
-
-def _scale(x: Tensor, axes: Shape) -> Tensor | int:
-    """A constant to divide by, so that powers of the elements neither overflow nor vanish."""
-    if x.size == 0:
-        return 1
-    largest = abs(x.detach()).max(axes, keepdims=True)
-    return where((largest > 0) & largest.isfinite(), largest, 1)
 
 
 def _reduced(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:

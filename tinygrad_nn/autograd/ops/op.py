@@ -60,6 +60,11 @@ class Op:
         self.effect = effect  # draws random numbers or raises, so it runs even if unused
         self.broadcasts = len(vjps) > 1 or variadic  # inputs may differ in shape and dtype
 
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is in the table. A user's op may have the name of one that is."""
+        return OPS.get(self.name) is self
+
     def __call__(self, *args: Any) -> Array:
         for arg in args:
             if isinstance(arg, Operand):

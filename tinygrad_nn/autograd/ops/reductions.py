@@ -81,10 +81,14 @@ prod = declare(
 )
 
 
-def _length(a: Array, axes: Shape) -> Array:
-    # Dividing by the largest element keeps the squares from overflowing or vanishing.
+def scale_of(a: Array, axes: Shape) -> Array:
+    """What to divide by, so that powers of the elements neither overflow nor vanish."""
     largest = max(abs(a), axes, True)
-    scale = where((largest > 0) & np.isfinite(largest), largest, 1)
+    return where((largest > 0) & np.isfinite(largest), largest, 1)
+
+
+def _length(a: Array, axes: Shape) -> Array:
+    scale = scale_of(a, axes)
     scaled = a / scale
     return np.sqrt(sum(scaled * scaled, axes, True)) * scale
 

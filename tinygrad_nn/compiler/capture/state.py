@@ -30,7 +30,6 @@ from ...autograd.ops import Op
 from ...autograd.tensor import Tensor
 from ..errors import JitError, refusal
 from ..origins import Origin, origin_of, origin_of_class
-from ..trace import is_built_in
 from .guards import Guard, Guards, content
 from .names import REFLECTIVE, names_in, names_in_methods
 from .writing import keep_attributes, refill, set_attribute, set_item
@@ -150,7 +149,7 @@ class StateFinder:
                 self._later(getattr(value, part), path)
             return
         elif isinstance(value, Op):
-            self._later(None if is_built_in(value) else value.vjps, path)
+            self._later(None if value.is_built_in else value.vjps, path)
         elif isinstance(value, _CACHED):
             self._cache(value, path)
         elif isinstance(value, contextvars.ContextVar):

@@ -18,7 +18,7 @@ from ..passes.fuse import fuse
 from ..passes.memory import allocate
 from ..passes.split import split
 from ..passes.tiling import tile
-from ..trace import Port, Trace, is_built_in
+from ..trace import Port, Trace
 from ..views import View
 from .native import REPEATS_DONE, runtime
 from .threads import pool
@@ -95,7 +95,7 @@ class Program:
         if position not in self._calls:
             return None
         op, arguments, target = self._calls[position]
-        if not is_built_in(op):  # a user's function may keep what it is given
+        if not op.is_built_in:  # a user's function may keep what it is given
             arguments = [x.copy()[()] if isinstance(x, np.ndarray) else x for x in arguments]
         try:
             value = op.forward(*arguments)

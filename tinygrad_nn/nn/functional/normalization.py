@@ -104,6 +104,8 @@ def _track(
     if not all(r is None or isinstance(r, Tensor) for r in (running_mean, running_var)):
         raise TypeError("the running statistics must be tensors, so that they can be updated")
     share = bare(momentum) if isinstance(momentum, Tensor) else number("momentum", momentum, most=1)
+    if running_mean is None and running_var is None:
+        return
     mean, _, variance = fused.moments(bare(x), axes)
     for running, latest in ((running_mean, mean), (running_var, variance * (count / (count - 1)))):
         if running is not None:
