@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import tinygrad_nn as tn
@@ -168,3 +168,17 @@ def test_hot_ops_are_native():
 
     arrays = normal(2, 1, 6, 6), normal(2, 1, 3, 3), normal(5, 8), np.array([4, 0, 0])
     assert tn.jit(tn.grad(cost, (0, 1, 2))).inspect(*arrays).numpy_ops == []
+
+
+@given(st.integers(0, 35), st.integers(0, 35), st.sampled_from(["f4", "f8"]))
+@example(0, 5, "f4")
+@example(17, 0, "f8")
+@example(1, 1, "f4")
+def test_broadcasts_and_views_of_drawn_shapes_down_to_size_0(rows, columns, dtype):
+    def function(x, row):
+        mixed = (x[::-1] * row).tanh() + x.sum(1, keepdims=True) / 9
+        return mixed.T[::2] @ x / 9
+
+    shapes = (rows, columns), (columns,)
+    calls = [[normal(*shape, dtype=dtype, seed=seed) for shape in shapes] for seed in (0, 1)]
+    assert_as_eager(with_gradients(function, calls[0]), *calls)
