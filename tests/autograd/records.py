@@ -21,6 +21,7 @@ from tests.autograd.record import (
     real,
 )
 from tinygrad_nn.autograd import ops
+from tinygrad_nn.nn import functional as F
 
 RECORDS: list[Record] = []
 M, T, V, S, EMPTY = real(3, 4), real(2, 3, 4), real(4), real(), real(0, 3)
@@ -277,10 +278,11 @@ internal("identity", ops.identity, lambda x: x, M)
 internal("detach", lambda x: x.detach(), lambda x: x, M)
 internal("root", ops.root, np.sqrt, positive(4))
 internal("through_tanh", ops.through_tanh, lambda g, out: g * (1 - out**2), M, M)
+internal("tanh_bend", ops.tanh_bend, lambda a, b, out: -2 * a * b * out, M, M, M)
 internal("length", lambda x: ops.length(x, (1,)), lambda x: np.linalg.norm(x, axis=1)[:, None], M)
 internal("cofactors", ops.cofactors, references.cofactors, invertible(2, 3, 3))
-for variant, x in {"batch": M, "sample": V, "sequences": T}.items():
-    internal(f"linear/{variant}", ops.linear, lambda x, w, b: x @ w.T + b, x, real(2, 4), real(2))
+for variant, x in {"batch": M, "row": real(1, 4), "sample": V, "sequences": T}.items():
+    internal(f"linear/{variant}", F.linear, lambda x, w, b: x @ w.T + b, x, real(2, 4), real(2))
 internal(
     "scatter",
     lambda rows, picked: ops.add_patches(

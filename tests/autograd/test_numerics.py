@@ -1,5 +1,6 @@
 """Extremes, kinks, ties and unused NaNs. A RuntimeWarning fails a test unless it is expected."""
 
+import itertools
 import math
 
 import numpy as np
@@ -338,3 +339,13 @@ def test_choosing_among_many_elements_gives_numpys_very_bits(dtype, other):
 
 def test_a_product_with_a_lone_zero_keeps_its_nans():
     assert (Tensor([[0.0]]) @ Tensor([[np.nan, np.nan]])).isnan().all()
+
+
+@pytest.mark.parametrize(("rows", "nin", "nout"), [*itertools.product((1, 2), repeat=3)])
+def test_a_layer_of_any_size_keeps_nans_that_meet_zeros(rows, nin, nout):
+    for first, second in [(0.0, np.nan), (np.nan, 0.0)]:
+        x, weight = Value(np.full((rows, nin), first)), Value(np.full((nout, nin), second))
+        z = F.linear(x, weight)
+        z.backward(np.zeros(z.shape))
+        assert z.isnan().all()
+        assert (weight if second == 0 else x).grad.isnan().all()

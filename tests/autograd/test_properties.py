@@ -48,11 +48,11 @@ def check_call(call, *shapes, seed):
 def test_every_op(name, data, seed):
     record = data.draw(st.sampled_from([r for r in RECORDS if r.subject == name]))
     inputs = record.draw(seed=seed)
-    if ops.OPS[name].elementwise:  # in any shapes that broadcast
-        shapes = arrays.mutually_broadcastable_shapes(
-            num_shapes=len(inputs), max_dims=3, min_side=0
-        )
-        inputs = list(map(np.resize, inputs, data.draw(shapes).input_shapes))
+    op = ops.OPS[name]
+    if op.elementwise:  # in any shapes that broadcast, unless it takes only one
+        count = 1 if len(op.exact) > 1 else len(inputs)
+        shapes = arrays.mutually_broadcastable_shapes(num_shapes=count, max_dims=3, min_side=0)
+        inputs = list(map(np.resize, inputs, data.draw(shapes).input_shapes * len(inputs)))
     check(record.function, record.expected, inputs, seed)
 
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import tinygrad_nn as tn
 from tinygrad_nn import Tensor, Value, nn, optim
-from tinygrad_nn.autograd.modes import current_mode
+from tinygrad_nn.autograd.modes import current_scope
 from tinygrad_nn.nn import functional as F
 
 X = np.array([[1.0, 2.0], [-1.0, 0.5], [0.0, 3.0]])
@@ -221,7 +221,7 @@ def test_ops_know_the_modules_that_they_ran_in():
     assert (layer(), kind, outer(), top) == (model.layers[0], nn.Layer, model, None)
     with pytest.raises(ValueError, match="width"):
         model([1, 2, 3])
-    assert current_mode().scope is None
+    assert current_scope() is None
 
 
 def test_repr_and_summary():

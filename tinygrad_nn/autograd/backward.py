@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .ops import Array
 from .tensor import Tensor, as_tensor, constant, wrap
 
 _ARRAYS = (np.ndarray, np.generic)
+_one = functools.cache(lambda dtype: dtype.type(1))
 
 
 def run(root: Tensor, gradient: Any) -> None:
@@ -46,7 +48,7 @@ def seed_for(root: Tensor, gradient: Any) -> Tensor:
                 f"a gradient needs a scalar, but the shape is {root.shape}. Reduce it with "
                 ".sum() or .mean(), or give backward() a gradient of that shape"
             )
-        return constant(np.ones_like(value) if value.ndim else value.dtype.type(1))
+        return constant(np.ones_like(value) if value.ndim else _one(value.dtype))
     seed = as_tensor(gradient, value.dtype)
     if seed._value.shape != value.shape:
         raise ValueError(f"the gradient has shape {seed.shape}, but its tensor has {root.shape}")
@@ -116,8 +118,8 @@ def gradients_as_tensors(nodes: list[Node], seed: Tensor) -> dict[Node, Array]:
 
 
 def _on_tensors(node: Node) -> Node:
-    inputs = [
-        wrap(value, parent) if isinstance(value, _ARRAYS) else value
-        for value, parent in zip(node.inputs, node.parents, strict=True)
-    ]
+    inputs = list(node.inputs)
+    for position, parent in enumerate(node.parents):
+        if parent is not None or isinstance(inputs[position], _ARRAYS):
+            inputs[position] = wrap(inputs[position], parent)
     return Node(node.op, tuple(inputs), node.parents, wrap(node.value, node))

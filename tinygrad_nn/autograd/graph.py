@@ -60,7 +60,7 @@ class Node:
             share = op.vjps[position](g, self.value, *inputs)
         if used is not None:  # see unselected.py
             share = where(used, share, 0)
-        if op.broadcasts:
+        if position not in op.exact:
             seen = inputs[position]
             if share.shape != seen.shape or share.dtype is not seen.dtype:
                 return unbroadcast(share, seen)
@@ -101,13 +101,14 @@ def backpropagate(nodes: list[Node], seed: Array, pull: Pull = Node.pull) -> dic
     grads[nodes[0]] = seed
     patches: dict[Node | None, list[Patch]] = {}
     for node in nodes:
-        g = grads[node]
         if patches and node in patches:
-            dense = add_patches(patches.pop(node))
-            g = grads[node] = dense if g is None else g + dense
-        for position, parent in enumerate(node.parents):
+            dense, g = add_patches(patches.pop(node)), grads[node]
+            grads[node] = dense if g is None else g + dense
+        position = -1
+        for parent in node.parents:
+            position += 1  # enumerate would add a tenth to the loop's time
             if parent in grads:
-                share = pull(node, position, g)
+                share = pull(node, position, grads[node])
                 if type(share) is Patch:
                     patches.setdefault(parent, []).append(share)
                 else:

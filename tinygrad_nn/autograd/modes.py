@@ -50,20 +50,18 @@ class Watcher:
 class Mode:
     """The engine's settings. A change makes a new one."""
 
-    __slots__ = ("in_rule", "recording", "scope", "transforming", "updating", "watcher")
+    __slots__ = ("in_rule", "recording", "transforming", "updating", "watcher")
 
     def __init__(
         self,
         recording: bool,
         watcher: Watcher | None,
-        scope: Scope | None,
         transforming: bool,
         updating: bool = False,
         in_rule: bool = False,
     ) -> None:
         self.recording = recording
         self.watcher = watcher
-        self.scope = scope
         self.transforming = transforming  # inside the function given to grad or its relatives
         # Whether `t += x` changes t. The call of a module leaves this out, so that its forward
         # means the same under no_grad as in training.
@@ -71,8 +69,10 @@ class Mode:
         self.in_rule = in_rule  # inside a user's rule that is itself being differentiated
 
 
-MODE = ContextVar("mode", default=Mode(True, None, None, False))  # noqa: B039 (never mutated)
+MODE = ContextVar("mode", default=Mode(True, None, False))  # noqa: B039 (never mutated)
 current_mode = MODE.get
+SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
+current_scope = SCOPE.get
 
 
 class changed_mode(ContextDecorator):
@@ -87,9 +87,7 @@ class changed_mode(ContextDecorator):
 
     def __enter__(self) -> None:
         old = current_mode()
-        new = Mode(
-            old.recording, old.watcher, old.scope, old.transforming, old.updating, old.in_rule
-        )
+        new = Mode(old.recording, old.watcher, old.transforming, old.updating, old.in_rule)
         for setting, value in self._changes.items():
             setattr(new, setting, value)
         self._tokens.append(MODE.set(new))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .. import autograd
@@ -13,7 +14,7 @@ from . import ops
 from .data import FrozenArray, HiddenValueError, copy_in, read_only
 from .graph import Node
 from .methods import Methods
-from .modes import current_mode, is_tracing
+from .modes import current_mode, current_scope, is_tracing
 from .ops import Array, Op, Shape
 
 TensorLike: TypeAlias = "Tensor | ArrayLike | Sequence[Any]"
@@ -222,25 +223,25 @@ class Tensor(Methods):
 
     # Operators are here, not with the other methods, to save a call on the hottest path.
     def __add__(self, other: TensorLike) -> Tensor:
-        return apply(ops.add, self, other)
+        return apply_to_pair(ops.add, self, other)
 
     def __radd__(self, other: TensorLike) -> Tensor:
         return apply(ops.add, other, self)
 
     def __sub__(self, other: TensorLike) -> Tensor:
-        return apply(ops.subtract, self, other)
+        return apply_to_pair(ops.subtract, self, other)
 
     def __rsub__(self, other: TensorLike) -> Tensor:
         return apply(ops.subtract, other, self)
 
     def __mul__(self, other: TensorLike) -> Tensor:
-        return apply(ops.multiply, self, other)
+        return apply_to_pair(ops.multiply, self, other)
 
     def __rmul__(self, other: TensorLike) -> Tensor:
         return apply(ops.multiply, other, self)
 
     def __truediv__(self, other: TensorLike) -> Tensor:
-        return apply(ops.divide, self, other)
+        return apply_to_pair(ops.divide, self, other)
 
     def __rtruediv__(self, other: TensorLike) -> Tensor:
         return apply(ops.divide, other, self)
@@ -256,35 +257,53 @@ def Value(data: TensorLike, name: str | None = None) -> Tensor:
 
 def apply(op: Op, *args: Any) -> Tensor:
     """Run an op and, if any input needs a gradient, record it in the graph."""
-    mode = current_mode()
-    watcher = mode.watcher
+    watcher = current_mode().watcher
     inputs: list[Any] = []
     parents: list[Node | None] = []
-    needs_grad = False
     for arg in args:
         if not isinstance(arg, Tensor):
-            is_setting = len(inputs) >= len(op.vjps) or op.variadic
-            if type(arg) in _NUMBERS or (is_setting and not isinstance(arg, np.ndarray)):
+            if type(arg) in _NUMBERS or (
+                (len(inputs) >= len(op.vjps) or op.variadic) and not isinstance(arg, ndarray)
+            ):  # a number or a setting
                 inputs.append(arg)
                 parents.append(None)
                 continue
             arg = as_tensor(arg)
         if watcher is not None:
             watcher.touch(arg)
-        node = arg._node
         inputs.append(arg._value)
-        parents.append(node)
-        if node is not None and node.requires_grad:
-            needs_grad = True
+        parents.append(arg._node)
+    return record(op, tuple(inputs), tuple(parents))
 
+
+def apply_to_one(op: Op, x: Tensor) -> Tensor:
+    """`apply`, made quicker for the commonest cases."""
+    if current_mode().watcher is None:
+        return record(op, (x._value,), (x._node,))
+    return apply(op, x)
+
+
+def apply_to_pair(op: Op, a: Tensor, b: Any) -> Tensor:
+    """The same for an operator."""
+    if isinstance(b, Tensor) and current_mode().watcher is None:
+        return record(op, (a._value, b._value), (a._node, b._node))
+    return apply(op, a, b)
+
+
+def record(op: Op, inputs: tuple[Any, ...], parents: tuple[Node | None, ...]) -> Tensor:
+    """Run an op on bare values, each with the node that it came from, if any."""
+    mode = current_mode()
+    watcher = mode.watcher
     out = _new(Tensor)
     out._value = value = op.forward(*inputs) if watcher is None else watcher.run(op, inputs)
-    if needs_grad and mode.recording and op.differentiable:
-        out._node = node = Node(op, tuple(inputs), tuple(parents), value, mode.scope)
-        if watcher is not None:
-            watcher.recorded(node)
-    else:
-        out._node = None
+    out._node = None
+    if mode.recording and op.differentiable:
+        for parent in parents:
+            if parent is not None and parent.requires_grad:
+                out._node = Node(op, inputs, parents, value, current_scope())
+                if watcher is not None:
+                    watcher.recorded(out._node)
+                break
     return out
 
 
@@ -311,8 +330,7 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
             if not (isinstance(data, list | tuple) or getattr(data, "dtype", None) == "O"):
                 raise
         data = autograd.maths.stack(data)  # it holds tensors whose gradients must flow
-    tensor: Tensor = data
-    return tensor if dtype is None or tensor._value.dtype == dtype else tensor.astype(dtype)
+    return data if dtype is None or data._value.dtype == dtype else data.astype(dtype)  # type: ignore[no-any-return]
 
 
 def severed(value: Array, reason: str) -> Tensor:

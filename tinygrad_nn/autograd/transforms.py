@@ -17,15 +17,15 @@ import numpy as np
 from . import backward, maths, ops, trees
 from .graph import Node, depending_on, history, next_number
 from .maths.axes import as_shape
-from .modes import changed_mode, current_mode, is_tracing
+from .modes import changed_mode, current_mode, current_scope, is_tracing
 from .ops import Shape
-from .tensor import Tensor, as_tensor, constant, wrap
+from .tensor import Tensor, apply, as_tensor, constant, wrap
 
 Function = Callable[..., Any]
 
 # A model's parameters are shared between threads, so only one at a time may swap their nodes.
 _BORROWING = threading.RLock()
-_NO_MODELS = nullcontext()
+_NO_CHANGE = nullcontext()
 
 
 def _plain_shape(tree: Any) -> Shape | None:
@@ -36,11 +36,10 @@ def _plain_shape(tree: Any) -> Shape | None:
     return None if shape is None or others else (len(tree), *shape)
 
 
-def _as_tensors(tree: Any) -> Any:
-    """`tree` with tensors for data. A model stays as it is."""
-    if isinstance(tree, trees.BRANCHES) and (type(tree) is not list or _plain_shape(tree) is None):
-        return trees.map_branches(_as_tensors, tree)
-    return tree if hasattr(tree, "named_parameters") else maths.as_float(tree)
+def _is_branch(tree: Any) -> bool:
+    return isinstance(tree, trees.BRANCHES) and (
+        type(tree) is not list or _plain_shape(tree) is None
+    )
 
 
 class _Call:
@@ -52,42 +51,67 @@ class _Call:
     def __init__(self, function: Function, arguments: Sequence[Any], joined: bool = False) -> None:
         self.start = next_number()
         self.recording = current_mode().recording
-        originals = tuple(map(_as_tensors, arguments))
-        given, sources = trees.map_leaves(self._fresh, originals), trees.leaves(originals)
-        models = [source for source in sources if not isinstance(source, Tensor)]
-        with self._borrowing(models) if models else _NO_MODELS:
-            self.inputs = trees.map_leaves(_snapshot, given)
+        self.leaves: list[Any] = []  # the tensors in `inputs`
+        self._models: list[Any] = []
+        self._parameters: set[Node | None] = set()  # those that are arguments themselves
+        given = list(map(self._fresh, arguments))
+        with self._borrowing() if self._models else _NO_CHANGE:
+            self.inputs = tuple(map(self._snapshot, given))
             with changed_mode(recording=True, transforming=True):
                 self.output = trees.map_leaves(_as_output, function(*given))
                 outputs = trees.leaves(self.output)
                 self.roots = [_joined(outputs)] if joined else outputs
-        self.leaves: list[Any] = trees.leaves(self.inputs)
         self.nodes = [tensor._node for tensor in self.leaves]
-        self.paths = [self._path(root) for root in self.roots]
-        self._refuse_bypass(sources)
-        self._retire_arguments()
+        self.paths = list(map(self._path, self.roots))
+        if self._parameters:
+            self._refuse_bypass()
+        self._retire(self.nodes)
+        for made, _ in self.paths:
+            self._retire(reversed(made))
 
     def _fresh_node(self, tensor: Tensor) -> Node:
         """A node of its own for an argument, so that nested derivatives are not confused."""
-        value = tensor.detach()._value
-        parent = tensor._node if self.recording and tensor.requires_grad else None
-        node = Node(ops.identity, (value,), (parent,), value, current_mode().scope)
-        node.name, node.was_argument = tensor.name, True
-        if tensor.requires_grad:
-            tensor._node.was_argument = True  # type: ignore[union-attr]
+        mode = current_mode()
+        value = (tensor if mode.watcher is None else tensor.detach())._value
+        own = tensor._node
+        is_tracked = own is not None and own.requires_grad
+        parent = own if self.recording and is_tracked else None
+        node = Node(ops.identity, (value,), (parent,), value, current_scope())
+        node.was_argument = True
+        if own is not None:
+            node.name = own.name
+            if is_tracked:
+                own.was_argument = True
         return node
 
     def _fresh(self, argument: Any) -> Any:
+        """`argument` with a tensor on a fresh node for each piece of data. A model stays."""
         if not isinstance(argument, Tensor):
-            return argument
-        node = self._fresh_node(argument)
+            if _is_branch(argument):
+                return trees.map_branches(self._fresh, argument)
+            if hasattr(argument, "named_parameters"):
+                self._models.append(argument)
+                return argument
+        tensor = maths.as_float(argument)
+        if type(tensor) is not Tensor and tensor.requires_grad:
+            self._parameters.add(tensor._node)
+        node = self._fresh_node(tensor)
         return wrap(node.value, node)
 
+    def _snapshot(self, argument: Any) -> Any:
+        """Handles that keep their node, whatever the function assigns to its arguments."""
+        if isinstance(argument, Tensor):
+            self.leaves.append(wrap(argument._value, argument._node))
+            return self.leaves[-1]
+        is_model = not isinstance(argument, trees.BRANCHES)
+        tree = dict(argument.named_parameters()) if is_model else argument
+        return trees.map_branches(self._snapshot, tree)
+
     @contextmanager
-    def _borrowing(self, models: list[Any]) -> Iterator[None]:
+    def _borrowing(self) -> Iterator[None]:
         """A model reads its own parameters, so they get the fresh nodes until the call ends."""
         with _BORROWING:
-            own_nodes = {p: p._node for model in models for p in model.parameters()}
+            own_nodes = {p: p._node for model in self._models for p in model.parameters()}
             try:
                 for parameter in own_nodes:
                     parameter._node = self._fresh_node(parameter)
@@ -102,33 +126,26 @@ class _Call:
         made = history([node], self.start) if node is not None and node.requires_grad else []
         return made, depending_on(self.nodes, made)
 
-    def _refuse_bypass(self, arguments: list[Any]) -> None:
+    def _refuse_bypass(self) -> None:
         """A model's forward would go round a parameter's fresh node, and its share be lost."""
-        parameters = {
-            x._node for x in arguments
-            if isinstance(x, Tensor) and type(x) is not Tensor and x.requires_grad
-        }  # fmt: skip
-        if not parameters:
-            return
         fresh = set(self.nodes)
         made = (node for nodes, _ in self.paths for node in nodes if node not in fresh)
-        if any(not parameters.isdisjoint(node.parents) for node in made):
+        if any(not self._parameters.isdisjoint(node.parents) for node in made):
             raise ValueError(
                 "a parameter is an argument, but the function also reads it from its model. To "
                 "count every use, pass the model as the argument; to count the argument's "
                 "alone, pass p.copy()"
             )
 
-    def _retire_arguments(self) -> None:
+    def _retire(self, nodes: Iterable[Node]) -> None:
         """From now on, a value needs a gradient only if something outside the call does."""
-        for nodes in (self.nodes, *[reversed(made) for made, _ in self.paths]):
-            for node in nodes:
-                if node.parents and node.number > self.start:
-                    for parent in node.parents:
-                        if parent is not None and parent.requires_grad:
-                            break
-                    else:
-                        node.requires_grad = False
+        for node in nodes:
+            if node.parents and node.number > self.start:
+                for parent in node.parents:
+                    if parent is not None and parent.requires_grad:
+                        break
+                else:
+                    node.requires_grad = False
 
     def value(self) -> Any:
         """The function's result."""
@@ -144,27 +161,25 @@ class _Call:
         if index and nodes:  # as a selection, so that other elements' infinities stay out
             parents = (nodes[0], *[None] * len(index))
             nodes = [Node(ops.getitem, (output._value, *index), parents, element._value), *nodes]
-        recording = current_mode().recording and (
-            start.requires_grad or (self.recording and output.requires_grad)
+        may_record = current_mode().recording
+        recording = may_record and (
+            (self.recording and output.requires_grad) or start.requires_grad
         )
         grads: dict[Any, Any] = {}
+        before = next_number()
         if nodes and (recording or is_tracing()):
-            with changed_mode(recording=recording):
+            with _NO_CHANGE if recording == may_record else changed_mode(recording=recording):
                 grads = backward.gradients_as_tensors(nodes, start)
         elif nodes:
             grads = backward.gradients_as_arrays(nodes, start._value)
-        return [_result(grads.get(x._node), x) for x in self.leaves]
+        found: list[Any] = list(map(grads.get, self.nodes))
+        if len(found) == 1 and _is_newer(found[0], before):  # so no other tensor has its node
+            return [wrap(found[0]._value, found[0]._node)]
+        return list(map(_result, found, self.leaves))
 
 
 def _joined(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else maths.concatenate(parts or [[]], None)
-
-
-def _snapshot(argument: Any) -> Any:
-    """Handles that keep their node, whatever the function assigns to its arguments."""
-    if isinstance(argument, Tensor):
-        return wrap(argument._value, argument._node)
-    return {name: _snapshot(parameter) for name, parameter in argument.named_parameters()}
 
 
 def _as_output(result: Any) -> Tensor:
@@ -173,12 +188,16 @@ def _as_output(result: Any) -> Tensor:
     return as_tensor(result)
 
 
+def _is_newer(g: Any, number: int) -> bool:
+    return isinstance(g, Tensor) and g._node is not None and g._node.number > number
+
+
 def _result(g: Any, like: Tensor) -> Tensor:
     if g is None:
         return constant(np.zeros(like.shape, like.dtype)[()])
     if not isinstance(g, Tensor):
         return constant(g)
-    return g.copy() if g.requires_grad and current_mode().recording else g.detach()
+    return apply(ops.identity, g)  # a handle and a node of its own, or a constant
 
 
 def _call(f: Function, argnums: int | Sequence[int], args: Sequence[Any], kwargs: Any) -> _Call:
@@ -200,8 +219,18 @@ def _call(f: Function, argnums: int | Sequence[int], args: Sequence[Any], kwargs
 
 
 def _like_arguments(call: _Call, argnums: int | Sequence[int], parts: Sequence[Tensor]) -> Any:
-    tree = trees.with_leaves(call.inputs, parts)
-    return tree[0] if type(argnums) is int or not isinstance(argnums, Iterable) else tree
+    is_lone = type(argnums) is int or not isinstance(argnums, Iterable)
+    return trees.with_leaves(call.inputs[0] if is_lone else call.inputs, parts)
+
+
+def _gradient(call: _Call, argnums: int | Sequence[int]) -> Any:
+    if not isinstance(call.output, Tensor) or call.output._value.size != 1:
+        found = getattr(call.output, "shape", type(call.output).__name__)
+        raise ValueError(
+            f"grad needs a function with a scalar result, but it returned {found}. "
+            "Reduce it with .sum(), or use tn.jacobian"
+        )
+    return _like_arguments(call, argnums, call.pull(0, None))
 
 
 def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
@@ -210,21 +239,20 @@ def value_and_grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
     @functools.wraps(f, updated=())
     def both(*args: Any, **kwargs: Any) -> tuple[Tensor, Any]:
         call = _call(f, argnums, args, kwargs)
-        if not isinstance(call.output, Tensor) or call.output.size != 1:
-            found = getattr(call.output, "shape", type(call.output).__name__)
-            raise ValueError(
-                f"grad needs a function with a scalar result, but it returned {found}. "
-                "Reduce it with .sum(), or use tn.jacobian"
-            )
-        return call.value(), _like_arguments(call, argnums, call.pull(0, None))
+        gradient = _gradient(call, argnums)
+        return call.value(), gradient
 
     return both
 
 
 def grad(f: Function, argnums: int | Sequence[int] = 0) -> Function:
     """The gradient of the scalar function `f` with respect to the arguments at `argnums`."""
-    both = value_and_grad(f, argnums)
-    return functools.wraps(f, updated=())(lambda *args, **kwargs: both(*args, **kwargs)[1])
+
+    @functools.wraps(f, updated=())
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        return _gradient(_call(f, argnums, args, kwargs), argnums)
+
+    return gradient
 
 
 def jacobian(f: Function, argnums: int | Sequence[int] = 0) -> Function:

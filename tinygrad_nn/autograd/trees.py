@@ -1,6 +1,7 @@
 """Nested lists, tuples and dicts, taken apart and put back together."""
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 BRANCHES = (list, tuple, dict)
@@ -19,7 +20,7 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """`tree` with `function` applied to everything in it that is not a list, tuple or dict."""
     if not isinstance(tree, BRANCHES):
         return function(tree)
-    return map_branches(lambda branch: map_leaves(function, branch), tree)
+    return map_branches(functools.partial(map_leaves, function), tree)
 
 
 def leaves(tree: Any) -> list[Any]:
@@ -32,7 +33,9 @@ def leaves(tree: Any) -> list[Any]:
     return found
 
 
-def with_leaves(tree: Any, new_leaves: Iterable[Any]) -> Any:
+def with_leaves(tree: Any, new_leaves: Sequence[Any]) -> Any:
     """`tree` with its leaves replaced, in order."""
+    if not isinstance(tree, BRANCHES):
+        return new_leaves[0]
     remaining = list(new_leaves)[::-1]
     return map_leaves(lambda _: remaining.pop(), tree)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..autograd import ops
-from ..autograd.modes import current_mode
+from ..autograd.modes import current_mode, current_scope
 from ..autograd.ops import Array
 from ..autograd.tensor import Tensor, as_tensor
 from .describe import heading
@@ -53,7 +53,7 @@ def parameter_dtype(dtype: DTypeLike | None) -> np.dtype[Any]:
 
 def caller(function: str) -> str:
     """The running layer and its path in the model, for an error. Outside any, `function`."""
-    scope, calls = current_mode().scope, []
+    scope, calls = current_scope(), []
     while scope is not None:
         calls.append(scope[0]())
         scope = scope[2]

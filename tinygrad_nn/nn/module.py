@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
+from weakref import ref
 
 from numpy.typing import DTypeLike
 
-from ..autograd.modes import MODE, Mode, current_mode
+from ..autograd.modes import SCOPE, changed_mode, current_mode, current_scope
 from ..autograd.tensor import Tensor, TensorLike
 from . import describe
 from .checks import one_of, parameter_dtype
@@ -33,14 +33,16 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} must define forward()")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        mode = current_mode()
         # Ops note the scope they ran in, so that drawings and errors can name the layer.
-        old = current_mode()
-        scope = (weakref.ref(self), type(self), old.scope)
-        token = MODE.set(Mode(old.recording, old.watcher, scope, old.transforming))
+        token = SCOPE.set((ref(self), type(self), current_scope()))
         try:
+            if mode.updating or mode.in_rule:
+                with changed_mode(updating=False, in_rule=False):
+                    return self.forward(*args, **kwargs)
             return self.forward(*args, **kwargs)
         finally:
-            MODE.reset(token)
+            SCOPE.reset(token)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Assigning data to a parameter or buffer sets its value, so optimizers keep hold of it."""

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..autograd import ops
-from ..autograd.backward import stored_value
 from ..autograd.modes import current_mode, is_tracing
 from ..autograd.ops import Array
 from ..autograd.tensor import Tensor, as_tensor
@@ -17,6 +15,7 @@ from ..nn.checks import bare, number, one_of
 from ..nn.module import Module
 from ..nn.parameter import clear_gradients, is_parameter
 from ..nn.state import load_into, snapshot
+from .bundles import BY_ELEMENT, Change, Update, bundled_changes, like
 
 Options: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Array]
@@ -165,28 +164,12 @@ class Optimizer:
         """Update each parameter that has a gradient. `closure`, if given, computes them first."""
         loss = None if closure is None else closure()
         is_watched = current_mode().watcher is not None
-        read = Tensor.detach if is_watched else _value
+        update = self.update
+        plan = bundled_changes if update in BY_ELEMENT and not is_watched else _changes
+        # Nothing is written until every update is known, so an error leaves no half step.
         changes = []
         for group in self.param_groups:
-            lr = rate = read(group.rate)
-            for p, state in zip(group.params, group.states, strict=True):
-                g = p.grad if is_watched or p._node is None else stored_value(p._node)
-                if g is None:
-                    continue
-                if lr.dtype is not g.dtype:
-                    lr = ops.astype(rate, g.dtype)
-                old = {name: read(tensor) for name, tensor in state.items()} if state else state
-                value, new = self.update(read(p), g, old, lr, group.options)
-                changes.append((p, value))
-                for name in new:
-                    changes.append((state[name], new[name]))
-        # Nothing is written until every update is known, so an error leaves no half step.
-        for tensor, value in changes:
-            if value.dtype != tensor._value.dtype or value.shape != tensor._value.shape:
-                raise ValueError(
-                    f"the update turns {tensor.dtype} {tensor.shape} into {value.dtype} "
-                    f"{value.shape}. If the model was converted, make a new optimizer"
-                )
+            changes += plan(update, group)
         for tensor, value in changes:
             if is_watched:
                 tensor.data = value
@@ -238,6 +221,18 @@ class Optimizer:
         return f"{type(self).__name__}({', '.join(map(repr, self.param_groups))})"
 
 
+def _changes(update: Update, group: ParamGroup) -> list[Change]:
+    """The next values of a group's parameters, and of their state."""
+    changes, rate = [], bare(group.rate)
+    for p, state in zip(group.params, group.states, strict=True):
+        if (gradient := p.grad) is not None:
+            old = {name: bare(tensor) for name, tensor in state.items()}
+            lr = ops.astype(rate, p.dtype)
+            value, new = update(bare(p), bare(gradient), old, lr, group.options)
+            changes += [(p, value), *((state[name], new[name]) for name in new)]
+    return [(tensor, like(tensor, value)) for tensor, value in changes]
+
+
 def _trainable(entry: Any) -> Tensor:
     p = entry[1] if isinstance(entry, tuple) and len(entry) == 2 else entry  # a named parameter
     if not isinstance(p, Tensor):
@@ -250,6 +245,3 @@ def _trainable(entry: Any) -> Tensor:
     if p.dtype.name not in ("float32", "float64"):
         raise TypeError(f"an optimizer trains float32 or float64 parameters, not {p.dtype}")
     return p
-
-
-_value = attrgetter("_value")

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..autograd.ops import Array, astype
 from ..nn.checks import number
+from .bundles import by_element
 from .optimizer import Optimizer, Options, Params, State
 
 _FLAGS = ("nesterov", "centered", "amsgrad", "maximize", "decoupled_weight_decay")
@@ -64,10 +65,12 @@ class SGD(Optimizer):
         return ["momentum_buffer", "step"] if options["dampening"] else ["momentum_buffer"]
 
     @staticmethod
+    @by_element
     def update(
         p: Array, g: Array, state: State, lr: Array, options: Options
     ) -> tuple[Array, State]:
-        g = _downhill(p, g, options["maximize"], options["weight_decay"])
+        if options["maximize"] or options["weight_decay"]:
+            g = _downhill(p, g, options["maximize"], options["weight_decay"])
         new = {}
         if momentum := options["momentum"]:
             if options["dampening"]:  # the first gradient is taken whole
@@ -109,6 +112,7 @@ class RMSprop(Optimizer):
         return ["square_avg", *(name for name, wanted in optional.items() if wanted)]
 
     @staticmethod
+    @by_element
     def update(
         p: Array, g: Array, state: State, lr: Array, options: Options
     ) -> tuple[Array, State]:
@@ -157,6 +161,7 @@ class Adam(Optimizer):
         return ["step", "exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * options["amsgrad"]]
 
     @staticmethod
+    @by_element
     def update(
         p: Array, g: Array, state: State, lr: Array, options: Options
     ) -> tuple[Array, State]:

@@ -11,12 +11,12 @@ from numpy.typing import DTypeLike
 from .. import ops
 from ..data import real_dtype
 from ..ops import Op
-from ..tensor import Tensor, TensorLike, apply, as_tensor
+from ..tensor import Tensor, TensorLike, apply, apply_to_one, as_tensor
 
 
 def _unary(op: Op, doc: str) -> Callable[[TensorLike], Tensor]:
     def function(x: TensorLike) -> Tensor:
-        return apply(op, x if type(x) is Tensor else as_tensor(x))
+        return apply_to_one(op, x if type(x) is Tensor else as_tensor(x))
 
     function.__name__ = function.__qualname__ = op.name
     function.__doc__ = doc
@@ -182,7 +182,7 @@ def logical_not(x: TensorLike) -> Tensor:
 
 def sigmoid(x: TensorLike) -> Tensor:
     """1 / (1 + exp(-x))."""
-    return apply(ops.sigmoid, as_float(x))
+    return apply_to_one(ops.sigmoid, as_float(x))
 
 
 def leaky_relu(x: TensorLike, negative_slope: float = 0.01) -> Tensor:

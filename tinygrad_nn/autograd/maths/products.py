@@ -12,7 +12,7 @@ import numpy as np
 from .. import ops
 from ..assignment import view
 from ..ops import Shape
-from ..tensor import Tensor, TensorLike, apply, as_tensor
+from ..tensor import Tensor, TensorLike, apply_to_pair, as_tensor
 from .axes import some_axes
 from .picking import diagonal
 
@@ -21,7 +21,7 @@ def matmul(a: TensorLike, b: TensorLike) -> Tensor:
     """a @ b, for vectors, matrices and batches of matrices."""
     a, b = as_tensor(a), as_tensor(b)
     try:
-        return apply(ops.matmul, a, b)
+        return apply_to_pair(ops.matmul, a, b)
     except ValueError:
         raise ValueError(
             f"cannot multiply shapes {a.shape} and {b.shape}: the columns of the first must "
@@ -32,9 +32,9 @@ def matmul(a: TensorLike, b: TensorLike) -> Tensor:
 def dot(a: TensorLike, b: TensorLike) -> Tensor:
     """Sum over the last axis of `a` and the rows of `b`. With a scalar, multiply."""
     a, b = as_tensor(a), as_tensor(b)
-    if a.ndim == 0 or b.ndim == 0:
+    if a._value.ndim == 0 or b._value.ndim == 0:
         return a * b
-    return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+    return matmul(a, b) if b._value.ndim <= 2 else tensordot(a, b, (-1, -2))
 
 
 def inner(a: TensorLike, b: TensorLike) -> Tensor:

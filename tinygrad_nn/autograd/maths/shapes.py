@@ -23,20 +23,22 @@ def ravel(x: TensorLike) -> Tensor:
 def transpose(x: TensorLike, axes: Sequence[int] | None = None) -> Tensor:
     """Put the axes in a new order; by default, reverse them."""
     x = as_tensor(x)
+    if axes is None:
+        return view(ops.transpose, x, tuple(range(x._value.ndim - 1, -1, -1)))
     order = some_axes(axes, x.ndim)
     if len(order) != x.ndim:
         raise ValueError(
             f"transpose takes a new order for all {x.ndim} axes, but got {axes}. To exchange two, "
             "use swapaxes"
         )
-    return view(ops.transpose, x, order[::-1] if axes is None else order)
+    return view(ops.transpose, x, order)
 
 
 def swapaxes(x: TensorLike, axis1: int, axis2: int) -> Tensor:
     """Exchange two axes."""
     x = as_tensor(x)
-    order = list(range(x.ndim))
-    first, second = one_axis(axis1, x.ndim), one_axis(axis2, x.ndim)
+    ndim = x._value.ndim
+    order, first, second = list(range(ndim)), one_axis(axis1, ndim), one_axis(axis2, ndim)
     order[first], order[second] = second, first
     return view(ops.transpose, x, tuple(order))
 

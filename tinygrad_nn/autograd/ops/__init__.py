@@ -24,6 +24,7 @@ from .analytic import (
     sqrt,
     tan,
     tanh,
+    tanh_bend,
     through_tanh,
 )
 from .arithmetic import (
@@ -66,7 +67,18 @@ from .costs import cross_entropy, logistic_loss, squared_error
 from .draws import generator, normal, seed, uniform
 from .indexing import Patch, add_patches, argsort, getitem, is_fancy, scatter, setitem
 from .layout import broadcast_to, concatenate, reshape, roll, stack, transpose, unbroadcast
-from .linalg import cholesky, cofactors, det, det_sign, inv, linear, log_abs_det, matmul, solve
+from .linalg import (
+    cholesky,
+    cofactors,
+    det,
+    det_sign,
+    inv,
+    linear,
+    linear_of_any_shape,
+    log_abs_det,
+    matmul,
+    solve,
+)
 from .op import OPS, Array, Op, Operand, Rule, Shape
 from .reductions import (
     argmax,
@@ -150,6 +162,7 @@ __all__ = [
     "less",
     "less_equal",
     "linear",
+    "linear_of_any_shape",
     "log",
     "log1p",
     "log2",
@@ -200,6 +213,7 @@ __all__ = [
     "sum_pool",
     "tan",
     "tanh",
+    "tanh_bend",
     "through_tanh",
     "transpose",
     "trunc",

@@ -1,18 +1,35 @@
 """The functions that neurons apply, in forms that do not overflow."""
 
+import contextvars
+
 import numpy as np
 
 from .arithmetic import astype, flat, where
+from .constants import SMALL, filled
 from .op import Array, elementwise
 
+# Entering np.errstate takes as long as two small ops, so its setting is made once and kept.
+_MAY_OVERFLOW = contextvars.Context()
+_MAY_OVERFLOW.run(np.seterr, over="ignore")
 
-@np.errstate(over="ignore")  # exp(1000) is inf, and 1 / inf is the right answer
+
 def _sigmoid(z: Array) -> Array:
-    return np.reciprocal(np.exp(-z) + 1.0)
+    odds_against = _MAY_OVERFLOW.copy().run(np.exp, -z)  # exp(1000) is inf, and 1 / inf is right
+    return np.reciprocal(odds_against + filled(1, (), odds_against.dtype))
+
+
+def _relu(z: Array) -> Array:
+    if z.dtype.kind != "f":
+        return np.maximum(z, 0)
+    # Against a lone 0, np.maximum takes one element at a time.
+    if z.size <= SMALL:
+        return np.maximum(z, filled(0, z.shape, z.dtype))
+    zeros = np.zeros_like(z)
+    return np.maximum(z, zeros, out=zeros)
 
 
 sigmoid = elementwise("sigmoid", _sigmoid, lambda g, out, z: g * out * (1 - out))
-relu = elementwise("relu", lambda z: np.maximum(z, 0), lambda g, out, z: where(z > 0, g, 0))
+relu = elementwise("relu", _relu, lambda g, out, z: where(z > 0, g, 0))
 step = elementwise("step", lambda z: astype(z >= 0, z.dtype), flat, composite=True)
 
 

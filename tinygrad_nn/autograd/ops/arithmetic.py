@@ -4,7 +4,9 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
+from .constants import SMALL
 from .op import Array, Op, declare, elementwise
 
 
@@ -68,8 +70,8 @@ minimum = elementwise(
     lambda g, out, a, b: _share(g, b < a, a == b),
 )
 
-_BITS: dict[type, type] = {np.float32: np.int32, np.float64: np.int64}
-_MANY = 4096
+_BITS = {np.dtype(f"f{size}"): np.dtype(f"i{size}") for size in (4, 8)}
+_MANY = 1024
 
 
 def _choose(condition: Array, a: Array, b: Array) -> Array:
@@ -77,15 +79,16 @@ def _choose(condition: Array, a: Array, b: Array) -> Array:
 
     Multiplying the bits by the condition chooses with no branch, and without the NaN of inf * 0.
     """
-    if getattr(condition, "size", 0) > _MANY:
+    if type(condition) is ndarray and condition.size > _MANY:
+        if type(b) is int and b == 0 and type(a) is ndarray and (bits := _BITS.get(a.dtype)):
+            return (a.view(bits) * condition).view(a.dtype)  # as in most rules
         dtype = np.result_type(a, b)
-        if bits := _BITS.get(dtype.type):
+        if condition.size > SMALL and (bits := _BITS.get(dtype)):
             first: Array = np.asarray(a, dtype).view(bits)
             second: Array = np.asarray(b, dtype).view(bits)
-            is_zero = not (second.ndim or second)  # as in most rules
-            chosen = first * condition if is_zero else (first ^ second) * condition ^ second
-            return chosen.view(dtype)
-    return np.where(condition, a, b)[()]  # type: ignore[call-overload]
+            return ((first ^ second) * condition ^ second).view(dtype)
+    chosen: Array = np.where(condition, a, b)
+    return chosen if chosen.ndim else chosen[()]
 
 
 where: Op = elementwise(

@@ -1,14 +1,18 @@
 """Costs that are single ops, for speed and for a gradient that is exact at the extremes."""
 
 import numpy as np
+from numpy import ndarray
 
 from .activations import sigmoid, softplus
+from .constants import SMALL
 from .op import Array, declare, elementwise
 from .reductions import log_softmax, softmax
 
 
 def _squared_error(a: Array, y: Array, scale: float) -> Array:
     error = a - y
+    if type(error) is ndarray and error.size <= SMALL and error.itemsize > 2:
+        return np.vdot(error, error) * scale  # one quick call in place of two
     return (error * error).sum() * scale
 
 
@@ -19,6 +23,7 @@ squared_error = declare(
     lambda g, out, a, y, scale: (a - y) * (g * (2 * scale)),
     lambda g, out, a, y, scale: (y - a) * (g * (2 * scale)),
     composite=True,
+    exact=(0, 1),
 )
 
 

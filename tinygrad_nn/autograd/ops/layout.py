@@ -5,11 +5,12 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from .arithmetic import astype
+from .constants import SMALL
 from .op import Array, Op, Shape, declare
 
-_SMALL = 4096  # below this size, filling an array is quicker than building a strided view
 # NumPy adds up rows one by one, so a long sum in a narrow float stalls: at 2048 for float16 ones.
 _MOST_TERMS: dict[type, int] = {np.float16: 1, np.float32: 2**16}
 
@@ -33,7 +34,17 @@ transpose: Op = declare(
 )
 
 
-_ones = functools.lru_cache(32)(np.ones)
+def sum_of_rows(g: Array) -> Array:
+    """The rows of a matrix added up, as for a bias."""
+    if type(g) is ndarray and (ones := _ones(len(g), g.dtype)) is not None:
+        return ones.dot(g)
+    return _summed_to(g, g.shape[1:], g.dtype)
+
+
+@functools.lru_cache(128)
+def _ones(count: int, dtype: np.dtype[Any]) -> Array:
+    """A vector of ones, where a product with it is several times as quick as a sum."""
+    return np.ones(count, dtype) if count <= SMALL and dtype.char in "fd" else None
 
 
 def unbroadcast(g: Array, like: Array) -> Array:
@@ -41,26 +52,28 @@ def unbroadcast(g: Array, like: Array) -> Array:
 
     Broadcasting copies an input along some axes. The gradients of the copies add up.
     """
-    shape = like.shape
-    is_bias = len(shape) == 1 and type(g) is np.ndarray and g.shape[1:] == shape
-    if is_bias and len(g) <= _SMALL and g.dtype.char in "fd":
-        g = _ones(len(g), g.dtype).dot(g)  # several times as quick as the sum
-    elif g.shape != shape:
-        if g.size > _MOST_TERMS.get(g.dtype.type, math.inf) * like.size:
-            g = astype(g, np.dtype(np.float64))
-        added = g.ndim - len(shape)
-        copied = [*range(added), *[added + axis for axis, size in enumerate(shape) if size == 1]]
-        g = g.sum(tuple(copied), keepdims=not added)
-        if g.shape != shape:
-            g = g.reshape(shape)
-    return g if g.dtype == like.dtype else astype(g, like.dtype)
+    shape, dtype = like.shape, like.dtype
+    if g.shape == shape:
+        return g if g.dtype == dtype else astype(g, dtype)
+    is_bias = g.ndim == 2 and g.shape[1:] == shape and g.dtype == dtype
+    return sum_of_rows(g) if is_bias else _summed_to(g, shape, dtype)
+
+
+def _summed_to(g: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    if g.size > _MOST_TERMS.get(g.dtype.type, math.inf) * math.prod(shape):
+        g = astype(g, np.dtype(np.float64))
+    added = g.ndim - len(shape)
+    copied = [*range(added), *[added + axis for axis, size in enumerate(shape) if size == 1]]
+    g = g.sum(tuple(copied), keepdims=not added)
+    g = g if g.shape == shape else g.reshape(shape)
+    return g if g.dtype == dtype else astype(g, dtype)
 
 
 def _broadcast_to(a: Array, shape: Shape) -> Array:
     size = 1
     for length in shape:
         size *= length
-    if size > _SMALL or a.ndim > len(shape):
+    if size > SMALL or a.ndim > len(shape):  # filling a small array is quicker than this view
         return np.broadcast_to(a, shape)
     out = np.empty(shape, a.dtype)
     out[...] = a

@@ -1,15 +1,27 @@
 """Matrix products and factorisations. Leading axes are batches, and broadcast."""
 
+import math
+
 import numpy as np
+from numpy import ndarray
 
 from .arithmetic import require
-from .op import Array, Op, declare
+from .layout import sum_of_rows
+from .op import Array, Op, Operand, declare
 
 
 def _product(a: Array, b: Array) -> Array:
     """a @ b. For two plain matrices, `dot` has half the overhead, and is quick on thin ones."""
-    is_plain = type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 2
-    return a.dot(b) if is_plain and a.size > 1 < b.size else a @ b  # dot drops NaNs times [[0]]
+    if type(a) is type(b) is ndarray and a.ndim == 2 == b.ndim and a.size > 1 < b.size:
+        return a.dot(b)  # but not on [[0]], with which it drops NaNs
+    if a.ndim > 2 == b.ndim:  # NumPy would make one product for each matrix of the batch
+        return _product(_rows(a), b).reshape(*a.shape[:-1], b.shape[1])
+    return matmul(a, b) if isinstance(a, Operand) else a @ b
+
+
+def _summed_outer(a: Array, b: Array) -> Array:
+    """The outer product of each row of `a` with that of `b`, added up over a batch of any shape."""
+    return _product(a.T, b) if a.ndim == 2 else _product(_rows(a).T, _rows(b))
 
 
 def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
@@ -17,6 +29,8 @@ def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
         return g[..., None] * b
     if a.ndim == 1:
         return (b @ g[..., None])[..., 0]
+    if b.ndim == 2 and isinstance(g, Operand):
+        return linear_of_any_shape(g, b, 0.0)  # one node, with none for the transposition
     return _product(g, b.mT)
 
 
@@ -25,37 +39,39 @@ def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
         return (g[..., None, :] @ a)[..., 0, :]
-    if b.ndim == 2:  # one product over the whole batch, not one per matrix and then a sum
-        return _product(_rows(a).T, _rows(g))
-    return a.mT @ g
+    return _summed_outer(a, g) if b.ndim == 2 else a.mT @ g
 
 
 def _rows(a: Array) -> Array:
     """A batch of any shape as a matrix with one sample per row."""
-    if a.ndim == 2:
-        return a
-    count = 1
-    for size in a.shape[:-1]:
-        count *= size
-    return a.reshape(count, a.shape[-1])
+    return a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
 
 
-matmul = declare("matmul", _product, _matmul_by_left, _matmul_by_right)
+matmul: Op = declare("matmul", _product, _matmul_by_left, _matmul_by_right)
 
 
-def _by_rows(x: Array, matrix: Array) -> Array:
-    """x @ matrix as one product. NumPy would make one for each matrix of a 3-D batch."""
-    if x.ndim <= 2:
-        return _product(x, matrix)
-    return (_rows(x) @ matrix).reshape(*x.shape[:-1], matrix.shape[1])
+def _plus(z: Array, bias: Array) -> Array:
+    if type(bias) is not float:  # 0.0 stands for no bias
+        z += bias
+    return z
 
 
-# z = Wa + b for each row a of x. With δ = g, its three rules are BP2's Wᵀδ, BP4 and BP3.
+# z = Wa + b for each row a of the matrix x. With δ = g, its rules are BP2's Wᵀδ, BP4 and BP3.
 linear = declare(
     "linear",
-    lambda x, weight, bias: _by_rows(x, weight.T) + bias,
-    lambda g, out, x, weight, bias: _by_rows(g, weight),
-    lambda g, out, x, weight, bias: _product(_rows(g).T, _rows(x)),
+    lambda x, weight, bias: _plus(x.dot(weight.T), bias),
+    lambda g, out, x, weight, bias: g.dot(weight),
+    lambda g, out, x, weight, bias: g.T.dot(x),
+    lambda g, out, x, weight, bias: sum_of_rows(g),
+    composite=True,
+    exact=(0, 1, 2),
+)
+# The same for what `dot` cannot take: a lone sample or weight, or a batch with more axes.
+linear_of_any_shape = declare(
+    "linear",
+    lambda x, weight, bias: _plus(_product(x, weight.T), bias),
+    lambda g, out, x, weight, bias: _product(g, weight),
+    lambda g, out, x, weight, bias: _summed_outer(g, x),
     lambda g, out, x, weight, bias: g,
     composite=True,
 )

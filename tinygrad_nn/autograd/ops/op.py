@@ -46,6 +46,7 @@ class Op:
         composite: bool = False,
         variadic: bool = False,
         effect: bool = False,
+        exact: tuple[int, ...] = (),
     ) -> None:
         self.name = name
         self.forward = forward
@@ -58,12 +59,9 @@ class Op:
         self.composite = composite  # forward obeys the laws of a rule, so it can be traced
         self.variadic = variadic  # one rule, (g, position, inputs), serves any number of inputs
         self.effect = effect  # draws random numbers or raises, so it runs even if unused
-        self.broadcasts = len(vjps) > 1 or variadic  # inputs may differ in shape and dtype
-
-    @property
-    def is_built_in(self) -> bool:
-        """Whether it is in the table. A user's op may have the name of one that is."""
-        return OPS.get(self.name) is self
+        self.is_built_in = False  # a user's op may have the name of one that is
+        # The inputs whose rules give their own shape and dtype, with no broadcast to undo.
+        self.exact = exact if len(vjps) > 1 or variadic else (0,)
 
     def __call__(self, *args: Any) -> Array:
         for arg in args:
@@ -75,12 +73,14 @@ class Op:
         return f"<op {self.name}>"
 
 
-def declare(name: str, forward: Callable[..., Array], *vjps: Rule | None, **traits: bool) -> Op:
-    """Make a built-in op and enter it in the table."""
-    OPS[name] = Op(name, forward, *vjps, **traits)
-    return OPS[name]
+def declare(name: str, forward: Callable[..., Array], *vjps: Rule | None, **traits: Any) -> Op:
+    """Make a built-in op. The table lists the first of each name; others are forms of it."""
+    op = Op(name, forward, *vjps, **traits)
+    op.is_built_in = True
+    OPS.setdefault(name, op)
+    return op
 
 
-def elementwise(name: str, forward: Callable[..., Array], *vjps: Rule | None, **traits: bool) -> Op:
+def elementwise(name: str, forward: Callable[..., Array], *vjps: Rule | None, **traits: Any) -> Op:
     """Declare an op that treats each element on its own."""
     return declare(name, forward, *vjps, elementwise=True, **traits)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...autograd import ops
 from ...autograd.graph import Node, next_number
-from ...autograd.modes import Watcher
+from ...autograd.modes import Watcher, changed_mode
 from ...autograd.ops import Array, Op
 from ...autograd.tensor import Tensor, as_tensor, wrap
 from ..errors import JitError, RevealedValueError, refusal
@@ -89,7 +89,8 @@ class Tracer(Watcher):
     def run(self, op: Op, inputs: Sequence[Any]) -> Array:
         if op.composite:
             parts = [wrap(x) if isinstance(x, np.ndarray) else x for x in inputs]
-            return as_tensor(op.forward(*parts))._value
+            with changed_mode(updating=False):  # on its own temporaries, `+=` is only a sum
+                return as_tensor(op.forward(*parts))._value
         arguments = tuple(self.var_of(x) or x for x in inputs)
         variables = [x for x in arguments if isinstance(x, Var)]
         if op is ops.getitem and any(map(_is_changing_mask, arguments[1:])):

@@ -6,29 +6,38 @@ import numpy as np
 
 from ...autograd import maths, ops
 from ...autograd.maths.elementwise import as_float
-from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ...autograd.modes import current_mode
+from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor, record
 from ..checks import as_indices, check_width, number, shaped, whole
 
 
 def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
     """z = Wa + b for each sample a along the last axis of `x`. `weight` is (nout, nin)."""
+    # This is the hottest path in a net, so what is already right costs no further call.
     if not isinstance(weight, Tensor) or weight._value.dtype.kind != "f":
         weight = as_float(weight)
     matrix = weight._value
     if matrix.ndim != 2:
         raise ValueError(f"the weight must have shape (nout, nin), but has shape {matrix.shape}")
     (nout, nin), dtype = matrix.shape, matrix.dtype
-    # This is the hottest path in a net, so what is already right costs no further call.
     if not (isinstance(x, Tensor) and x._value.dtype is dtype):
         x = as_tensor(x, dtype)
-    if x._value.shape[-1:] != (nin,):
+    shape = x._value.shape
+    is_usual = len(shape) == 2 and shape[1] == nin and shape[0] > 1 and nin + nout > 2
+    if not is_usual:
         x = maths.atleast_1d(x)
         check_width(x, nin, "linear")
-    if bias is None:
-        bias = 0.0
-    elif not isinstance(bias, Tensor) or (bias._value.shape, bias._value.dtype) != ((nout,), dtype):
-        bias = shaped("the bias", bias, (nout,), dtype)
-    return apply(ops.linear, x, weight, bias)
+    offsets, source = 0.0, None
+    if bias is not None:
+        if not (
+            isinstance(bias, Tensor) and bias._value.dtype is dtype and bias._value.shape == (nout,)
+        ):
+            bias = shaped("the bias", bias, (nout,), dtype)
+        offsets, source = bias._value, bias._node
+    op = ops.linear if is_usual else ops.linear_of_any_shape
+    if current_mode().watcher is None:
+        return record(op, (x._value, matrix, offsets), (x._node, weight._node, source))
+    return apply(op, x, weight, offsets if bias is None else bias)
 
 
 def embedding(x: TensorLike, weight: TensorLike, padding_idx: int | None = None) -> Tensor:

@@ -73,7 +73,7 @@ def quadratic_cost(input: TensorLike, target: TensorLike, *, reduction: str = "m
     Samples are rows, so two flat vectors are one sample. If either is a column, each element
     is a sample.
     """
-    target = as_tensor(target)
+    target = target if isinstance(target, Tensor) else as_tensor(target)
     a, y = _paired(input, target)
     is_batch = a._value.ndim > 1 or target._value.ndim > 1
     if reduction == "mean":
