@@ -15,7 +15,7 @@ from . import ops
 from .graph import Node
 from .modes import current_mode, no_grad
 from .ops import Op
-from .tensor import Tensor, apply, as_tensor
+from .tensor import Tensor, apply, apply_to_one, as_tensor
 
 _UNRECORDED = (
     "a write under no_grad would be missing from this computed tensor's graph. Write outside "
@@ -34,7 +34,9 @@ class ViewOf(NamedTuple):
 
 def view(op: Op, base: Tensor, *settings: Any) -> Tensor:
     """Apply an op whose result NumPy users expect to share writes with `base`."""
-    out = apply(op, base, *settings)
+    out = (apply if op is ops.getitem else apply_to_one)(
+        op, base, *settings
+    )  # an index may be data
     near = weakref.ref(base)
     earlier = getattr(base, "_view_of", None)
     root = earlier.root if earlier is not None and earlier.root() is not None else near
@@ -89,10 +91,11 @@ def set_data(tensor: Tensor, data: Any) -> None:
             "Change a leaf, or .detach() it first"
         )
     source = _fitted(data, tensor, "the tensor")
-    if place := _slice_of(tensor):
-        set_item(*place, source)  # as in `for row in matrix: row -= 1`
-    else:
-        _refuse_view(tensor)
+    if hasattr(tensor, "_view_of"):
+        if place := _slice_of(tensor):
+            set_item(*place, source)  # as in `for row in matrix: row -= 1`
+        else:
+            _refuse_view(tensor)
     _rebind(tensor, source)
 
 

@@ -11,6 +11,7 @@ from . import unselected
 from .graph import Node, Pull, backpropagate, history
 from .modes import Watcher, current_mode, is_tracing, no_grad
 from .ops import Array
+from .ops.shortcuts import ERROR_SETTINGS, IGNORE_ALL
 from .tensor import Tensor, as_tensor, constant, wrap
 
 _ARRAYS = (np.ndarray, np.generic)
@@ -90,16 +91,34 @@ def _watched(pull: Pull) -> Pull:
     return pull if watcher is None else watcher.around(pull)
 
 
-@np.errstate(all="ignore")  # a NaN may be in an element that was not selected
 def gradients_as_arrays(nodes: list[Node], seed: Array) -> dict[Node, Array]:
     """The fast pass. Its results are constants."""
-    if current_mode().watcher is None:
-        grads = backpropagate(nodes, seed)
-        if not unselected.may_have_leaked(nodes, grads):
-            return grads
-    return backpropagate(
-        nodes, seed, _watched(unselected.masking(nodes, seed, Node.pull, Node.pull))
-    )
+    settings = ERROR_SETTINGS.set(IGNORE_ALL)  # a NaN may be in an element that was not selected
+    try:
+        if current_mode().watcher is None:
+            grads = backpropagate(nodes, seed)
+            if not unselected.may_have_leaked(nodes, grads):
+                return grads
+        masked = unselected.masking(nodes, seed, Node.pull, Node.pull)
+        return backpropagate(nodes, seed, _watched(masked))
+    finally:
+        ERROR_SETTINGS.reset(settings)
+
+
+@np.errstate(all="ignore")
+def jacobian_as_arrays(nodes: list[Node], output: Array, sources: list[Node]) -> list[Array] | None:
+    """For each source, a row for each element of `output`.
+
+    None if there is a NaN, which may have come from an element whose seed is 0.
+    """
+    stacks = [np.zeros((output.size, *node.value.shape), node.value.dtype) for node in sources]
+    for row in range(output.size):
+        seed = np.zeros(output.shape, output.dtype)
+        seed.flat[row] = 1
+        grads = backpropagate(nodes, seed[()])
+        for stack, node in zip(stacks, sources):  # noqa: B905 (strict is slow)
+            stack[row] = grads.get(node, 0)
+    return None if any(np.isnan(stack).any() for stack in stacks) else stacks
 
 
 @np.errstate(all="ignore")

@@ -247,7 +247,7 @@ class Tensor(Methods):
         return apply(ops.divide, other, self)
 
     def __neg__(self) -> Tensor:
-        return apply(ops.negative, self)
+        return apply_to_one(ops.negative, self)
 
 
 def Value(data: TensorLike, name: str | None = None) -> Tensor:
@@ -276,17 +276,22 @@ def apply(op: Op, *args: Any) -> Tensor:
     return record(op, tuple(inputs), tuple(parents))
 
 
-def apply_to_one(op: Op, x: Tensor) -> Tensor:
-    """`apply`, made quicker for the commonest cases."""
-    if current_mode().watcher is None:
-        return record(op, (x._value,), (x._node,))
-    return apply(op, x)
+def apply_to_one(op: Op, x: Tensor, *settings: Any) -> Tensor:
+    """`apply`, made quicker for one tensor, followed by nothing but numbers and settings."""
+    if current_mode().watcher is not None:
+        return apply(op, x, *settings)
+    if settings:
+        return record(op, (x._value, *settings), (x._node,) + (None,) * len(settings))
+    return record(op, (x._value,), (x._node,))
 
 
 def apply_to_pair(op: Op, a: Tensor, b: Any) -> Tensor:
-    """The same for an operator."""
-    if isinstance(b, Tensor) and current_mode().watcher is None:
-        return record(op, (a._value, b._value), (a._node, b._node))
+    """`apply`, made quicker for an operator."""
+    if current_mode().watcher is None:
+        if isinstance(b, Tensor):
+            return record(op, (a._value, b._value), (a._node, b._node))
+        if type(b) in _NUMBERS:
+            return record(op, (a._value, b), (a._node, None))
     return apply(op, a, b)
 
 

@@ -177,6 +177,21 @@ class _Call:
             return [wrap(found[0]._value, found[0]._node)]
         return list(map(_result, found, self.leaves))
 
+    def rows(self, which: int) -> list[Tensor]:
+        """For each input, the gradient of every element of `roots[which]`, stacked."""
+        output, (_, nodes) = self.roots[which], self.paths[which]
+        mode = current_mode()
+        is_recorded = mode.recording and self.recording and output.requires_grad
+        if nodes and output.size and not is_recorded and mode.watcher is None:
+            stacks = backward.jacobian_as_arrays(nodes, output._value, self.nodes)
+            if stacks is not None:
+                return list(map(constant, stacks))
+        rows = [self.pull(which, None, index) for index in np.ndindex(output.shape)]
+        return [
+            maths.stack([row[k] for row in rows]) if rows else maths.zeros((0, *x.shape), x.dtype)
+            for k, x in enumerate(self.leaves)
+        ]
+
 
 def _joined(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else maths.concatenate(parts or [[]], None)
@@ -262,13 +277,8 @@ def jacobian(f: Function, argnums: int | Sequence[int] = 0) -> Function:
     """
 
     def blocks(call: _Call, which: int, output: Tensor) -> list[Tensor]:
-        rows = [call.pull(which, None, index) for index in np.ndindex(output.shape)]
-        return [
-            maths.stack([row[k] for row in rows]).reshape(output.shape + x.shape)
-            if rows
-            else maths.zeros(output.shape + x.shape, x.dtype)
-            for k, x in enumerate(trees.leaves(call.inputs))
-        ]
+        pairs = zip(call.rows(which), call.leaves, strict=True)
+        return [rows.reshape(output.shape + x.shape) for rows, x in pairs]
 
     @functools.wraps(f, updated=())
     def derivatives(*args: Any, **kwargs: Any) -> Any:
@@ -311,7 +321,7 @@ def _pullback(call: _Call, cotangent: Any) -> list[Tensor]:
 
 def _generic_like(x: Tensor) -> Tensor:
     """Uneven values, so that a user's rule that treats g = 0 apart takes its usual path."""
-    return as_tensor(2 + np.cos(np.arange(x.size)).reshape(x.shape), x.dtype)
+    return constant(np.cos(np.arange(x.size, dtype=x.dtype)).reshape(x.shape) + 2)
 
 
 def vjp(f: Function, *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:

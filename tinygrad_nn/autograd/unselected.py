@@ -24,8 +24,9 @@ def may_have_leaked(nodes: list[Node], grads: dict[Node, Array]) -> bool:
     """Whether a pass that was run with no masks has to be run again with them."""
     if not _SELECTING.isdisjoint(map(_op, nodes)):
         for node, g in grads.items():
-            is_last = grads.keys().isdisjoint(node.parents)  # a NaN ends up in a leaf
-            if is_last and math.isnan(np.vdot(g, g)):  # the quickest way to find one
+            parents = node.parents
+            is_last = not parents or (parents[0] not in grads and grads.keys().isdisjoint(parents))
+            if is_last and math.isnan(np.vdot(g, g)):  # a NaN ends up in a leaf; this finds it
                 return True
     return False
 

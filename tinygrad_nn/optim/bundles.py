@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import numpy as np
 
 from ..autograd.ops import Array
-from ..autograd.ops.constants import SMALL
+from ..autograd.ops.shortcuts import SMALL
 from ..autograd.tensor import Tensor
 
 if TYPE_CHECKING:

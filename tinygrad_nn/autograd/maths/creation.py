@@ -22,8 +22,8 @@ def full(
     **options: Any,
 ) -> Tensor:
     """A tensor filled with one value."""
-    fill = as_tensor(fill_value, dtype)
-    return Tensor(apply(ops.broadcast_to, fill, as_shape(shape)), **options)
+    filled = apply(ops.broadcast_to, as_tensor(fill_value, dtype), as_shape(shape))
+    return Tensor(filled, **options) if options else filled
 
 
 def zeros(shape: int | Sequence[int], dtype: DTypeLike | None = None, **options: Any) -> Tensor:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from .. import ops
 from ..data import real_dtype
 from ..ops import Op
-from ..tensor import Tensor, TensorLike, apply, apply_to_one, as_tensor
+from ..tensor import Tensor, TensorLike, apply, apply_to_one, apply_to_pair, as_tensor
 
 
 def _unary(op: Op, doc: str) -> Callable[[TensorLike], Tensor]:
@@ -25,16 +25,14 @@ def _unary(op: Op, doc: str) -> Callable[[TensorLike], Tensor]:
 
 def _binary(op: Op, doc: str) -> Callable[[TensorLike, TensorLike], Tensor]:
     def function(a: TensorLike, b: TensorLike) -> Tensor:
-        return apply(op, *_one_a_tensor(a, b))
+        if isinstance(a, Tensor):
+            return apply_to_pair(op, a, b)
+        # A Python number takes the other operand's dtype, so it is converted only beside another.
+        return apply(op, as_tensor(a) if type(b) in (float, int, bool) else a, b)
 
     function.__name__ = function.__qualname__ = op.name
     function.__doc__ = doc
     return function
-
-
-def _one_a_tensor(a: TensorLike, b: TensorLike) -> tuple[TensorLike, TensorLike]:
-    """A Python number takes the other operand's dtype, so it is converted only beside another."""
-    return (as_tensor(a), b) if type(b) in (float, int, bool) else (a, b)
 
 
 negative = _unary(ops.negative, "-x.")

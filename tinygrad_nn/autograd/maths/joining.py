@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
+from ..assignment import view
 from ..tensor import Tensor, TensorLike, apply, as_tensor
 from .axes import Axes, along, as_shape, one_axis
 from .shapes import atleast_1d, atleast_2d, moveaxis
@@ -67,12 +68,13 @@ def split(x: TensorLike, indices_or_sections: int | Sequence[int], axis: int = 0
     axis = one_axis(axis, x.ndim)
     length = x.shape[axis]
     cuts = as_shape(indices_or_sections)
-    if np.ndim(indices_or_sections) == 0:
+    if type(indices_or_sections) is int or np.ndim(indices_or_sections) == 0:
         (count,) = cuts
         if count < 1 or length % count:
             raise ValueError(f"an axis of length {length} does not split into {count} equal parts")
         cuts = tuple(length // count * k for k in range(1, count))
-    return [x[along(axis, slice(*ends))] for ends in itertools.pairwise((0, *cuts, length))]
+    spans = itertools.starmap(slice, itertools.pairwise((0, *cuts, length)))
+    return [view(ops.getitem, x, *along(axis, span)) for span in spans]
 
 
 def pad(
@@ -82,11 +84,17 @@ def pad(
     out = as_tensor(x)
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise ValueError(f"pad has modes constant, edge, reflect, symmetric and wrap, not {mode!r}")
-    widths = np.broadcast_to(pad_width, (out.ndim, 2))
-    if widths.dtype.kind not in "iu" or (widths < 0).any():
+    widths = np.asarray(pad_width)
+    widths = widths if widths.shape == (out.ndim, 2) else np.broadcast_to(widths, (out.ndim, 2))
+    pairs = widths.tolist()
+    if widths.dtype.kind not in "iu" or min(map(min, pairs), default=0) < 0:
         raise ValueError(f"pad_width must hold whole numbers of at least 0, not {pad_width!r}")
+    if mode == "constant" and type(constant_values) is int and not constant_values and pairs:
+        spans = [slice(before, before + n) for (before, _), n in zip(pairs, out.shape, strict=True)]
+        shape = tuple([n + sum(pair) for pair, n in zip(pairs, out.shape, strict=True)])
+        return as_tensor(ops.add_patches([ops.Patch(out, tuple(spans), shape)]))  # with one copy
     fills = as_tensor(constant_values, out.dtype).broadcast_to((out.ndim, 2))
-    for axis, width in enumerate(widths.tolist()):
+    for axis, width in enumerate(pairs):
         if not any(width):
             continue
         if mode == "constant":
@@ -127,7 +135,9 @@ def roll(x: TensorLike, shift: int | Sequence[int], axis: Axes = None) -> Tensor
     out = as_tensor(x)
     if axis is None:
         return roll(out.ravel(), shift, 0).reshape(out.shape)
-    for steps, k in np.broadcast(shift, axis):
+    for steps, k in (
+        [(shift, axis)] if type(shift) is type(axis) is int else np.broadcast(shift, axis)
+    ):
         out = apply(ops.roll, out, int(steps), one_axis(k, out.ndim))
     return out
 

@@ -12,7 +12,7 @@ import numpy as np
 from .. import ops
 from ..assignment import view
 from ..ops import Shape
-from ..tensor import Tensor, TensorLike, apply_to_pair, as_tensor
+from ..tensor import Tensor, TensorLike, apply, apply_to_pair, as_tensor
 from .axes import some_axes
 from .picking import diagonal
 
@@ -50,8 +50,15 @@ def outer(a: TensorLike, b: TensorLike) -> Tensor:
 
 def _grouped(x: Tensor, *groups: Any) -> Tensor:
     """`x` with each group of axes merged into one."""
-    lengths = [math.prod([x.shape[k] for k in group]) for group in groups]
-    return x.transpose([k for group in groups for k in group]).reshape(lengths)
+    shape = x.shape
+    lengths = tuple([math.prod([shape[k] for k in group]) for group in groups])
+    order = tuple([k for group in groups for k in group])
+    x = x if order == tuple(range(len(order))) else apply(ops.transpose, x, order)
+    return _reshaped(x, lengths)
+
+
+def _reshaped(x: Tensor, shape: Shape) -> Tensor:
+    return x if x.shape == shape else apply(ops.reshape, x, shape)
 
 
 def tensordot(a: TensorLike, b: TensorLike, axes: Any = 2) -> Tensor:
@@ -121,9 +128,14 @@ def _contract(a: Tensor, of_a: str, b: Tensor, of_b: str, needed: str) -> tuple[
         x = x if x.shape == shape else x.broadcast_to(shape)
         return _grouped(x, *([letters.index(c) for c in group] for group in groups))
 
-    left, right = matrices(a, of_a, batch, rows, summed), matrices(b, of_b, batch, summed, columns)
+    outer = [batch] if batch else []
+    left, right = (
+        matrices(a, of_a, *outer, rows, summed),
+        matrices(b, of_b, *outer, summed, columns),
+    )
     letters = "".join(batch + rows + columns)
-    return (left @ right if summed else left * right).reshape([sizes[c] for c in letters]), letters
+    product = left @ right if summed else left * right
+    return _reshaped(product, tuple([sizes[c] for c in letters])), letters
 
 
 def einsum(subscripts: str, *operands: TensorLike, optimize: Any = True) -> Tensor:

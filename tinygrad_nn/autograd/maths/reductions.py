@@ -10,13 +10,14 @@ from numpy.typing import DTypeLike
 
 from .. import ops
 from ..ops import Op
-from ..tensor import Tensor, TensorLike, apply, as_tensor
+from ..ops.reductions import count
+from ..tensor import Tensor, TensorLike, apply, apply_to_one, as_tensor
 from .axes import Axes, one_axis, some_axes
 from .elementwise import as_float
 
 
 def _reduce(op: Op, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    return apply(op, x, some_axes(axis, x._value.ndim), bool(keepdims))
+    return apply_to_one(op, x, some_axes(axis, x._value.ndim), bool(keepdims))
 
 
 def sum(
@@ -65,9 +66,10 @@ def var(x: TensorLike, axis: Axes = None, *, ddof: float = 0, keepdims: bool = F
     """The variance: the sum of squared deviations over (count - ddof)."""
     x = as_float(x)
     axes = some_axes(axis, x.ndim)
-    squares = (x - mean(x, axes, keepdims=True)) ** 2
-    count = math.prod([x.shape[k] for k in axes])
-    return sum(squares, axes, keepdims=keepdims) / builtins.max(count - float(ddof), 0)
+    divisor = builtins.max(count(x.shape, axes) - float(ddof), 0)
+    if x._value.itemsize == 2:  # as for the mean
+        return var(x.astype(np.float32), axes, ddof=ddof, keepdims=keepdims).astype(np.float16)
+    return apply(ops.var, x, axes, bool(keepdims), divisor)
 
 
 def std(x: TensorLike, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:

@@ -95,6 +95,7 @@ from .reductions import (
     softmax,
     spread,
     sum,
+    var,
 )
 from .windows import Window, convolve, convolve_to_input, convolve_to_weight, max_pool, sum_pool
 
@@ -219,5 +220,6 @@ __all__ = [
     "trunc",
     "unbroadcast",
     "uniform",
+    "var",
     "where",
 ]  # fmt: skip

@@ -1,20 +1,14 @@
 """The functions that neurons apply, in forms that do not overflow."""
 
-import contextvars
-
 import numpy as np
 
 from .arithmetic import astype, flat, where
-from .constants import SMALL, filled
 from .op import Array, elementwise
-
-# Entering np.errstate takes as long as two small ops, so its setting is made once and kept.
-_MAY_OVERFLOW = contextvars.Context()
-_MAY_OVERFLOW.run(np.seterr, over="ignore")
+from .shortcuts import QUIET, SMALL, filled
 
 
 def _sigmoid(z: Array) -> Array:
-    odds_against = _MAY_OVERFLOW.copy().run(np.exp, -z)  # exp(1000) is inf, and 1 / inf is right
+    odds_against = QUIET.copy().run(np.exp, -z)  # exp(1000) is inf, and 1 / inf is right
     return np.reciprocal(odds_against + filled(1, (), odds_against.dtype))
 
 
@@ -46,7 +40,7 @@ def _leaky_relu_rule(g: Array, out: Array, z: Array, slope: float) -> Array:
 leaky_relu = elementwise("leaky_relu", _leaky_relu, _leaky_relu_rule, composite=True)
 softplus = elementwise(
     "softplus",
-    lambda z: np.maximum(z, 0) + np.log1p(np.exp(-abs(z))),
+    lambda z: relu(z) + np.log1p(np.exp(-abs(z))),
     lambda g, out, z: g * sigmoid(z),
     composite=True,
 )

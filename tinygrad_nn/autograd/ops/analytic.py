@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from .arithmetic import where
-from .constants import filled
 from .op import Array, Op, elementwise
+from .shortcuts import filled
 
 
 def on_cone(top: Array, out: Array, squares: Array) -> Array:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .constants import SMALL
 from .op import Array, Op, declare, elementwise
+from .shortcuts import SMALL
 
 
 def flat(g: Array, out: Array, *inputs: Array) -> Array:
@@ -54,7 +54,12 @@ rint = elementwise("rint", np.rint, flat)
 
 def _share(g: Array, wins: Array, ties: Array) -> Array:
     """All of the gradient for a winner, and half for each side of a tie."""
-    return where(ties, g * 0.5, where(wins, g, 0))
+    share = where(wins, g, 0)
+    return (
+        share
+        if type(ties) is ndarray and not np.count_nonzero(ties)
+        else where(ties, g * 0.5, share)
+    )
 
 
 maximum = elementwise(
@@ -71,7 +76,7 @@ minimum = elementwise(
 )
 
 _BITS = {np.dtype(f"f{size}"): np.dtype(f"i{size}") for size in (4, 8)}
-_MANY = 1024
+_MANY = 512
 
 
 def _choose(condition: Array, a: Array, b: Array) -> Array:
@@ -80,6 +85,8 @@ def _choose(condition: Array, a: Array, b: Array) -> Array:
     Multiplying the bits by the condition chooses with no branch, and without the NaN of inf * 0.
     """
     if type(condition) is ndarray and condition.size > _MANY:
+        if type(a) is int and a == 0 and condition.dtype == bool:
+            condition, a, b = ~condition, b, a
         if type(b) is int and b == 0 and type(a) is ndarray and (bits := _BITS.get(a.dtype)):
             return (a.view(bits) * condition).view(a.dtype)  # as in most rules
         dtype = np.result_type(a, b)

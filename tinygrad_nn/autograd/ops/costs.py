@@ -3,10 +3,10 @@
 import numpy as np
 from numpy import ndarray
 
-from .activations import sigmoid, softplus
-from .constants import SMALL
+from .activations import relu, sigmoid, softplus
 from .op import Array, declare, elementwise
 from .reductions import log_softmax, softmax
+from .shortcuts import SMALL
 
 
 def _squared_error(a: Array, y: Array, scale: float) -> Array:
@@ -44,7 +44,7 @@ cross_entropy = declare(
 # -y log σ(z) - (1 - y) log(1 - σ(z)). The σ' of BP1 cancels, which leaves δ = σ(z) - y.
 logistic_loss = elementwise(
     "logistic_loss",
-    lambda z, y: softplus(-abs(z)) + (np.maximum(z, 0) - z * y),
+    lambda z, y: softplus(-abs(z)) + (relu(z) - z * y),
     lambda g, out, z, y: g * (sigmoid(z) - y),
     lambda g, out, z, y: -g * z,
     composite=True,

@@ -30,16 +30,26 @@ def is_fancy(index: Sequence[Any]) -> bool:
     )
 
 
+def _is_integers(part: Any) -> bool:
+    return type(part) is np.ndarray and part.dtype.kind == "i"
+
+
 def _scatter(shape: Shape, ends: dict[int, int], *parts: Any) -> Array:
     out = np.zeros(shape, parts[0].dtype)
     for start, end in ends.items():
         values, index = parts[start], parts[start + 1 : end]
         if not is_fancy(index):
-            out[index] += values
+            if start:
+                out[index] += values
+            else:
+                out[index] = values  # there is nothing to add to yet
         elif len(index) == 1 and index[0].dtype != bool and out.ndim > 1 and out.size:
             # Whole rows, as for an embedding: add.at is quick only in one dimension.
             width = out.size // len(out)
             cells = (index[0].astype(np.intp) * width)[..., None] + np.arange(width)
+            np.add.at(out.reshape(-1), cells.reshape(-1), values.reshape(-1))
+        elif len(index) == out.ndim > 1 and all(map(_is_integers, index)) and out.size:
+            cells = np.ravel_multi_index(index, shape, "wrap")  # they were checked on the way out
             np.add.at(out.reshape(-1), cells.reshape(-1), values.reshape(-1))
         else:
             np.add.at(out, index, values)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy import ndarray
 
 from .arithmetic import astype
-from .constants import SMALL
 from .op import Array, Op, Shape, declare
+from .shortcuts import SMALL, ones_to_add, total
 
 # NumPy adds up rows one by one, so a long sum in a narrow float stalls: at 2048 for float16 ones.
 _MOST_TERMS: dict[type, int] = {np.float16: 1, np.float32: 2**16}
@@ -36,15 +36,9 @@ transpose: Op = declare(
 
 def sum_of_rows(g: Array) -> Array:
     """The rows of a matrix added up, as for a bias."""
-    if type(g) is ndarray and (ones := _ones(len(g), g.dtype)) is not None:
+    if type(g) is ndarray and (ones := ones_to_add(len(g), g.dtype)) is not None:
         return ones.dot(g)
     return _summed_to(g, g.shape[1:], g.dtype)
-
-
-@functools.lru_cache(128)
-def _ones(count: int, dtype: np.dtype[Any]) -> Array:
-    """A vector of ones, where a product with it is several times as quick as a sum."""
-    return np.ones(count, dtype) if count <= SMALL and dtype.char in "fd" else None
 
 
 def unbroadcast(g: Array, like: Array) -> Array:
@@ -63,17 +57,17 @@ def _summed_to(g: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
     if g.size > _MOST_TERMS.get(g.dtype.type, math.inf) * math.prod(shape):
         g = astype(g, np.dtype(np.float64))
     added = g.ndim - len(shape)
-    copied = [*range(added), *[added + axis for axis, size in enumerate(shape) if size == 1]]
-    g = g.sum(tuple(copied), keepdims=not added)
+    copied = (*range(added), *[added + axis for axis, size in enumerate(shape) if size == 1])
+    g = total(g, copied) if type(g) is ndarray else g.sum(copied, keepdims=not added)
     g = g if g.shape == shape else g.reshape(shape)
+    g = g if shape or type(g) is not ndarray else g[()]
     return g if g.dtype == dtype else astype(g, dtype)
 
 
 def _broadcast_to(a: Array, shape: Shape) -> Array:
-    size = 1
-    for length in shape:
-        size *= length
-    if size > SMALL or a.ndim > len(shape):  # filling a small array is quicker than this view
+    if math.prod(shape) > SMALL or a.ndim > len(
+        shape
+    ):  # filling a small array is quicker than this view
         return np.broadcast_to(a, shape)
     out = np.empty(shape, a.dtype)
     out[...] = a

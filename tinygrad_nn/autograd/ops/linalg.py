@@ -38,7 +38,7 @@ def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     if a.ndim == 1:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
-        return (g[..., None, :] @ a)[..., 0, :]
+        return _product(g, a) if a.ndim == 2 else (g[..., None, :] @ a)[..., 0, :]
     return _summed_outer(a, g) if b.ndim == 2 else a.mT @ g
 
 

@@ -1,5 +1,6 @@
 """Ops along axes. `axes` is always a tuple of non-negative numbers."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ from .analytic import on_cone
 from .arithmetic import astype, where
 from .layout import broadcast_to
 from .op import Array, Shape, declare
+from .shortcuts import QUIET, is_plainly_finite, is_plainly_moderate, total
 
 
 def _keep_axes(reduced: Array, a: Array, axes: Shape) -> Array:
@@ -23,8 +25,10 @@ def _reversed(a: Array, axis: int) -> Array:
     return a[*(slice(None),) * axis, ::-1]
 
 
-def _count(a: Array, axes: Shape) -> int:
-    return math.prod(map(a.shape.__getitem__, axes))
+@functools.lru_cache(256)
+def count(shape: Shape, axes: Shape) -> int:
+    """How many elements go into each result."""
+    return math.prod(shape[axis] for axis in axes)
 
 
 def spread(reduced: Array, a: Array, axes: Shape) -> Array:
@@ -50,14 +54,28 @@ sum = declare(
 )
 mean = declare(
     "mean",
-    lambda a, axes, keepdims: sum(a, axes, keepdims) / _count(a, axes),
-    lambda g, out, a, axes, keepdims: spread(g / _count(a, axes), a, axes),
+    lambda a, axes, keepdims: sum(a, axes, keepdims) / count(a.shape, axes),
+    lambda g, out, a, axes, keepdims: spread(g / count(a.shape, axes), a, axes),
     by_lane=True,
     moves=True,
     composite=True,
 )
 max = declare("max", _reduction(np.maximum), _extreme_rule, by_lane=True)
 min = declare("min", _reduction(np.minimum), _extreme_rule, by_lane=True)
+
+
+def _variance(a: Array, axes: Shape, keepdims: bool, divisor: float) -> Array:
+    deviations = a - mean(a, axes, True)
+    return sum(deviations * deviations, axes, keepdims) / divisor
+
+
+def _variance_rule(g: Array, out: Array, a: Array, axes: Shape, _: bool, divisor: float) -> Array:
+    deviations = a - mean(a, axes, True)
+    # The mean's own share is 0 but for rounding, which the root in std would magnify.
+    return (deviations - mean(deviations, axes, True)) * (_keep_axes(g, a, axes) * 2 / divisor)
+
+
+var = declare("var", _variance, _variance_rule, by_lane=True, composite=True)
 
 
 def _others(a: Array, axis: int) -> Array:
@@ -76,7 +94,7 @@ def _others(a: Array, axis: int) -> Array:
 prod = declare(
     "prod",
     lambda a, axes: np.multiply.reduce(a, axes, keepdims=True),
-    lambda g, out, a, axes: g * _others(a, *axes),
+    lambda g, out, a, axes: g * (out / a if is_plainly_moderate(out) else _others(a, *axes)),
     by_lane=True,
 )
 
@@ -87,16 +105,23 @@ def scale_of(a: Array, axes: Shape) -> Array:
     return where((largest > 0) & np.isfinite(largest), largest, 1)
 
 
+def _sum_of_squares(a: Array, axes: Shape) -> Array:
+    return sum(a * a, axes, True)
+
+
 def _length(a: Array, axes: Shape) -> Array:
+    if type(a) is np.ndarray:
+        squares = QUIET.copy().run(_sum_of_squares, a, axes)
+        if is_plainly_moderate(squares):
+            return np.sqrt(squares)
     scale = scale_of(a, axes)
-    scaled = a / scale
-    return np.sqrt(sum(scaled * scaled, axes, True)) * scale
+    return np.sqrt(_sum_of_squares(a / scale, axes)) * scale
 
 
 length = declare(
     "length",
     _length,
-    lambda g, out, a, axes: g * on_cone(a, out, out),
+    lambda g, out, a, axes: g * (a / out if is_plainly_moderate(out) else on_cone(a, out, out)),
     by_lane=True,
     composite=True,
 )
@@ -114,37 +139,39 @@ cumsum = declare(
 def _logsumexp(a: Array, axes: Shape) -> Array:
     # Subtracting the largest element keeps exp from overflowing.
     top = max(a, axes, True)
-    top = where(np.isfinite(top), top, 0)
-    return np.log(sum(np.exp(a - top), axes, True)) + top
+    top = top if is_plainly_finite(top) else where(np.isfinite(top), top, 0)
+    return np.log(total(np.exp(a - top), axes)) + top
 
 
 def _logsumexp_rule(g: Array, out: Array, a: Array, axes: Shape) -> Array:
+    if is_plainly_finite(out):
+        return g * _softmax(a, axes)
     empty = out == -math.inf  # no element of such a row moves the result
     return where(empty, 0, g * softmax(where(empty, 0, a), axes))
 
 
 def _softmax(a: Array, axes: Shape) -> Array:
     weights = np.exp(a - max(a, axes, True))
-    return weights / sum(weights, axes, True)
+    return weights / total(weights, axes)
 
 
 def _log_softmax(a: Array, axes: Shape) -> Array:
     shifted = a - max(a, axes, True)
-    return shifted - np.log(sum(np.exp(shifted), axes, True))
+    return shifted - np.log(total(np.exp(shifted), axes))
 
 
 logsumexp = declare("logsumexp", _logsumexp, _logsumexp_rule, by_lane=True, composite=True)
 softmax = declare(
     "softmax",
     _softmax,
-    lambda g, out, a, axes: out * (g - sum(g * out, axes, True)),
+    lambda g, out, a, axes: out * (g - total(g * out, axes)),
     by_lane=True,
     composite=True,
 )
 log_softmax = declare(
     "log_softmax",
     _log_softmax,
-    lambda g, out, a, axes: g - np.exp(out) * sum(g, axes, True),
+    lambda g, out, a, axes: g - np.exp(out) * total(g, axes),
     by_lane=True,
     composite=True,
 )

@@ -5,7 +5,7 @@ contiguous stretch, however small the image is.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -100,14 +100,32 @@ convolve_to_weight: Op = declare(
 )
 
 
+def _unpool(shares: list[Array], x: Array, window: Window) -> Array:
+    """The gradient at `x`, given the share of the pixels that each tap meets."""
+    taps = window.taps()
+    if type(x) is np.ndarray and type(shares[0]) is np.ndarray and _is_tiling(window):
+        gradient = np.zeros_like(x, shares[0].dtype)
+        for tap, share in zip(taps, shares, strict=True):
+            gradient[..., *tap] = share
+        return gradient
+    pairs = zip(taps, shares, strict=True)
+    return add_patches([Patch(share, (..., *tap), x.shape) for tap, share in pairs])
+
+
+@functools.lru_cache(256)
+def _is_tiling(window: Window) -> bool:
+    """Whether no pixel is in two windows, so that no shares have to be added up."""
+    _, *settings = window
+    return all(gap * (size - 1) < stride for size, stride, gap in zip(*settings, strict=True))
+
+
 def _max_pool_rule(g: Array, out: Array, x: Array, window: Window) -> Array:
-    patches = []
-    unclaimed: Any = True
+    shares, claimed = [], None
     for tap in window.taps():
-        first = (x[..., *tap] == out) & unclaimed
-        unclaimed = unclaimed ^ first
-        patches.append(Patch(where(first, g, 0), (..., *tap), x.shape))
-    return add_patches(patches)
+        wins = x[..., *tap] == out
+        shares.append(where(wins if claimed is None else wins & ~claimed, g, 0))
+        claimed = wins if claimed is None else claimed | wins
+    return _unpool(shares, x, window)
 
 
 max_pool = declare(
@@ -119,9 +137,7 @@ max_pool = declare(
 sum_pool = declare(
     "sum_pool",
     lambda x, window: functools.reduce(np.add, [x[..., *tap] for tap in window.taps()]),
-    lambda g, out, x, window: add_patches(
-        [Patch(g, (..., *tap), x.shape) for tap in window.taps()]
-    ),
+    lambda g, out, x, window: _unpool([g] * len(window.taps()), x, window),
     composite=True,
     moves=True,
 )

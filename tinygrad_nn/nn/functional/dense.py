@@ -8,7 +8,7 @@ from ...autograd import maths, ops
 from ...autograd.maths.elementwise import as_float
 from ...autograd.modes import current_mode
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor, record
-from ..checks import as_indices, check_width, number, shaped, whole
+from ..checks import as_indices, check_width, number, require_within, shaped, whole
 
 
 def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
@@ -47,7 +47,7 @@ def embedding(x: TensorLike, weight: TensorLike, padding_idx: int | None = None)
         raise ValueError(f"the weight must have shape (ids, width), but has shape {weight.shape}")
     ids, count = as_indices(as_tensor(x), "ids"), len(weight)
     message = f"an embedding of {count} rows takes ids from 0 to {count - 1}, but one is {{}}"
-    ops.require((ids >= 0) & (ids < count), ids, IndexError, message)
+    require_within(ids, 0, count - 1, IndexError, message)
     ids = as_tensor(ids)
     rows = weight[ids]
     if padding_idx is None:
@@ -69,7 +69,7 @@ def one_hot(labels: TensorLike, num_classes: int = -1) -> Tensor:
 def class_labels(labels: ops.Array, classes: int, cure: str = "") -> ops.Array:
     """`labels`, if each names one of the classes."""
     message = f"with {classes} classes, labels run from 0 to {classes - 1}, but one is {{}}{cure}"
-    ops.require((labels >= 0) & (labels < classes), labels, ValueError, message)
+    require_within(labels, 0, classes - 1, ValueError, message)
     return labels
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...autograd.ops import Array, Op, where
+from ...autograd.ops.shortcuts import filled, is_plainly_within
 
 _L = 4.0
 _TERMS = 64
@@ -19,7 +20,7 @@ _FAR = 40.0  # beyond this, the density is 0 in float64; squaring a larger numbe
 
 
 @functools.cache
-def _coefficients(dtype: np.dtype[Any]) -> list[float]:
+def _coefficients(dtype: np.dtype[Any]) -> list[Array]:
     """Those of p, highest power first, and no more of them than `dtype` can resolve."""
     count = 4 * _TERMS
     t = _L * np.tan(np.pi * np.fft.fftfreq(count))
@@ -27,16 +28,20 @@ def _coefficients(dtype: np.dtype[Any]) -> list[float]:
     # On [-1, 1], a Chebyshev series reaches the same accuracy with half the terms.
     chebyshev = np.polynomial.chebyshev
     short = chebyshev.chebtrim(chebyshev.poly2cheb(series), float(np.finfo(dtype).eps))
-    return [float(c) for c in chebyshev.cheb2poly(short)[::-1]]
+    return [filled(c, (), dtype) for c in chebyshev.cheb2poly(short)[::-1]]
 
 
 def _normal_cdf(x: Array) -> Array:
-    distance = np.minimum(abs(x), _FAR)
+    distance = abs(x)
+    if not is_plainly_within(distance, 0, _FAR):
+        distance = np.minimum(distance, _FAR)
     r = 1 / (distance * math.sqrt(0.5) + _L)
     u = r * (2 * _L) - 1
-    p, *rest = _coefficients(x.dtype)
+    first, second, *rest = _coefficients(x.dtype)
+    p = u * first + second
     for coefficient in rest:
-        p = p * u + coefficient
+        p *= u
+        p += coefficient
     tail = np.exp(distance * distance * -0.5) * (r * (r * p + 0.5 / math.sqrt(math.pi)))
     return where(x < 0, tail, 1 - tail)
 

@@ -10,7 +10,7 @@ import numpy as np
 from ...autograd import maths, ops
 from ...autograd.maths.elementwise import as_float
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from ..checks import bare, broadcasts_to, number, one_of
+from ..checks import bare, broadcasts_to, number, one_of, require_within
 from . import fused
 
 REDUCTIONS = ("mean", "sum", "none")
@@ -62,9 +62,8 @@ def _weighted(losses: Tensor, weight: TensorLike | None, name: str = "weight") -
 
 def check_probabilities(target: Tensor) -> None:
     """Refuse targets outside [0, 1]."""
-    y = bare(target)
     message = "the targets are probabilities, from 0 to 1, but one is {}"
-    ops.require((y >= 0) & (y <= 1), y, ValueError, message)
+    require_within(bare(target), 0, 1, ValueError, message)
 
 
 def quadratic_cost(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
@@ -153,11 +152,16 @@ def binary_cross_entropy(
     """
     a, y = _paired(input, target)
     check_probabilities(y)
-    p, wanted = bare(a), bare(y)
+    _check_not_saturated(bare(a), bare(y))
+    return reduce(_weighted(apply(fused.log_loss, a, y), weight), reduction)
+
+
+def _check_not_saturated(p: ops.Array, wanted: ops.Array) -> None:
+    if fused.is_plainly_inside(p):
+        return
     cure = " Pass the values from before the sigmoid to F.binary_cross_entropy_with_logits"
     message = "binary_cross_entropy takes probabilities, from 0 to 1, but one is {}."
     ops.require(~((p < 0) | (p > 1)), p, ValueError, message + cure)
-    lost = ((p == 1) & (wanted < 1)) | ((p < float(np.finfo(a.dtype).tiny)) & (wanted > 0))
+    lost = ((p == 1) & (wanted < 1)) | ((p < float(np.finfo(p.dtype).tiny)) & (wanted > 0))
     message = "a probability has rounded to {} against its target, so its gradient is lost."
     ops.require(~lost, p, ValueError, message + cure)
-    return reduce(_weighted(apply(fused.log_loss, a, y), weight), reduction)

@@ -1,0 +1,58 @@
+"""Updating parameters as one vector gives, bit for bit, what updating them one by one gives."""
+
+import numpy as np
+import pytest
+
+from tinygrad_nn import nn, optim
+
+SHAPES = [(3, 2), (), (4,), (0, 2), (2, 1, 3), (70, 71), (1,)]
+RULES = [
+    (optim.SGD, {}),
+    (optim.SGD, {"momentum": 0.9, "dampening": 0.1, "weight_decay": 0.1}),
+    (optim.RMSprop, {"centered": True, "momentum": 0.5}),
+    (optim.Adam, {"amsgrad": True, "maximize": True}),
+    (optim.AdamW, {}),
+]
+
+
+def one_by_one(kind):
+    return type("Single", (kind,), {"update": staticmethod(lambda *args: kind.update(*args))})
+
+
+def trained(kind, options):
+    rng = np.random.default_rng(0)
+    params = [
+        nn.Parameter(np.array(rng.normal(size=shape), dtype, order=order))
+        for shape in SHAPES
+        for dtype, order in [("f", "C"), ("d", "F")]
+    ]
+    optimizer = kind(params, lr=0.1, **options)
+    for _ in range(6):
+        for p in params:  # some miss a step, and so fall behind in their count
+            p.grad = rng.normal(size=p.shape).astype(p.dtype) if rng.random() < 0.8 else None
+        optimizer.step()
+    return [*params, *optimizer.state_dict().values()]
+
+
+@pytest.mark.parametrize(("kind", "options"), RULES)
+def test_the_same_numbers_as_one_by_one(kind, options):
+    for found, expected in zip(
+        trained(kind, options), trained(one_by_one(kind), options), strict=True
+    ):
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        assert np.array_equal(found.data, expected.data)
+
+
+def test_an_overriding_rule_is_given_each_parameter_whole():
+    shapes = []
+
+    class Watching(optim.Adam):
+        @staticmethod
+        def update(p, g, state, lr, options):
+            shapes.append(p.shape)
+            return optim.Adam.update(p, g, state, lr, options)
+
+    model = nn.Linear(3, 2)
+    model([1.0, 2.0, 3.0]).sum().backward()
+    Watching(model.parameters()).step()
+    assert shapes == [(2, 3), (2,)]
