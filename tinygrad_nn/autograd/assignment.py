@@ -7,6 +7,7 @@ does not share writes with its base, and such a write must be refused, not lost.
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,14 +35,24 @@ class ViewOf(NamedTuple):
 
 def view(op: Op, base: Tensor, *settings: Any) -> Tensor:
     """Apply an op whose result NumPy users expect to share writes with `base`."""
-    out = (apply if op is ops.getitem else apply_to_one)(
-        op, base, *settings
-    )  # an index may be data
-    near = weakref.ref(base)
-    earlier = getattr(base, "_view_of", None)
-    root = earlier.root if earlier is not None and earlier.root() is not None else near
-    out._view_of = tuple.__new__(ViewOf, (near, root, op, settings))
+    run = apply if op is ops.getitem else apply_to_one  # an index may hold data
+    out = run(op, base, *settings)
+    out._view_of = tuple.__new__(ViewOf, (*_owners(base), op, settings))
     return out
+
+
+def rows(base: Tensor, count: int) -> Iterator[Tensor]:
+    """The views `base[0]`, `base[1]` and so on."""
+    near, root = _owners(base)
+    for k in range(count):
+        row = apply_to_one(ops.getitem, base, k)
+        row._view_of = tuple.__new__(ViewOf, (near, root, ops.getitem, (k,)))
+        yield row
+
+
+def _owners(base: Tensor) -> tuple[weakref.ref[Tensor], weakref.ref[Tensor]]:
+    near, earlier = weakref.ref(base), getattr(base, "_view_of", None)
+    return near, earlier.root if earlier is not None and earlier.root() is not None else near
 
 
 def _slice_of(tensor: Tensor) -> tuple[Tensor, tuple[Any, ...]] | None:

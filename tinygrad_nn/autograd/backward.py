@@ -57,10 +57,11 @@ def seed_for(root: Tensor, gradient: Any) -> Tensor:
 
 
 def _store(grads: dict[Node, Array], watcher: Watcher | None) -> None:
-    for node, g in grads.items():
-        if watcher is not None:
+    if watcher is not None:
+        for node in grads:
             watcher.touch_grad(node, reading=not node.parents)
-        if node.parents or node.grad is None:
+    for node, g in grads.items():
+        if node.grad is None or node.parents:
             node.grad = g
         elif isinstance(g, Tensor):
             node.grad = stored_gradient(node) + g

@@ -134,7 +134,7 @@ class Operators(ops.Operand):
         autograd.assignment.set_item(self, autograd.maths.index_parts(index)[0], value)
 
     def __iter__(self: Any) -> Iterator[Tensor]:
-        return (autograd.assignment.view(ops.getitem, self, k) for k in range(len(self)))
+        return autograd.assignment.rows(self, len(self))
 
     def __contains__(self: Any, value: TensorLike) -> bool:
         return bool(autograd.maths.any(self == value))

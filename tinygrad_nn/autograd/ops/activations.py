@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arithmetic import astype, flat, where
+from .arithmetic import astype, flat, only_where, where
 from .op import Array, elementwise
 from .shortcuts import QUIET, SMALL, filled
 
@@ -23,7 +23,7 @@ def _relu(z: Array) -> Array:
 
 
 sigmoid = elementwise("sigmoid", _sigmoid, lambda g, out, z: g * out * (1 - out))
-relu = elementwise("relu", _relu, lambda g, out, z: where(z > 0, g, 0))
+relu = elementwise("relu", _relu, lambda g, out, z: only_where(z > 0, g))
 step = elementwise("step", lambda z: astype(z >= 0, z.dtype), flat, composite=True)
 
 

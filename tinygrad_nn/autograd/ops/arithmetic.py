@@ -54,7 +54,7 @@ rint = elementwise("rint", np.rint, flat)
 
 def _share(g: Array, wins: Array, ties: Array) -> Array:
     """All of the gradient for a winner, and half for each side of a tie."""
-    share = where(wins, g, 0)
+    share = only_where(wins, g)
     return (
         share
         if type(ties) is ndarray and not np.count_nonzero(ties)
@@ -84,13 +84,9 @@ def _choose(condition: Array, a: Array, b: Array) -> Array:
 
     Multiplying the bits by the condition chooses with no branch, and without the NaN of inf * 0.
     """
-    if type(condition) is ndarray and condition.size > _MANY:
-        if type(a) is int and a == 0 and condition.dtype == bool:
-            condition, a, b = ~condition, b, a
-        if type(b) is int and b == 0 and type(a) is ndarray and (bits := _BITS.get(a.dtype)):
-            return (a.view(bits) * condition).view(a.dtype)  # as in most rules
+    if type(condition) is ndarray and condition.size > SMALL:
         dtype = np.result_type(a, b)
-        if condition.size > SMALL and (bits := _BITS.get(dtype)):
+        if bits := _BITS.get(dtype):
             first: Array = np.asarray(a, dtype).view(bits)
             second: Array = np.asarray(b, dtype).view(bits)
             return ((first ^ second) * condition ^ second).view(dtype)
@@ -98,11 +94,19 @@ def _choose(condition: Array, a: Array, b: Array) -> Array:
     return chosen if chosen.ndim else chosen[()]
 
 
+def only_where(condition: Array, g: Array) -> Array:
+    """where(condition, g, 0), which many rules need."""
+    is_plain = type(condition) is type(g) is ndarray
+    if is_plain and g.size > _MANY and (bits := _BITS.get(g.dtype)):
+        return (g.view(bits) * condition).view(g.dtype)
+    return where(condition, g, 0)
+
+
 where: Op = elementwise(
     "where",
     _choose,
     None,
-    lambda g, out, condition, a, b: where(condition, g, 0),
+    lambda g, out, condition, a, b: only_where(condition, g),
     lambda g, out, condition, a, b: where(condition, 0, g),
     selects=True,
 )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arithmetic import where
+from .arithmetic import only_where
 from .indexing import Patch, add_patches
 from .op import Array, Op, declare
 
@@ -123,7 +123,7 @@ def _max_pool_rule(g: Array, out: Array, x: Array, window: Window) -> Array:
     shares, claimed = [], None
     for tap in window.taps():
         wins = x[..., *tap] == out
-        shares.append(where(wins if claimed is None else wins & ~claimed, g, 0))
+        shares.append(only_where(wins if claimed is None else wins & ~claimed, g))
         claimed = wins if claimed is None else claimed | wins
     return _unpool(shares, x, window)
 
