@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -30,6 +31,7 @@ _INSTRUCTIONS = {
 _KINDS = "fiub"
 
 
+@functools.cache
 def type_name(dtype: DType, lanes: int) -> str:
     """LLVM's name for a scalar, if `lanes` is 1, or for a vector."""
     scalar = f"i{1 if dtype.kind == 'b' else dtype.itemsize * 8}"

@@ -45,7 +45,8 @@ def form_of(statement: Native) -> tuple[Form, list[View]]:
     def abstract(view: View) -> View:
         key = view.buffer, view.offset
         if key not in found:
-            found[key] = Parameter(len(found), view.dtype, view.buffer.in_registers), view
+            place = view.buffer.in_registers, view.buffer.port is not None
+            found[key] = Parameter(len(found), view.dtype, *place), view
         return View(found[key][0], view.shape, view.strides)
 
     general = with_views(statement, abstract)

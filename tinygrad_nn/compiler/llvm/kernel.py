@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -23,6 +24,7 @@ class Parameter(NamedTuple):
     number: int
     dtype: DType
     in_registers: bool
+    in_port: bool  # its address comes with each call
 
 
 class Lanes(NamedTuple):
@@ -36,7 +38,8 @@ class Lanes(NamedTuple):
 class Kernel(Builder):
     """The function `i32 (ptr record, ptr ports)`, which returns 0 unless a check fails.
 
-    For each parameter in memory, the record has a port's number and an offset from its address.
+    For each parameter in memory, the record has a port's number and an offset from that port's
+    address, or else the address itself.
     """
 
     def __init__(self, parameters: Sequence[Parameter], machine: Machine) -> None:
@@ -44,14 +47,19 @@ class Kernel(Builder):
         self.machine = machine
         self.status = self.constant(0, INT32)
         self._pointers: dict[object, str] = {}
-        for k, parameter in enumerate(p for p in parameters if not p.in_registers):
-            port, offset = (self._word("%record", str(2 * k + j)) for j in (2, 3))
-            address = self._word("%ports", port.name) + offset
-            self._pointers[parameter] = self.emit(f"inttoptr {address} to ptr")
+        positions = map(str, itertools.count(2))
+        for parameter in (p for p in parameters if not p.in_registers):
+            if parameter.in_port:
+                port, offset = (self._word("%record", next(positions), "i64") for _ in range(2))
+                start = self._word("%ports", port, "ptr")
+                pointer = self.emit(f"getelementptr i8, ptr {start}, i64 {offset}")
+            else:
+                pointer = self._word("%record", next(positions), "ptr")
+            self._pointers[parameter] = pointer
 
-    def _word(self, table: str, index: str) -> Value:
+    def _word(self, table: str, index: str, kind: str) -> str:
         place = self.emit(f"getelementptr i64, ptr {table}, i64 {index}")
-        return Value(self, self.emit(f"load i64, ptr {place}"), INT64, 1)
+        return self.emit(f"load {kind}, ptr {place}")
 
     def text(self, name: str) -> str:
         head = f"define i32 @{name}(ptr %record, ptr %ports) #0 {{"
@@ -60,9 +68,8 @@ class Kernel(Builder):
     def address(self, view: View, position: Position, *shifts: Index) -> str:
         """The address of an element, moved by further numbers of elements."""
         pointer, element = self._pointers[view.buffer], type_name(_in_memory(view.dtype), 1)
-        terms = [
-            index * view.strides[axis] for axis, index in position.items() if view.strides[axis]
-        ]
+        moves = [(index, view.strides[axis]) for axis, index in position.items()]
+        terms = [index if stride == 1 else index * stride for index, stride in moves if stride]
         fixed = sum(term for term in (*terms, *shifts) if isinstance(term, int))
         for term in (*(t for t in (*terms, *shifts) if isinstance(t, Value)), fixed):
             if term:

@@ -57,7 +57,7 @@ def _offsets(context: Lowering, indices: View, size: int, stride: int) -> View:
         is_bad = context.map("bitwise_or", BOOL, below, above)
         check(context, is_bad)
         indices = context.map("where", INDEX, is_bad, number(0), indices)
-    return context.map("multiply", INDEX, indices, number(stride))
+    return indices if stride == 1 else context.map("multiply", INDEX, indices, number(stride))
 
 
 def _place(context: Lowering, view: View, index: Sequence[Any]) -> _Place:

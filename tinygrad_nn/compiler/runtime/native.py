@@ -5,7 +5,7 @@ A program is a table of 64-bit words:
     port count, position of the first record, repeats done
     0, then room for each port's address
     for each port: its dtype, whether it is overwritten, its number of axes, their lengths
-    records: function, length in words, then (port + 1, offset) for each operand
+    records: function, length in words, then each operand's address, or (port + 1, offset)
 
 A record with no function goes back to Python: for NumPy to run an op, or at the end.
 """

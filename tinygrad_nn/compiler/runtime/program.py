@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from itertools import chain
 from typing import Any
 
@@ -70,13 +71,14 @@ class Program:
         self.draws = [step for step in trace.steps if step.op in DRAWS]
 
     def _record(self, form: Form, operands: list[View]) -> list[int]:
-        record = [self._code[form].address, 2 + 2 * len(operands)]
+        words: list[int] = []
         for buffer, _, _, offset in operands:
-            port, start = (
-                (0, self._addresses[buffer]) if buffer.port is None else (buffer.port + 1, 0)
-            )
-            record += [port, start + offset * buffer.dtype.itemsize]
-        return record
+            start = offset * buffer.dtype.itemsize
+            if buffer.port is None:
+                words.append(self._addresses[buffer] + start)
+            else:
+                words += [buffer.port + 1, start]
+        return [self._code[form].address, 2 + len(words), *words]
 
     def _prepared(self, call: Call) -> tuple[ops.Op, list[Any], Any]:
         arrays = (view.on(self._memory[view.buffer]) for view in (*call.operands, call.target))
@@ -111,6 +113,7 @@ class Program:
         return position + 2
 
 
+@functools.cache
 def canonical(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The one object, of all that equal this dtype, which the runtime looks for."""
     return np.dtype(dtype.name)
