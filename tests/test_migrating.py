@@ -1,9 +1,12 @@
 """What docs/migrating.md says of PyTorch holds, and the slips of a port name their cure."""
 
+import re
+
 import numpy as np
 import pytest
 
 import tinygrad_nn as tn
+from tinygrad_nn.autograd.hints import Hints
 
 MATRIX = np.array([[3.0, -1, 4, 1, 5, 9], [2, 6, -5, 3, 8, 7]])
 
@@ -48,3 +51,12 @@ def test_differentiating_a_stored_gradient_names_the_transform():
     (x**3).backward()
     with pytest.raises(RuntimeError, match=r"tn\.grad"):
         (x.grad**2).backward()
+
+
+@pytest.mark.parametrize("name", [name for name in vars(Hints) if name[0] != "_"])
+def test_a_pytorch_method_says_what_to_write_instead(name):
+    x = tn.Tensor([1.0])
+    with pytest.raises(AttributeError, match=rf"no \.{name}, .*; (write|leave it out)") as caught:
+        getattr(x, name)
+    assert name not in dir(x)
+    assert all(hasattr(x, cure) for cure in re.findall(r"write x\.(\w+)", str(caught.value)))

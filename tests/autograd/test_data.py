@@ -1,5 +1,6 @@
 """Data as users hold it, on its way in and out."""
 
+import contextlib
 import copy
 import pickle
 
@@ -130,3 +131,10 @@ def test_names_stay_with_their_own_tensor():
     assert constant.grad is None
     made = tn.ones(2, requires_grad=True, name="w")
     assert (made.name, made.requires_grad, made.is_leaf) == ("w", True, True)
+
+
+def test_no_write_to_an_array_of_a_tensor_reaches_the_tensor():
+    x = Tensor([1.0, 2.0])
+    with contextlib.suppress(ValueError):  # some versions of NumPy ignore the read-only flag here
+        np.add.at(np.asarray(x), [0], 1)
+    assert x.tolist() == [1, 2]

@@ -13,6 +13,7 @@ from .. import autograd
 from . import ops
 from .data import FrozenArray, HiddenValueError, copy_in, read_only
 from .graph import Node
+from .hints import Hints
 from .methods import Methods
 from .modes import current_mode, current_scope, is_tracing
 from .ops import Array, Op, Shape
@@ -25,7 +26,7 @@ _NUMBERS = frozenset((float, int, bool))
 _BARE_VALUES = (".data", ".item()", ".numpy()", ".tolist()")
 
 
-class Tensor(Methods):
+class Tensor(Methods, Hints):
     """An immutable array that records what is computed from it, so as to find gradients.
 
     `data` is copied. It may be a number, an array, a DataFrame, a tensor, or nested lists of
@@ -178,6 +179,8 @@ class Tensor(Methods):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         value = self._reveal("conversion to a NumPy array", ".numpy()")
+        if copy is None:  # np.add.at writes even to a read-only array, so that must be a copy
+            return read_only(np.array(value, dtype))  # type: ignore[no-any-return]
         return np.array(read_only(value), dtype, copy=copy)
 
     def __float__(self) -> float:

@@ -14,6 +14,7 @@ from numpy import ndarray
 from .op import Array, Shape
 
 SMALL = 4096  # elements
+_MOST_SUMMED = 2**18  # past this BLAS takes threads, and moving data between cores loses the gain
 _MODERATE = 1e18  # float32 can hold the square of this, and of its reciprocal
 
 # Entering np.errstate costs as much as two small ops. NumPy keeps the setting in a context
@@ -43,7 +44,8 @@ def _summing_plan(shape: Shape, axes: Shape, dtype: np.dtype[Any]) -> Any:
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     first, end = (kept[0], kept[-1] + 1) if kept else (0, 0)
     ones = [ones_to_add(math.prod(part), dtype) for part in (shape[:first], shape[end:])]
-    if end - first != len(kept) or not all(shape) or any(each is None for each in ones):
+    suits = end - first == len(kept) and 0 < math.prod(shape) <= _MOST_SUMMED
+    if not suits or any(each is None for each in ones):
         return None
     return *ones, tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
