@@ -27,6 +27,12 @@ def test_total_is_the_sum_over_any_axes(data, dtype, order):
     assert np.array_equal(found, expected)
 
 
+@pytest.mark.parametrize("axes", [(0,), (2,), (0, 2), (0, 1), (0, 1, 2)])
+def test_total_of_a_large_array(axes):
+    a = np.random.default_rng(0).integers(0, 9, (70, 60, 80)).astype(np.float32)
+    assert np.array_equal(shortcuts.total(a, axes), a.sum(axes, keepdims=True))
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, -0.5, 1.5])
 @pytest.mark.parametrize("order", "CF")
 def test_one_element_anywhere_is_enough_to_be_outside_a_range(bad, order):

@@ -8,8 +8,12 @@ from .shortcuts import QUIET, SMALL, filled
 
 
 def _sigmoid(z: Array) -> Array:
-    odds_against = QUIET.copy().run(np.exp, -z)  # exp(1000) is inf, and 1 / inf is right
-    return np.reciprocal(odds_against + filled(1, (), odds_against.dtype))
+    """1 / (1 + exp(-z)). exp(1000) is inf, and 1 / inf is the right answer."""
+    out = QUIET.copy().run(np.exp, -z)
+    if not out.ndim:
+        return 1 / (1 + out)
+    out += filled(1, (), out.dtype)
+    return np.reciprocal(out, out)
 
 
 def _relu(z: Array) -> Array:

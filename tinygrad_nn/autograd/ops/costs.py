@@ -5,8 +5,8 @@ from numpy import ndarray
 
 from .activations import relu, sigmoid, softplus
 from .op import Array, declare, elementwise
-from .reductions import log_softmax, softmax
-from .shortcuts import SMALL
+from .reductions import max, softmax
+from .shortcuts import SMALL, total
 
 
 def _squared_error(a: Array, y: Array, scale: float) -> Array:
@@ -27,18 +27,29 @@ squared_error = declare(
 )
 
 
-def _one_hot(labels: Array, logits: Array) -> Array:
-    return labels[:, None] == np.arange(logits.shape[1])
+def _cross_entropy(logits: Array, labels: Array) -> Array:
+    """-log softmax(logits)[label] for each row."""
+    shifted = logits - max(logits, (1,), True)
+    return np.log(total(np.exp(shifted), (1,)))[:, 0] - shifted[np.arange(len(labels)), labels]
 
 
-# -log softmax(logits)[label] for each row.
+def _cross_entropy_rule(g: Array, out: Array, logits: Array, labels: Array) -> Array:
+    """δ = a - y, where y is 1 at the label and 0 elsewhere."""
+    a = softmax(logits, (1,))
+    if type(a) is not ndarray:
+        return g[:, None] * (a - (labels[:, None] == np.arange(logits.shape[1])))
+    a[np.arange(len(labels)), labels] -= 1
+    return g[:, None] * a
+
+
 cross_entropy = declare(
     "cross_entropy",
-    lambda logits, labels: -log_softmax(logits, (1,))[np.arange(len(labels)), labels],
-    lambda g, out, logits, labels: g[:, None] * (softmax(logits, (1,)) - _one_hot(labels, logits)),
+    _cross_entropy,
+    _cross_entropy_rule,
     None,
     by_lane=True,  # its lanes are always the rows
     composite=True,
+    exact=(0,),
 )
 
 # -y log σ(z) - (1 - y) log(1 - σ(z)). The σ' of BP1 cancels, which leaves δ = σ(z) - y.

@@ -152,7 +152,8 @@ def _logsumexp_rule(g: Array, out: Array, a: Array, axes: Shape) -> Array:
 
 def _softmax(a: Array, axes: Shape) -> Array:
     weights = np.exp(a - max(a, axes, True))
-    return weights / total(weights, axes)
+    weights /= total(weights, axes)
+    return weights
 
 
 def _log_softmax(a: Array, axes: Shape) -> Array:

@@ -14,7 +14,7 @@ from numpy import ndarray
 from .op import Array, Shape
 
 SMALL = 4096  # elements
-_MOST_SUMMED = 2**18  # past this BLAS takes threads, and moving data between cores loses the gain
+_ON_ONE_CORE = 2**18  # past this BLAS takes threads, and moving data between cores loses the gain
 _MODERATE = 1e18  # float32 can hold the square of this, and of its reciprocal
 
 # Entering np.errstate costs as much as two small ops. NumPy keeps the setting in a context
@@ -44,8 +44,7 @@ def _summing_plan(shape: Shape, axes: Shape, dtype: np.dtype[Any]) -> Any:
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     first, end = (kept[0], kept[-1] + 1) if kept else (0, 0)
     ones = [ones_to_add(math.prod(part), dtype) for part in (shape[:first], shape[end:])]
-    suits = end - first == len(kept) and 0 < math.prod(shape) <= _MOST_SUMMED
-    if not suits or any(each is None for each in ones):
+    if end - first != len(kept) or not all(shape) or any(each is None for each in ones):
         return None
     return *ones, tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
@@ -57,9 +56,11 @@ def total(a: Array, axes: Shape) -> Array:
         return a.sum(axes, keepdims=True)
     before, after, shape = plan
     if len(after) > 1:
-        a = a.reshape(-1, len(after)).dot(after)
+        a = a.reshape(-1, len(after))
+        a = a.dot(after) if a.size <= _ON_ONE_CORE else np.vecdot(a, after)
     if len(before) > 1:
-        a = before.dot(a.reshape(len(before), -1))
+        a = a.reshape(len(before), -1)
+        a = before.dot(a) if a.size <= _ON_ONE_CORE else a.sum(0)
     return a.reshape(shape)
 
 

@@ -90,14 +90,14 @@ def moments(a: Array, axes: Shape) -> tuple[Array, Array, Array]:
 
 def _standardize(x: Array, axes: Shape, eps: float) -> Array:
     _, deviations, variance = moments(x, axes)
-    deviations /= np.sqrt(variance + eps)
+    deviations *= (variance + eps) ** -0.5
     return deviations
 
 
 def _standardize_rule(g: Array, out: Array, x: Array, axes: Shape, eps: float) -> Array:
     """No change to x can move the result's mean or variance, so those parts of g are lost."""
     kept = g - _mean(g, axes) - out * _mean(g * out, axes)
-    return kept / np.sqrt(moments(x, axes)[2] + eps)
+    return kept * (moments(x, axes)[2] + eps) ** -0.5
 
 
 standardize = Op("standardize", _standardize, _standardize_rule, by_lane=True, composite=True)

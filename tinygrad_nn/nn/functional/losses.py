@@ -9,7 +9,8 @@ import numpy as np
 
 from ...autograd import maths, ops
 from ...autograd.maths.elementwise import as_float
-from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ...autograd.modes import current_mode
+from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor, record
 from ..checks import bare, broadcasts_to, number, one_of, require_within
 from . import fused
 
@@ -66,6 +67,12 @@ def check_probabilities(target: Tensor) -> None:
     require_within(bare(target), 0, 1, ValueError, message)
 
 
+def _squared_error(a: Tensor, y: Tensor, scale: float) -> Tensor:
+    if current_mode().watcher is None:
+        return record(ops.squared_error, (a._value, y._value, scale), (a._node, y._node, None))
+    return apply(ops.squared_error, a, y, scale)
+
+
 def quadratic_cost(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
     """C = Σ ‖y - a‖² / 2n: summed over outputs and averaged over the n samples.
 
@@ -76,7 +83,7 @@ def quadratic_cost(input: TensorLike, target: TensorLike, *, reduction: str = "m
     a, y = _paired(input, target)
     is_batch = a._value.ndim > 1 or target._value.ndim > 1
     if reduction == "mean":
-        return apply(ops.squared_error, a, y, 0.5 / len(a._value) if is_batch else 0.5)
+        return _squared_error(a, y, 0.5 / len(a._value) if is_batch else 0.5)
     return reduce(((a - y) ** 2).sum(tuple(range(is_batch, a.ndim))) * 0.5, reduction)
 
 
@@ -84,7 +91,7 @@ def mse_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") 
     """(a - y)², averaged over every element."""
     a, y = _paired(input, target)
     if reduction == "mean":
-        return apply(ops.squared_error, a, y, 1 / a._value.size)
+        return _squared_error(a, y, 1 / a._value.size)
     return reduce((a - y) ** 2, reduction)
 
 
