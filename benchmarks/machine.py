@@ -14,6 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from benchmarks.timing import Process
 
@@ -81,7 +82,9 @@ def description():
     packages = ("numpy", "llvmlite", "torch", "jax", "scikit-learn")
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)
     host = machine.host()
+    blas = next(info for info in threadpool_info() if "numpy" in info["filepath"])
     return (
         f"{machine.thread_count()} cores of an {processor} ({host.cpu}, "
-        f"{host.vector_bytes * 8}-bit vectors), Python {platform.python_version()}, {versions}"
+        f"{host.vector_bytes * 8}-bit vectors), Python {platform.python_version()}, {versions}, "
+        f"with OpenBLAS's {blas['architecture']} kernels"
     )

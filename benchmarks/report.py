@@ -172,8 +172,8 @@ On small nets, a compiled training step is {jit:.1f}× as fast as `jax.jit`, and
 {eager:.1f}× as fast as PyTorch
 (geometric means over five nets, on two cores). Compiled, a 784-512-512-10 net is \
 {wide:.1f}× and LeNet {lenet:.1f}× as fast as the
-better of the two. [Performance](docs/performance.md) has the method, and the targets that are \
-missed."""
+better of the two. [Performance](docs/performance.md) has the method, and how each target \
+stands."""
 
 
 def sections(data):

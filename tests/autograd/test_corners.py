@@ -117,3 +117,85 @@ def test_a_nan_that_an_op_was_given_may_spread_along_an_axis():
 
 def test_every_function_has_a_docstring():
     assert [name for name in maths.__all__ if not getattr(maths, name).__doc__] == []
+
+
+def test_relu_of_integers_stays_whole():
+    out = Tensor([-2, 0, 3]).relu()
+    assert (out.tolist(), out.dtype) == ([0, 0, 3], np.int64)
+
+
+def test_two_python_numbers_give_a_tensor_of_numpys_dtype():
+    assert (tn.add(1, 2).dtype, tn.maximum(1.0, 2).shape) == (np.int64, ())
+
+
+def test_a_narrow_bias_gets_a_narrow_gradient_from_a_wide_sum():
+    bias = Value(np.zeros(2, np.float32))
+    (np.ones((3, 2)) + bias).sum().backward()
+    assert (bias.grad.tolist(), bias.grad.dtype) == ([3, 3], np.float32)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        ([0, 0, -1], [1, 1, 0]),
+        ([0, 0, -1], [1, 1, 0], [2, 2, -1]),
+        ([True, False], [1], [2]),
+        ([[0], [1]], [0, 0], [1, 1]),
+    ],
+)
+def test_several_index_arrays_add_up_their_repeats(index):
+    x, expected = Value(np.ones((2, 2, 3))), np.zeros((2, 2, 3))
+    weights = np.arange(x[index].size).reshape(x[index].shape) + 1.0
+    x[index].backward(weights)
+    np.add.at(expected, tuple(map(np.array, index)), weights)
+    assert x.grad.tolist() == expected.tolist()
+
+
+def test_numpys_integers_serve_as_counts_and_positions():
+    assert [part.tolist() for part in tn.split([1, 2], np.int64(2))] == [[1], [2]]
+    assert tn.grad(lambda a, b: a * b, np.int64(1))(2.0, 3.0).shape == ()
+
+
+def test_dot_of_two_batches_sums_over_numpys_axes():
+    a, b = np.arange(24.0).reshape(2, 3, 4), np.arange(40.0).reshape(2, 4, 5)
+    assert tn.dot(a, b).tolist() == np.dot(a, b).tolist()
+
+
+def test_float16_does_not_overflow_on_the_way_to_a_variance_or_a_norm():
+    assert Tensor(np.float16([-20, 20] * 500)).var().item() == 400
+    assert Tensor(np.float16([3e-4, 4e-4])).norm().item() == pytest.approx(5e-4, rel=2e-3)
+
+
+def test_a_variance_with_no_degree_of_freedom_is_infinite():
+    with np.errstate(divide="ignore"):
+        assert Tensor([1.0, 2.0]).var(ddof=3).item() == np.inf
+
+
+def test_what_comes_from_a_named_or_frozen_constant_is_a_constant():
+    frozen = Value(1.0)
+    frozen.requires_grad = False
+    assert not (frozen * Tensor(2.0, name="c")).requires_grad
+
+
+def test_a_pullback_that_passes_its_cotangent_on_gives_another_tensor():
+    v = Value(2.0, "v")
+    (same,) = tn.vjp(lambda x: x, 1.0)[1](v)
+    same.name = "same"
+    (3 * same).backward()
+    assert (v.name, v.grad.item()) == ("v", 3)
+
+
+def test_a_transforms_argument_keeps_its_name():
+    names = []
+    tn.grad(lambda x: names.append(x.name) or x)(Value(1.0, "t"))
+    assert names == ["t"]
+
+
+def test_a_derivative_under_no_grad_is_a_constant():
+    w = Value(3.0)
+    pullback = tn.vjp(lambda x: x * x * w, 2.0)[1]
+    with tn.no_grad():
+        found = [pullback(1.0)[0], tn.jacobian(lambda x: x * x * w)([2.0])]
+        late = tn.vjp(lambda x: x * x, w)[1]
+    found += late(1.0)
+    assert [(g.item(), g.requires_grad) for g in found] == [(12, False), (12, False), (6, False)]

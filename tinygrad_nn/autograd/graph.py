@@ -106,7 +106,7 @@ def backpropagate(nodes: list[Node], seed: Array, pull: Pull = Node.pull) -> dic
             grads[node] = dense if g is None else g + dense
         position = -1
         for parent in node.parents:
-            position += 1  # enumerate would add a tenth to the loop's time
+            position += 1  # quicker than enumerate
             if parent in grads:
                 share = pull(node, position, grads[node])
                 if type(share) is Patch:

@@ -265,9 +265,8 @@ def apply(op: Op, *args: Any) -> Tensor:
     parents: list[Node | None] = []
     for arg in args:
         if not isinstance(arg, Tensor):
-            if type(arg) in _NUMBERS or (
-                (len(inputs) >= len(op.vjps) or op.variadic) and not isinstance(arg, ndarray)
-            ):  # a number or a setting
+            is_setting = len(inputs) >= len(op.vjps) or op.variadic
+            if type(arg) in _NUMBERS or (is_setting and not isinstance(arg, ndarray)):
                 inputs.append(arg)
                 parents.append(None)
                 continue

@@ -37,9 +37,9 @@ def _plain_shape(tree: Any) -> Shape | None:
 
 
 def _is_branch(tree: Any) -> bool:
-    return isinstance(tree, trees.BRANCHES) and (
-        type(tree) is not list or _plain_shape(tree) is None
-    )
+    if type(tree) is list:
+        return _plain_shape(tree) is None
+    return isinstance(tree, trees.BRANCHES)
 
 
 class _Call:

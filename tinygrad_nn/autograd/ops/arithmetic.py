@@ -54,12 +54,9 @@ rint = elementwise("rint", np.rint, flat)
 
 def _share(g: Array, wins: Array, ties: Array) -> Array:
     """All of the gradient for a winner, and half for each side of a tie."""
-    share = only_where(wins, g)
-    return (
-        share
-        if type(ties) is ndarray and not np.count_nonzero(ties)
-        else where(ties, g * 0.5, share)
-    )
+    if type(ties) is ndarray and not np.count_nonzero(ties):
+        return only_where(wins, g)
+    return where(ties, g * 0.5, only_where(wins, g))
 
 
 maximum = elementwise(
@@ -76,7 +73,7 @@ minimum = elementwise(
 )
 
 _BITS = {np.dtype(f"f{size}"): np.dtype(f"i{size}") for size in (4, 8)}
-_MANY = 512
+_MANY = 512  # elements, from which one pass over the bits beats np.where
 
 
 def _choose(condition: Array, a: Array, b: Array) -> Array:

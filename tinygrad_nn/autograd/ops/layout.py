@@ -58,16 +58,17 @@ def _summed_to(g: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
         g = astype(g, np.dtype(np.float64))
     added = g.ndim - len(shape)
     copied = (*range(added), *[added + axis for axis, size in enumerate(shape) if size == 1])
-    g = total(g, copied) if type(g) is ndarray else g.sum(copied, keepdims=not added)
-    g = g if g.shape == shape else g.reshape(shape)
-    g = g if shape or type(g) is not ndarray else g[()]
+    if type(g) is ndarray:
+        g = total(g, copied).reshape(shape)[()]
+    else:
+        g = g.sum(copied, keepdims=not added)
+        g = g if g.shape == shape else g.reshape(shape)
     return g if g.dtype == dtype else astype(g, dtype)
 
 
 def _broadcast_to(a: Array, shape: Shape) -> Array:
-    if math.prod(shape) > SMALL or a.ndim > len(
-        shape
-    ):  # filling a small array is quicker than this view
+    # Filling a small array is quicker than building a strided view.
+    if math.prod(shape) > SMALL or a.ndim > len(shape):
         return np.broadcast_to(a, shape)
     out = np.empty(shape, a.dtype)
     out[...] = a

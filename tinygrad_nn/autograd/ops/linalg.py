@@ -51,7 +51,7 @@ matmul: Op = declare("matmul", _product, _matmul_by_left, _matmul_by_right)
 
 
 def _plus(z: Array, bias: Array) -> Array:
-    if type(bias) is not float:  # 0.0 stands for no bias
+    if type(bias) is not float or bias:  # 0.0 stands for no bias
         z += bias
     return z
 

@@ -103,7 +103,7 @@ convolve_to_weight: Op = declare(
 def _unpool(shares: list[Array], x: Array, window: Window) -> Array:
     """The gradient at `x`, given the share of the pixels that each tap meets."""
     taps = window.taps()
-    if type(x) is np.ndarray and type(shares[0]) is np.ndarray and _is_tiling(window):
+    if type(x) is np.ndarray and type(shares[0]) is np.ndarray and _is_disjoint(window):
         gradient = np.zeros_like(x, shares[0].dtype)
         for tap, share in zip(taps, shares, strict=True):
             gradient[..., *tap] = share
@@ -113,7 +113,7 @@ def _unpool(shares: list[Array], x: Array, window: Window) -> Array:
 
 
 @functools.lru_cache(256)
-def _is_tiling(window: Window) -> bool:
+def _is_disjoint(window: Window) -> bool:
     """Whether no pixel is in two windows, so that no shares have to be added up."""
     _, *settings = window
     return all(gap * (size - 1) < stride for size, stride, gap in zip(*settings, strict=True))
