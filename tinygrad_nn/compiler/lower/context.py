@@ -100,7 +100,7 @@ class Lowering:
         return target
 
     def once(self, key: Any, make: Callable[[], View]) -> View:
-        """A rearranged copy, which is made only the first time that it is needed."""
+        """A rearranged or checked copy, which is made only the first time that it is needed."""
         if key not in self._copies:
             self._copies[key] = make()
         return self._copies[key]

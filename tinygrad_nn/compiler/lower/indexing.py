@@ -42,7 +42,15 @@ def _parts(index: Sequence[Any], ndim: int) -> list[Any]:
 
 
 def _offsets(context: Lowering, indices: View, size: int, stride: int) -> View:
-    """How far each index moves along an axis. One that is out of range fails, and moves by 0."""
+    """How far each index moves along an axis. `x[rows]` and `y[rows]` share their check."""
+    places = context.once(("places", indices, size), lambda: _checked(context, indices, size))
+    if stride == 1:
+        return places
+    return context.map("multiply", INDEX, places, context.cast(stride, INDEX))
+
+
+def _checked(context: Lowering, indices: View, size: int) -> View:
+    """The indices counted from the start. One that is out of range fails, and becomes 0."""
 
     def number(value: int) -> View:
         return context.cast(value, INDEX)
@@ -57,7 +65,7 @@ def _offsets(context: Lowering, indices: View, size: int, stride: int) -> View:
         is_bad = context.map("bitwise_or", BOOL, below, above)
         check(context, is_bad)
         indices = context.map("where", INDEX, is_bad, number(0), indices)
-    return indices if stride == 1 else context.map("multiply", INDEX, indices, number(stride))
+    return indices
 
 
 def _place(context: Lowering, view: View, index: Sequence[Any]) -> _Place:
