@@ -10,6 +10,7 @@ from tests.autograd.references import NUMPY
 from tests.autograd.tools import assert_close, assert_equal, gradients
 from tinygrad_nn import Tensor, Value
 from tinygrad_nn.autograd import maths
+from tinygrad_nn.nn import functional as F
 
 CUBE = np.arange(24.0).reshape(2, 3, 4)
 
@@ -199,3 +200,59 @@ def test_a_derivative_under_no_grad_is_a_constant():
         late = tn.vjp(lambda x: x * x, w)[1]
     found += late(1.0)
     assert [(g.item(), g.requires_grad) for g in found] == [(12, False), (12, False), (6, False)]
+
+
+@pytest.mark.parametrize("size", [10, 5000])
+def test_a_mean_square_of_few_or_many_errors(size):
+    errors = np.arange(size) % 5.0
+    assert F.mse_loss(errors, np.zeros(size)).item() == pytest.approx(6)
+
+
+@pytest.mark.parametrize("slope", [-0.5, 0.0, 2.0])
+def test_leaky_relu_with_an_unusual_slope(slope):
+    assert tn.leaky_relu([-4.0, 0.5], slope).tolist() == [-4 * slope, 0.5]
+
+
+def test_a_bound_of_nan_wins_as_in_numpy():
+    assert tn.clip([1.0, 2.0], np.nan, 5).isnan().all()
+    assert tn.clip([1.0, 2.0], 0, [np.nan, 5]).isnan().tolist() == [True, False]
+
+
+def test_inner_of_batches_and_of_a_scalar():
+    assert tn.inner(CUBE, CUBE).tolist() == np.inner(CUBE, CUBE).tolist()
+    assert tn.inner(2.0, [1, 2]).tolist() == [2, 4]
+
+
+def test_a_norm_of_order_below_1_has_no_slope_at_a_zero():
+    x = Value([0.0, 4.0])
+    x.norm(0.5).backward()
+    assert x.grad.tolist() == pytest.approx([0, 1])
+
+
+def test_a_norm_over_three_given_axes_is_refused():
+    with pytest.raises(ValueError, match="one axis or two"):
+        tn.norm(CUBE, None, (0, 1, 2))
+
+
+def test_padding_by_nothing_gives_another_tensor():
+    x = Tensor([1.0])
+    tn.pad(x, 0, "edge")[0] = 5
+    assert x.item() == 1
+
+
+def test_keywords_reach_a_function_of_one_argument():
+    assert tn.grad(lambda x, scale=1: x * scale)(1.0, scale=3).item() == 3
+
+
+def test_every_write_to_data_names_the_cure():
+    x = Tensor([1.0, 2.0])
+    for write in (lambda: x.data.__setitem__(0, 5), lambda: np.add.at(x.data, [0], 5)):
+        with pytest.raises(ValueError, match=r"write `t\[i\] = value`"):
+            write()
+    assert x.tolist() == [1, 2]
+
+
+def test_the_data_of_a_scalar_is_a_scalar_and_a_name_can_be_taken_away():
+    x = Value(1.0, "x")
+    x.name = None
+    assert (type(x.data), x.name) == (np.float64, None)
