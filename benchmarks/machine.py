@@ -82,9 +82,11 @@ def description():
     packages = ("numpy", "llvmlite", "torch", "jax", "scikit-learn")
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)
     host = machine.host()
-    blas = next(info for info in threadpool_info() if "numpy" in info["filepath"])
+    # Only OpenBLAS names its kernels, and NumPy may have been built with another BLAS.
+    kernels = {
+        info["architecture"] for info in threadpool_info() if info["internal_api"] == "openblas"
+    }
     return (
         f"{machine.thread_count()} cores of an {processor} ({host.cpu}, "
-        f"{host.vector_bytes * 8}-bit vectors), Python {platform.python_version()}, {versions}, "
-        f"with OpenBLAS's {blas['architecture']} kernels"
-    )
+        f"{host.vector_bytes * 8}-bit vectors), Python {platform.python_version()}, {versions}"
+    ) + "".join(f", with OpenBLAS's {name} kernels" for name in sorted(kernels))

@@ -150,8 +150,12 @@ class _Call:
     def value(self) -> Any:
         """The function's result."""
         return trees.map_leaves(
-            lambda out: out if self.recording and out.requires_grad else out.detach(), self.output
+            lambda out: out if self._has_graph(out) else out.detach(), self.output
         )
+
+    def _has_graph(self, output: Tensor) -> bool:
+        """Whether an output depends on something outside the call that needs a gradient."""
+        return self.recording and output.requires_grad
 
     def pull(self, which: int, seed: Any, index: Shape = ()) -> list[Tensor]:
         """The gradient at each input, given the gradient `seed` at `roots[which][index]`."""
@@ -162,9 +166,7 @@ class _Call:
             parents = (nodes[0], *[None] * len(index))
             nodes = [Node(ops.getitem, (output._value, *index), parents, element._value), *nodes]
         may_record = current_mode().recording
-        recording = may_record and (
-            (self.recording and output.requires_grad) or start.requires_grad
-        )
+        recording = may_record and (self._has_graph(output) or start.requires_grad)
         grads: dict[Any, Any] = {}
         before = next_number()
         if nodes and (recording or is_tracing()):
@@ -181,7 +183,7 @@ class _Call:
         """For each input, the gradient of every element of `roots[which]`, stacked."""
         output, (_, nodes) = self.roots[which], self.paths[which]
         mode = current_mode()
-        is_recorded = mode.recording and self.recording and output.requires_grad
+        is_recorded = mode.recording and self._has_graph(output)
         if nodes and output.size and not is_recorded and mode.watcher is None:
             stacks = backward.jacobian_as_arrays(nodes, output._value, self.nodes)
             if stacks is not None:

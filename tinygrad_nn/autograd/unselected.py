@@ -7,7 +7,6 @@ So we work out which elements were selected, and zero the shares of the others a
 
 import functools
 import math
-from operator import attrgetter
 
 import numpy as np
 
@@ -16,17 +15,20 @@ from .graph import Node, Pull, backpropagate
 from .modes import no_grad
 from .ops import Array
 
-_SELECTING = frozenset(op for op in ops.OPS.values() if op.selects)
-_op = attrgetter("op")
+
+def _any_selection(nodes: list[Node]) -> bool:
+    for node in nodes:  # noqa: SIM110 (every pass asks this, and a loop is quicker than any)
+        if node.parents and node.op.selects:
+            return True
+    return False
 
 
 def may_have_leaked(nodes: list[Node], grads: dict[Node, Array]) -> bool:
     """Whether a pass that was run with no masks has to be run again with them."""
-    if not _SELECTING.isdisjoint(map(_op, nodes)):
+    if _any_selection(nodes):
         for node, g in grads.items():
-            parents = node.parents
-            is_last = not parents or (parents[0] not in grads and grads.keys().isdisjoint(parents))
-            if is_last and math.isnan(np.vdot(g, g)):  # a NaN ends up in a leaf; this finds it
+            is_last = grads.keys().isdisjoint(node.parents)  # a NaN ends up in a leaf
+            if is_last and math.isnan(np.vdot(g, g)):  # the quickest way to find one
                 return True
     return False
 
@@ -46,7 +48,7 @@ def masking(nodes: list[Node], seed: Array, pull: Pull, move: Pull) -> Pull:
 
     `move` runs a rule on counts that an index array or a mask decides.
     """
-    if _SELECTING.isdisjoint(map(_op, nodes)):
+    if not _any_selection(nodes):
         return pull
     has_index_or_mask = functools.lru_cache(1)(_has_index_or_mask)  # not once for each input
 

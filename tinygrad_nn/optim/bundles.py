@@ -40,7 +40,7 @@ def bundled_changes(update: Update, group: ParamGroup) -> list[Change]:
         g = None if p._node is None else p._node.grad
         if g is None:
             continue
-        if isinstance(g, Tensor):
+        if isinstance(g, Tensor):  # as `stored_value` does, with no call for each parameter
             g = g._value
         if state:
             step = float(state["step"]._value) if "step" in state else None

@@ -69,8 +69,7 @@ class SGD(Optimizer):
     def update(
         p: Array, g: Array, state: State, lr: Array, options: Options
     ) -> tuple[Array, State]:
-        if options["maximize"] or options["weight_decay"]:
-            g = _downhill(p, g, options["maximize"], options["weight_decay"])
+        g = _downhill(p, g, options["maximize"], options["weight_decay"])
         new = {}
         if momentum := options["momentum"]:
             if options["dampening"]:  # the first gradient is taken whole

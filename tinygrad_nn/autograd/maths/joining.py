@@ -135,9 +135,8 @@ def roll(x: TensorLike, shift: int | Sequence[int], axis: Axes = None) -> Tensor
     out = as_tensor(x)
     if axis is None:
         return roll(out.ravel(), shift, 0).reshape(out.shape)
-    for steps, k in (
-        [(shift, axis)] if type(shift) is type(axis) is int else np.broadcast(shift, axis)
-    ):
+    is_single = type(shift) is type(axis) is int  # the usual case, without NumPy's overhead
+    for steps, k in [(shift, axis)] if is_single else np.broadcast(shift, axis):
         out = apply(ops.roll, out, int(steps), one_axis(k, out.ndim))
     return out
 

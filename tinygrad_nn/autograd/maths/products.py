@@ -128,11 +128,9 @@ def _contract(a: Tensor, of_a: str, b: Tensor, of_b: str, needed: str) -> tuple[
         x = x if x.shape == shape else x.broadcast_to(shape)
         return _grouped(x, *([letters.index(c) for c in group] for group in groups))
 
-    outer = [batch] if batch else []
-    left, right = (
-        matrices(a, of_a, *outer, rows, summed),
-        matrices(b, of_b, *outer, summed, columns),
-    )
+    leading = [batch] if batch else []
+    left = matrices(a, of_a, *leading, rows, summed)
+    right = matrices(b, of_b, *leading, summed, columns)
     letters = "".join(batch + rows + columns)
     product = left @ right if summed else left * right
     return _reshaped(product, tuple([sizes[c] for c in letters])), letters

@@ -66,9 +66,9 @@ def var(x: TensorLike, axis: Axes = None, *, ddof: float = 0, keepdims: bool = F
     """The variance: the sum of squared deviations over (count - ddof)."""
     x = as_float(x)
     axes = some_axes(axis, x.ndim)
-    divisor = builtins.max(count(x.shape, axes) - float(ddof), 0)
     if x._value.itemsize == 2:  # as for the mean
         return var(x.astype(np.float32), axes, ddof=ddof, keepdims=keepdims).astype(np.float16)
+    divisor = builtins.max(count(x.shape, axes) - float(ddof), 0)
     return apply(ops.var, x, axes, bool(keepdims), divisor)
 
 

@@ -68,6 +68,7 @@ def check_probabilities(target: Tensor) -> None:
 
 
 def _squared_error(a: Tensor, y: Tensor, scale: float) -> Tensor:
+    """Every step of a regression comes here, so it skips the loop in `apply`."""
     if current_mode().watcher is None:
         return record(ops.squared_error, (a._value, y._value, scale), (a._node, y._node, None))
     return apply(ops.squared_error, a, y, scale)
@@ -79,7 +80,7 @@ def quadratic_cost(input: TensorLike, target: TensorLike, *, reduction: str = "m
     Samples are rows, so two flat vectors are one sample. If either is a column, each element
     is a sample.
     """
-    target = target if isinstance(target, Tensor) else as_tensor(target)
+    target = as_tensor(target)
     a, y = _paired(input, target)
     is_batch = a._value.ndim > 1 or target._value.ndim > 1
     if reduction == "mean":
