@@ -4,7 +4,7 @@ import inspect
 from pathlib import Path
 
 import tinygrad_nn as tn
-from tinygrad_nn.autograd import maths
+from tinygrad_nn import maths
 
 PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """# API reference

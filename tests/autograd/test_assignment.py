@@ -11,7 +11,7 @@ from hypothesis.extra import numpy as arrays
 import tinygrad_nn as tn
 from tests.autograd.tools import assert_close, assert_equal, gradients
 from tinygrad_nn import Tensor, Value, nn
-from tinygrad_nn.autograd.modes import Watcher, changed_mode
+from tinygrad_nn.autograd.modes import Interpreter, changed_mode
 
 scaled = tn.primitive(lambda x, k: x * k[0], lambda g, out, x, k: g * k[0])
 
@@ -91,11 +91,11 @@ def by_views_taken_earlier(p):
     whole -= 1
 
 
-class Tracer(Watcher):
+class Tracer(Interpreter):
     tracing = True
 
 
-@pytest.mark.parametrize("watcher", [None, Tracer()])
+@pytest.mark.parametrize("interpreter", [None, Tracer()])
 @pytest.mark.parametrize(
     "update",
     [
@@ -103,10 +103,10 @@ class Tracer(Watcher):
         by_views_taken_earlier, tn.no_grad()(by_data),
     ],
 )  # fmt: skip
-def test_an_update_takes_effect_and_leaves_earlier_graphs_alone(update, watcher):
+def test_an_update_takes_effect_and_leaves_earlier_graphs_alone(update, interpreter):
     p = Tensor([3, 4], requires_grad=True, dtype="float32")
     y, kept = (p * p).sum(), p.data
-    with changed_mode(watcher=watcher):
+    with changed_mode(interpreter=interpreter):
         update(p)
     y.backward()
     assert_equal(p, [2, 2])
@@ -163,7 +163,7 @@ def test_ufunc_at_is_refused():
 
 @pytest.mark.parametrize("statement", ["o.data[0] = 1", "o.data[0][1] = 1"])
 def test_data_is_also_read_only_while_tracing(statement):
-    with changed_mode(watcher=Tracer()):
+    with changed_mode(interpreter=Tracer()):
         refused(statement, ValueError, "view", o=tn.zeros((2, 2)))
 
 

@@ -8,8 +8,7 @@ import pytest
 import tinygrad_nn as tn
 from tests.autograd.references import NUMPY
 from tests.autograd.tools import assert_close, assert_equal, gradients
-from tinygrad_nn import Tensor, Value
-from tinygrad_nn.autograd import maths
+from tinygrad_nn import Tensor, Value, maths
 from tinygrad_nn.nn import functional as F
 
 CUBE = np.arange(24.0).reshape(2, 3, 4)

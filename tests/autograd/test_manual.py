@@ -4,7 +4,8 @@ import importlib
 import pkgutil
 from pathlib import Path
 
-from tinygrad_nn.autograd import maths, ops
+from tinygrad_nn import maths
+from tinygrad_nn.autograd import ops
 
 MANUAL = Path(__file__).parents[2] / "docs" / "engine.md"
 

@@ -8,9 +8,9 @@ from tests.autograd import tools
 from tests.autograd.records import DRAWS, RECORDS
 from tests.autograd.references import NUMPY
 from tests.autograd.tools import assert_close
-from tinygrad_nn import Tensor
-from tinygrad_nn.autograd import maths, ops
-from tinygrad_nn.autograd.modes import Watcher, changed_mode
+from tinygrad_nn import Tensor, maths
+from tinygrad_nn.autograd import ops
+from tinygrad_nn.autograd.modes import Interpreter, changed_mode
 from tinygrad_nn.autograd.tensor import wrap
 
 
@@ -25,12 +25,12 @@ SMOOTH = [r for r in RECORDS if tools.float_positions(r.draw()) and r.name != "d
 def ops_run_by(record):
     seen = set()
 
-    class Recorder(Watcher):
+    class Recorder(Interpreter):
         def run(self, op, inputs):
             seen.add(op.name)
             return super().run(op, inputs)
 
-    with changed_mode(watcher=Recorder()):
+    with changed_mode(interpreter=Recorder()):
         record.function(*tools.leaves(record.draw()))
     return seen
 

@@ -1,4 +1,4 @@
-"""What a watcher is told. A tracer that missed one of these would replay a stale value."""
+"""What an interpreter is told. A tracer that missed one of these would replay a stale value."""
 
 import numpy as np
 import pytest
@@ -7,10 +7,10 @@ import tinygrad_nn as tn
 from tests.autograd.tools import assert_equal
 from tinygrad_nn import Tensor, Value
 from tinygrad_nn.autograd import ops
-from tinygrad_nn.autograd.modes import Watcher, changed_mode
+from tinygrad_nn.autograd.modes import Interpreter, changed_mode
 
 
-class Log(Watcher):
+class Log(Interpreter):
     """Notes the hooks, and can run the ops that it saw again on other values."""
 
     tracing = True
@@ -58,7 +58,7 @@ def by_backward(function):
 def test_a_traced_gradient_follows_new_values(function, expected, differentiate):
     x, log = Tensor([9.0, -1.0]), Log()
     with np.errstate(invalid="ignore"):
-        with changed_mode(watcher=log):
+        with changed_mode(interpreter=log):
             gradient = differentiate(function)(x)
         assert_equal(log.replay(gradient, x, [-1.0, 4.0]), expected)
 
@@ -71,7 +71,7 @@ def test_a_number_written_through_a_mask_has_a_trace_of_fixed_shapes(shape):
         return (y * np.arange(1, 1 + y.size).reshape(shape)).sum()
 
     x, log = Tensor([1.0, -1.0]), Log()
-    with changed_mode(watcher=log):
+    with changed_mode(interpreter=log):
         gradient = tn.grad(filled)(2.0)
     assert ops.getitem not in [op for op, _, _ in log.steps]
     assert gradient.item() == {(2,): 1, (2, 2): 3}[shape]
@@ -80,7 +80,7 @@ def test_a_number_written_through_a_mask_has_a_trace_of_fixed_shapes(shape):
 
 def test_fixed_slices_add_no_masks_to_a_trace():
     x, log = Value([1.0, 2.0]), Log()
-    with changed_mode(watcher=log):
+    with changed_mode(interpreter=log):
         x.exp()[::-1].sum().backward()
     assert ops.where not in [op for op, _, _ in log.steps]
 
@@ -90,7 +90,7 @@ def test_a_leafs_gradient_is_read_and_an_inner_one_replaced():
     y = 3 * x
     y.name = "y"
     y.backward()
-    with changed_mode(watcher=log):
+    with changed_mode(interpreter=log):
         y.backward()
     assert set(log.gradients) == {("x", "read"), ("y", "replace")}
     assert x.grad.item() == 6
@@ -98,7 +98,7 @@ def test_a_leafs_gradient_is_read_and_an_inner_one_replaced():
 
 def test_using_a_gradient_reads_it_and_clearing_it_does_not():
     x, log = Value(2.0, "x"), Log()
-    with changed_mode(watcher=log):
+    with changed_mode(interpreter=log):
         x.zero_grad()
         assert x.grad is None
     assert log.gradients == [("x", "replace"), ("x", "read")]
@@ -106,14 +106,14 @@ def test_using_a_gradient_reads_it_and_clearing_it_does_not():
 
 def test_a_tensor_is_touched_before_it_is_given_a_new_value():
     x, log = Value(2.0), Log()
-    with changed_mode(watcher=log):
+    with changed_mode(interpreter=log):
         x.data = 3.0
     assert any(tensor is x for tensor in log.touched)
 
 
-def test_detect_anomaly_leaves_another_watcher_in_place():
+def test_detect_anomaly_leaves_another_interpreter_in_place():
     log = Log()
     log.tracing = False
-    with changed_mode(watcher=log), tn.detect_anomaly():
+    with changed_mode(interpreter=log), tn.detect_anomaly():
         tn.exp(1.0)
     assert [op for op, _, _ in log.steps] == [ops.exp]

@@ -14,7 +14,7 @@ import numpy as np
 
 from . import ops
 from .graph import Node, Pull
-from .modes import Watcher, changed_mode, current_mode, is_tracing
+from .modes import Interpreter, changed_mode, current_mode, is_tracing
 from .ops import Array, Op, Patch, Shape
 from .tensor import Tensor
 
@@ -102,7 +102,7 @@ def _add_share(
     return after, _first_made(after, [before, values], node.op)
 
 
-class _Rule(Watcher):
+class _Rule(Interpreter):
     """Runs a rule unchecked, so that its op takes the blame, and gives its steps the op's line."""
 
     def __init__(self, source: str) -> None:
@@ -112,7 +112,7 @@ class _Rule(Watcher):
         node.source = self.source
 
 
-class _Detector(Watcher):
+class _Detector(Interpreter):
     def run(self, op: Op, inputs: Sequence[Any]) -> Array:
         with np.errstate(all="ignore"):
             out = op.forward(*inputs)
@@ -135,7 +135,7 @@ class _Detector(Watcher):
 
         def checked(node: Node, position: int, g: Array) -> Array:
             source = getattr(node, "source", "a line that ran outside detect_anomaly()")
-            with changed_mode(watcher=_Rule(source)):
+            with changed_mode(interpreter=_Rule(source)):
                 share = pull(node, position, g)
             totals.pop(node, None)
             values = _bare(share.values if type(share) is Patch else share)
@@ -164,5 +164,5 @@ def detect_anomaly() -> Iterator[None]:
         raise RuntimeError(
             "put `with tn.detect_anomaly():` round the call of the compiled function"
         )
-    with changed_mode(watcher=current_mode().watcher or _Detector()):
+    with changed_mode(interpreter=current_mode().interpreter or _Detector()):
         yield

@@ -72,10 +72,10 @@ def _refuse_view(tensor: Tensor) -> None:
 
 
 def _rebind(tensor: Tensor, source: Tensor) -> None:
-    watcher = current_mode().watcher
-    if watcher is not None:
-        watcher.touch(tensor)
-        watcher.touch(source)
+    interpreter = current_mode().interpreter
+    if interpreter is not None:
+        interpreter.touch(tensor)
+        interpreter.touch(source)
     tensor._value = source._value
 
 
@@ -174,9 +174,9 @@ def set_grad(tensor: Tensor, gradient: Any) -> None:
         raise ValueError("a constant has no gradient; make it with requires_grad=True")
     if node is None:
         return
-    watcher = current_mode().watcher
-    if watcher is not None:
-        watcher.touch_grad(node, reading=False)
+    interpreter = current_mode().interpreter
+    if interpreter is not None:
+        interpreter.touch_grad(node, reading=False)
     if gradient is None:
         node.grad = None
     else:

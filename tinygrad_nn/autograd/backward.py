@@ -9,7 +9,7 @@ import numpy as np
 
 from . import unselected
 from .graph import Node, Pull, backpropagate, history
-from .modes import Watcher, current_mode, is_tracing, no_grad
+from .modes import Interpreter, current_mode, is_tracing, no_grad
 from .ops import Array
 from .ops.shortcuts import ERROR_SETTINGS, IGNORE_ALL
 from .tensor import Tensor, as_tensor, constant, wrap
@@ -33,11 +33,11 @@ def run(root: Tensor, gradient: Any) -> None:
             ".grad has no graph. Use tn.grad there, which nests"
         )
     seed = seed_for(root, gradient)
-    if mode.watcher is not None and mode.watcher.tracing:
+    if mode.interpreter is not None and mode.interpreter.tracing:
         with no_grad():
-            _store(gradients_as_tensors(nodes, seed), mode.watcher)
+            _store(gradients_as_tensors(nodes, seed), mode.interpreter)
     else:
-        _store(gradients_as_arrays(nodes, seed._value), mode.watcher)
+        _store(gradients_as_arrays(nodes, seed._value), mode.interpreter)
 
 
 def seed_for(root: Tensor, gradient: Any) -> Tensor:
@@ -56,10 +56,10 @@ def seed_for(root: Tensor, gradient: Any) -> Tensor:
     return seed
 
 
-def _store(grads: dict[Node, Array], watcher: Watcher | None) -> None:
-    if watcher is not None:
+def _store(grads: dict[Node, Array], interpreter: Interpreter | None) -> None:
+    if interpreter is not None:
         for node in grads:
-            watcher.touch_grad(node, reading=not node.parents)
+            interpreter.touch_grad(node, reading=not node.parents)
     for node, g in grads.items():
         if node.grad is None or node.parents:
             node.grad = g
@@ -67,16 +67,16 @@ def _store(grads: dict[Node, Array], watcher: Watcher | None) -> None:
             node.grad = stored_gradient(node) + g
         else:
             node.grad = stored_value(node) + g
-    if watcher is not None and watcher.tracing:
+    if interpreter is not None and interpreter.tracing:
         for node in grads:  # ops may hand one tensor to several nodes; each needs its own
             node.grad = as_tensor(node.grad).detach()
 
 
 def stored_gradient(node: Node) -> Any:
     """A node's gradient as a tensor. It is always the same one, so writes to it are kept."""
-    watcher = current_mode().watcher
-    if watcher is not None:
-        watcher.touch_grad(node, reading=True)
+    interpreter = current_mode().interpreter
+    if interpreter is not None:
+        interpreter.touch_grad(node, reading=True)
     if node.grad is not None and not isinstance(node.grad, Tensor):
         node.grad = wrap(node.grad)
     return node.grad
@@ -88,15 +88,15 @@ def stored_value(node: Node) -> Array:
 
 
 def _watched(pull: Pull) -> Pull:
-    watcher = current_mode().watcher
-    return pull if watcher is None else watcher.around(pull)
+    interpreter = current_mode().interpreter
+    return pull if interpreter is None else interpreter.around(pull)
 
 
 def gradients_as_arrays(nodes: list[Node], seed: Array) -> dict[Node, Array]:
     """The fast pass. Its results are constants."""
     settings = ERROR_SETTINGS.set(IGNORE_ALL)  # a NaN may be in an element that was not selected
     try:
-        if current_mode().watcher is None:
+        if current_mode().interpreter is None:
             grads = backpropagate(nodes, seed)
             if not unselected.may_have_leaked(nodes, grads):
                 return grads

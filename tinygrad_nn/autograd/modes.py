@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Scope: TypeAlias = "tuple[Callable[[], Any], type, Scope | None]"
 
 
-class Watcher:
+class Interpreter:
     """Sees what the engine does. `detect_anomaly` and the compiler's tracer override these."""
 
     tracing = False  # if set, all arithmetic must be done on tensors, where it can be seen
@@ -50,18 +50,18 @@ class Watcher:
 class Mode:
     """The engine's settings. A change makes a new one."""
 
-    __slots__ = ("in_rule", "recording", "transforming", "updating", "watcher")
+    __slots__ = ("in_rule", "interpreter", "recording", "transforming", "updating")
 
     def __init__(
         self,
         recording: bool,
-        watcher: Watcher | None,
+        interpreter: Interpreter | None,
         transforming: bool,
         updating: bool = False,
         in_rule: bool = False,
     ) -> None:
         self.recording = recording
-        self.watcher = watcher
+        self.interpreter = interpreter
         self.transforming = transforming  # inside the function given to grad or its relatives
         # Whether `t += x` changes t. The call of a module leaves this out, so that its forward
         # means the same under no_grad as in training.
@@ -87,7 +87,7 @@ class changed_mode(ContextDecorator):
 
     def __enter__(self) -> None:
         old = current_mode()
-        new = Mode(old.recording, old.watcher, old.transforming, old.updating, old.in_rule)
+        new = Mode(old.recording, old.interpreter, old.transforming, old.updating, old.in_rule)
         for setting, value in self._changes.items():
             setattr(new, setting, value)
         self._tokens.append(MODE.set(new))
@@ -103,5 +103,5 @@ def no_grad() -> changed_mode:
 
 def is_tracing() -> bool:
     """Whether `tn.jit` is recording the running code."""
-    watcher = current_mode().watcher
-    return watcher is not None and watcher.tracing
+    interpreter = current_mode().interpreter
+    return interpreter is not None and interpreter.tracing

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from numbers import Number
 from typing import TYPE_CHECKING, Any
 
+import tinygrad_nn
+
 from .. import autograd
 from . import ops
 
@@ -26,73 +28,73 @@ class Operators(ops.Operand):
     __pandas_priority__ = 5000  # so that `series * tensor` comes here
 
     def __pow__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.power(self, other)
+        return tinygrad_nn.maths.power(self, other)
 
     def __rpow__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.power(other, self)
+        return tinygrad_nn.maths.power(other, self)
 
     def __mod__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.mod(self, other)
+        return tinygrad_nn.maths.mod(self, other)
 
     def __rmod__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.mod(other, self)
+        return tinygrad_nn.maths.mod(other, self)
 
     def __floordiv__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.floor_divide(self, other)
+        return tinygrad_nn.maths.floor_divide(self, other)
 
     def __rfloordiv__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.floor_divide(other, self)
+        return tinygrad_nn.maths.floor_divide(other, self)
 
     def __matmul__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.matmul(self, other)
+        return tinygrad_nn.maths.matmul(self, other)
 
     def __rmatmul__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.matmul(other, self)
+        return tinygrad_nn.maths.matmul(other, self)
 
     def __and__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.bitwise_and(self, other)
+        return tinygrad_nn.maths.bitwise_and(self, other)
 
     __rand__ = __and__
 
     def __or__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.bitwise_or(self, other)
+        return tinygrad_nn.maths.bitwise_or(self, other)
 
     __ror__ = __or__
 
     def __xor__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.bitwise_xor(self, other)
+        return tinygrad_nn.maths.bitwise_xor(self, other)
 
     __rxor__ = __xor__
 
     def __lt__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.less(self, other)
+        return tinygrad_nn.maths.less(self, other)
 
     def __le__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.less_equal(self, other)
+        return tinygrad_nn.maths.less_equal(self, other)
 
     def __gt__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.greater(self, other)
+        return tinygrad_nn.maths.greater(self, other)
 
     def __ge__(self: Any, other: TensorLike) -> Tensor:
-        return autograd.maths.greater_equal(self, other)
+        return tinygrad_nn.maths.greater_equal(self, other)
 
     def __eq__(self: Any, other: Any) -> Any:
-        return autograd.maths.equal(self, other) if _is_data(other) else NotImplemented
+        return tinygrad_nn.maths.equal(self, other) if _is_data(other) else NotImplemented
 
     def __ne__(self: Any, other: Any) -> Any:
-        return autograd.maths.not_equal(self, other) if _is_data(other) else NotImplemented
+        return tinygrad_nn.maths.not_equal(self, other) if _is_data(other) else NotImplemented
 
     def __abs__(self: Any) -> Tensor:
-        return autograd.maths.abs(self)
+        return tinygrad_nn.maths.abs(self)
 
     def __invert__(self: Any) -> Tensor:
-        return autograd.maths.invert(self)
+        return tinygrad_nn.maths.invert(self)
 
     def __pos__(self: Any) -> Tensor:
-        return autograd.maths.copy(self)
+        return tinygrad_nn.maths.copy(self)
 
     def __round__(self: Any, decimals: int = 0) -> Tensor:
-        return autograd.maths.round(self, decimals)
+        return tinygrad_nn.maths.round(self, decimals)
 
     def __iadd__(self: Any, other: TensorLike) -> Tensor:
         return autograd.assignment.augmented(ops.add, self, other)
@@ -128,21 +130,21 @@ class Operators(ops.Operand):
         return autograd.assignment.augmented(ops.bitwise_xor, self, other)
 
     def __getitem__(self: Any, index: Any) -> Tensor:
-        return autograd.maths.getitem(self, index)
+        return tinygrad_nn.maths.getitem(self, index)
 
     def __setitem__(self: Any, index: Any, value: TensorLike) -> None:
-        autograd.assignment.set_item(self, autograd.maths.index_parts(index)[0], value)
+        autograd.assignment.set_item(self, tinygrad_nn.maths.index_parts(index)[0], value)
 
     def __iter__(self: Any) -> Iterator[Tensor]:
         return autograd.assignment.rows(self, len(self))
 
     def __contains__(self: Any, value: TensorLike) -> bool:
-        return bool(autograd.maths.any(self == value))
+        return bool(tinygrad_nn.maths.any(self == value))
 
     def __array_ufunc__(self: Any, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         if method == "__call__":
-            return autograd.numpy_protocol.call_function(ufunc, args, kwargs)
-        return autograd.numpy_protocol.call_ufunc_method(ufunc, method, args, kwargs)
+            return tinygrad_nn.maths.numpy_protocol.call_function(ufunc, args, kwargs)
+        return tinygrad_nn.maths.numpy_protocol.call_ufunc_method(ufunc, method, args, kwargs)
 
     def __array_function__(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return autograd.numpy_protocol.call_function(function, args, kwargs)
+        return tinygrad_nn.maths.numpy_protocol.call_function(function, args, kwargs)

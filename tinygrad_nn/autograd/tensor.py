@@ -9,6 +9,8 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+import tinygrad_nn
+
 from .. import autograd
 from . import ops
 from .data import FrozenArray, HiddenValueError, copy_in, read_only
@@ -173,8 +175,8 @@ class Tensor(Methods, Hints):
                 f"{how} would drop this tensor's gradient. Use a tensor operation to keep it, "
                 f"or {cure} for the bare value"
             )
-        if mode.watcher is not None:
-            mode.watcher.reveal(self, how)
+        if mode.interpreter is not None:
+            mode.interpreter.reveal(self, how)
         return self._value
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
@@ -260,7 +262,7 @@ def Value(data: TensorLike, name: str | None = None) -> Tensor:
 
 def apply(op: Op, *args: Any) -> Tensor:
     """Run an op and, if any input needs a gradient, record it in the graph."""
-    watcher = current_mode().watcher
+    interpreter = current_mode().interpreter
     inputs: list[Any] = []
     parents: list[Node | None] = []
     for arg in args:
@@ -271,8 +273,8 @@ def apply(op: Op, *args: Any) -> Tensor:
                 parents.append(None)
                 continue
             arg = as_tensor(arg)
-        if watcher is not None:
-            watcher.touch(arg)
+        if interpreter is not None:
+            interpreter.touch(arg)
         inputs.append(arg._value)
         parents.append(arg._node)
     return record(op, tuple(inputs), tuple(parents))
@@ -280,7 +282,7 @@ def apply(op: Op, *args: Any) -> Tensor:
 
 def apply_to_one(op: Op, x: Tensor, *settings: Any) -> Tensor:
     """`apply`, made quicker for one tensor, followed by nothing but numbers and settings."""
-    if current_mode().watcher is not None:
+    if current_mode().interpreter is not None:
         return apply(op, x, *settings)
     if settings:
         return record(op, (x._value, *settings), (x._node,) + (None,) * len(settings))
@@ -289,7 +291,7 @@ def apply_to_one(op: Op, x: Tensor, *settings: Any) -> Tensor:
 
 def apply_to_pair(op: Op, a: Tensor, b: Any) -> Tensor:
     """`apply`, made quicker for an operator."""
-    if current_mode().watcher is None:
+    if current_mode().interpreter is None:
         if isinstance(b, Tensor):
             return record(op, (a._value, b._value), (a._node, b._node))
         if type(b) in _NUMBERS:
@@ -300,16 +302,16 @@ def apply_to_pair(op: Op, a: Tensor, b: Any) -> Tensor:
 def record(op: Op, inputs: tuple[Any, ...], parents: tuple[Node | None, ...]) -> Tensor:
     """Run an op on bare values, each with the node that it came from, if any."""
     mode = current_mode()
-    watcher = mode.watcher
+    interpreter = mode.interpreter
     out = _new(Tensor)
-    out._value = value = op.forward(*inputs) if watcher is None else watcher.run(op, inputs)
+    out._value = value = op.forward(*inputs) if interpreter is None else interpreter.run(op, inputs)
     out._node = None
     if mode.recording and op.differentiable:
         for parent in parents:
             if parent is not None and parent.requires_grad:
                 out._node = Node(op, inputs, parents, value, current_scope())
-                if watcher is not None:
-                    watcher.recorded(out._node)
+                if interpreter is not None:
+                    interpreter.recorded(out._node)
                 break
     return out
 
@@ -324,8 +326,8 @@ def wrap(value: Array, node: Node | None = None) -> Tensor:
 
 def constant(value: Array) -> Tensor:
     """A tensor on a new value that nothing else holds."""
-    watcher = current_mode().watcher
-    return wrap(value if watcher is None else watcher.created(value))
+    interpreter = current_mode().interpreter
+    return wrap(value if interpreter is None else interpreter.created(value))
 
 
 def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
@@ -336,20 +338,20 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
         except HiddenValueError:
             if not (isinstance(data, list | tuple) or getattr(data, "dtype", None) == "O"):
                 raise
-        data = autograd.maths.stack(data)  # it holds tensors whose gradients must flow
+        data = tinygrad_nn.maths.stack(data)  # it holds tensors whose gradients must flow
     return data if dtype is None or data._value.dtype == dtype else data.astype(dtype)  # type: ignore[no-any-return]
 
 
-def severed(value: Array, reason: str) -> Tensor:
+def without_graph(value: Array, reason: str) -> Tensor:
     """A computed tensor that has lost its graph. Differentiating it raises, giving `reason`."""
-    return wrap(value, Node(_SEVERED, (value, reason), (_BEYOND, None), value))
+    return wrap(value, Node(LOST_GRAPH, (value, reason), (_BEYOND, None), value))
 
 
 def _refuse(g: Array, out: Array, value: Array, reason: str) -> Array:
     raise RuntimeError(reason)
 
 
-_SEVERED = Op("detached", lambda value, reason: value, _refuse)
+LOST_GRAPH = Op("detached", lambda value, reason: value, _refuse)
 _BEYOND = Node()
 _COPIED = (
     "the copy and pickle modules cut a computed tensor from its graph. Use .copy() to keep the "
@@ -365,7 +367,7 @@ def _restore(
         Tensor.__init__(tensor, value, requires_grad)
         tensor.grad = grad
     else:
-        tensor = severed(value, _COPIED)
+        tensor = without_graph(value, _COPIED)
     if name is not None:
         tensor.name = name
     return tensor

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autograd import backward, maths, trees
+from .. import maths
+from ..autograd import backward, trees
 from ..autograd.graph import Node, depending_on, history
 from ..autograd.tensor import Tensor, as_tensor, wrap
 from .arguments import Arguments

@@ -55,7 +55,7 @@ def gradcheck(
     rng = np.random.default_rng(0)
     state = ops.generator().bit_generator.state
     try:
-        with changed_mode(watcher=None):
+        with changed_mode(interpreter=None):
             if gradient:
                 report = _check(ArrayFunction(f, arguments, gradient), rng)
             else:

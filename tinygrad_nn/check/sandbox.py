@@ -11,12 +11,12 @@ import numpy as np
 from ..autograd import ops
 from ..autograd.anomaly import users_line
 from ..autograd.graph import Node
-from ..autograd.modes import Watcher, changed_mode
+from ..autograd.modes import Interpreter, changed_mode
 from ..autograd.ops import Array, Op
 from ..autograd.tensor import Tensor
 
 
-class Sandbox(Watcher):
+class Sandbox(Interpreter):
     """Widens each tensor as it is first used, and remembers how it was."""
 
     def __init__(self, with_sources: bool) -> None:
@@ -57,7 +57,7 @@ def sandboxed(with_sources: bool = False) -> Iterator[Sandbox]:
     sandbox = Sandbox(with_sources)
     try:
         with (
-            changed_mode(watcher=sandbox, recording=True, transforming=True),
+            changed_mode(interpreter=sandbox, recording=True, transforming=True),
             np.errstate(all="ignore"),
         ):
             yield sandbox

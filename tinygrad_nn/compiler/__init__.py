@@ -3,7 +3,7 @@
 capture/  runs the function and records a trace, with guards on the Python state that it read
 lower/    turns ops into statements on strided views (ir.py)
 passes/   fuses, splits and tiles the statements, and gives them memory
-llvm/     writes a kernel for each form of statement
+llvm/     writes a kernel for each template of statement
 runtime/  checks the guards and runs the kernels
 """
 

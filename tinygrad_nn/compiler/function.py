@@ -51,13 +51,15 @@ class _Variant:
         guards = self._guards
         if broken := guards.broken((guard for guard in guards.all if guard.on_calls), **call):
             return broken[0].about
-        for port, (owner, attribute, about) in zip(self.program.ports, self._sources, strict=True):
+        for call_array, (owner, attribute, about) in zip(
+            self.program.call_arrays, self._sources, strict=True
+        ):
             value = (
                 None
                 if owner is None or attribute == "grad"
                 else eval(owner, guards.namespace, call)
             )
-            if value is not None and np.shape(value) != port.var.shape:
+            if value is not None and np.shape(value) != call_array.var.shape:
                 return f"the shape of {about}"
         return "a dtype"
 
@@ -75,7 +77,7 @@ class Compiled:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         mode = current_mode()
-        if mode.watcher is not None or mode.transforming:
+        if mode.interpreter is not None or mode.transforming:
             return self._function(*args, **kwargs)  # something needs to see each op
         with _lock:
             for variant in self._variants:
@@ -138,7 +140,7 @@ class Compiled:
         if not isinstance(count, int | np.integer) or count < 1:
             raise ValueError(f"repeat needs a whole number of at least 1, not {count!r}")
         mode, left = current_mode(), int(count)
-        is_watched = mode.watcher is not None or mode.transforming
+        is_watched = mode.interpreter is not None or mode.transforming
         while left:
             done, result = (0, None) if is_watched else self._burst(left, args, kwargs, mode)
             if not done:

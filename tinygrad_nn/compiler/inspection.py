@@ -6,12 +6,12 @@ from collections import defaultdict
 from itertools import count
 from typing import Any
 
+from ..transforms.trace import Var
 from .capture.recording import Interface
 from .ir import Call, Check, Draw, Loop, Native, Parallel, Product, Statement
-from .llvm.codegen import form_of, module_text
+from .llvm.codegen import module_text, template_of
 from .machine import Machine
 from .runtime.program import kernels_in, plan
-from .trace import Var
 
 
 class Inspection:
@@ -26,7 +26,7 @@ class Inspection:
         numbers: dict[Any, int] = defaultdict(count().__next__)
         lines = []
         for statement in statements:
-            names = [f"kernel{numbers[form_of(kernel)[0]]}" for kernel in kernels_in(statement)]
+            names = [f"kernel{numbers[template_of(kernel)[0]]}" for kernel in kernels_in(statement)]
             lines.append(f"{'+'.join(dict.fromkeys(names)) or 'NumPy'}: {_describe(statement)}")
         self.trace = _listing(interface)
         self.kernels = "\n".join(lines)
@@ -50,11 +50,19 @@ def _listing(interface: Interface) -> str:
     def typed(var: Var) -> str:
         return f"{name(var)}: {var.dtype}{list(var.shape)}"
 
-    ports = list(zip(interface.trace.ports, interface.sources, strict=True))
-    lines = [f"{typed(port.before)} = {source.about}" for port, source in ports if port.before]
+    call_arrays = list(zip(interface.trace.call_arrays, interface.sources, strict=True))
+    lines = [
+        f"{typed(call_array.before)} = {source.about}"
+        for call_array, source in call_arrays
+        if call_array.before
+    ]
     for op, arguments, out in interface.trace.steps:
         lines.append(f"{typed(out)} = {op.name}({', '.join(map(name, arguments))})")
-    lines += [f"{source.about} = {name(port.after)}" for port, source in ports if port.after]
+    lines += [
+        f"{source.about} = {name(call_array.after)}"
+        for call_array, source in call_arrays
+        if call_array.after
+    ]
     return "\n".join(lines)
 
 

@@ -27,7 +27,11 @@ def origin_of(module: Mapping[str, Any]) -> Origin:
     """The origin of the module that has these globals."""
     package, _, rest = str(module.get("__name__")).partition(".")
     if package == _PACKAGE:
-        return Origin.ENGINE if rest.startswith(("autograd", "compiler")) else Origin.LIBRARY
+        return (
+            Origin.ENGINE
+            if rest.startswith(("autograd", "maths", "transforms", "compiler"))
+            else Origin.LIBRARY
+        )
     # A user's own file may have the name of a standard module.
     file = module.get("__file__") or _STANDARD_FOLDER
     is_standard = package in sys.stdlib_module_names and file.startswith(_STANDARD_FOLDER)

@@ -20,13 +20,13 @@ class Buffer:
     dtype: np.dtype[Any]
     size: int
     constant: NDArray[Any] | None = None
-    port: int | None = None  # its position among the call's arrays
+    call_array: int | None = None  # its position among the call's arrays
     is_state: bool = False  # users can see it, so it is written only after the last check
     in_registers: bool = False  # fusion has left it no need for memory
 
     @property
     def is_temporary(self) -> bool:
-        return self.constant is None and self.port is None
+        return self.constant is None and self.call_array is None
 
 
 class View(NamedTuple):

@@ -98,8 +98,8 @@ def broadcasts_to(shape: tuple[int, ...], full: tuple[int, ...]) -> bool:
 
 
 def bare(tensor: Tensor) -> Array:
-    """A value to compute on with no gradient: the array itself, unless a watcher must see it."""
-    return tensor._value if current_mode().watcher is None else tensor.detach()
+    """A value with no gradient to compute on: the array, unless an interpreter must see it."""
+    return tensor._value if current_mode().interpreter is None else tensor.detach()
 
 
 def require_within(

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..autograd import maths
+from .. import maths
 from ..autograd.tensor import Tensor, TensorLike
 from .checks import number, one_of
 from .parameter import Parameter

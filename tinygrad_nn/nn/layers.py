@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..autograd import maths
-from ..autograd.maths.axes import as_shape, one_axis
+from .. import maths
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
+from ..maths.axes import as_shape, one_axis
 from . import functional as F
 from .checks import number, parameter_dtype, whole
 from .init import Init

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from ..autograd import maths
+from .. import maths
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
 from .checks import check_width, parameter_dtype, whole
 from .functional.activations import Activation, activation_function

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..autograd.maths.axes import as_shape
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
+from ..maths.axes import as_shape
 from . import functional as F
 from .checks import caller, number, parameter_dtype, whole
 from .module import Module

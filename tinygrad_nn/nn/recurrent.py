@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from numpy.typing import DTypeLike
 
-from ..autograd import maths
+from .. import maths
 from ..autograd.tensor import Tensor, TensorLike
 from . import functional as F
 from .checks import caller, parameter_dtype, shaped, whole

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from numpy.typing import DTypeLike
 
-from ..autograd import maths
+from .. import maths
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
 from . import functional as F
 from .checks import caller, number, whole

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..autograd import maths, ops
+from .. import maths
+from ..autograd import ops
 from ..autograd.modes import is_tracing
 from ..autograd.tensor import Tensor
 from .checks import bare, number

@@ -152,7 +152,7 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, or set those that exist to 0."""
-        if not set_to_none or current_mode().watcher is not None:
+        if not set_to_none or current_mode().interpreter is not None:
             clear_gradients(self.parameters(), set_to_none)
             return
         for group in self.param_groups:  # the same, with no call for each parameter
@@ -163,7 +163,7 @@ class Optimizer:
     def step(self, closure: Callable[[], Tensor] | None = None) -> Tensor | None:
         """Update each parameter that has a gradient. `closure`, if given, computes them first."""
         loss = None if closure is None else closure()
-        is_watched = current_mode().watcher is not None
+        is_watched = current_mode().interpreter is not None
         update = self.update
         plan = bundled_changes if update in BY_ELEMENT and not is_watched else _changes
         # Nothing is written until every update is known, so an error leaves no half step.

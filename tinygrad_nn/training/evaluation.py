@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..autograd import maths
+from .. import maths
 from ..autograd.modes import no_grad
 from ..autograd.tensor import Tensor, as_tensor
 from ..nn import Module

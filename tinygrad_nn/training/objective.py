@@ -10,12 +10,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..autograd import maths
+from .. import maths
 from ..autograd.modes import no_grad
 from ..autograd.tensor import Tensor
-from ..autograd.transforms import grad, value_and_grad
 from ..extras import require
 from ..nn import Module
+from ..transforms import grad, value_and_grad
 from .dataset import Dataset, dataset
 from .evaluation import Scorer, in_mode
 from .metrics import Score

@@ -16,7 +16,7 @@ from ..autograd.graph import Node
 from ..autograd.ops import Array
 from ..autograd.tensor import Tensor
 from .calls import Call, Calls, shared_call, tensor_key
-from .diagram import Box, Diagram, Item, Kind, is_severed
+from .diagram import Box, Diagram, Item, Kind, has_lost_graph
 from .formulas import built_in
 from .text import count, printable
 
@@ -64,7 +64,7 @@ def _is_op(node: Node) -> bool:
     """A transform's argument and a tensor that lost its graph have an op, but act as leaves."""
     if node.op is ops.identity:
         return node.parents[0] is not None
-    return node.op is not None and not is_severed(node)
+    return node.op is not None and not has_lost_graph(node)
 
 
 def original(node: Node | None) -> Node | None:
@@ -182,7 +182,7 @@ class _Builder:
             path = self.calls.paths.get(key)
             item = Item(value, node, (node and node.name) or path or "")
             leaf = self.leaves[key] = _Leaf(item, "constant", "c", path is not None)
-            if node is not None and is_severed(node):
+            if node is not None and has_lost_graph(node):
                 leaf.kind, leaf.hint = "earlier", "v"
                 cause = re.split("[.;] ", node.inputs[1])[0]  # the rest is a cure for backward()
                 leaf.note = f"No graph: {cause}. To draw one, compute it again in eager code."

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from ..autograd.graph import Node
 from ..autograd.ops import Array
-from ..autograd.tensor import _SEVERED
+from ..autograd.tensor import LOST_GRAPH
 from . import formulas
 from .calls import Call
 from .text import printable
@@ -15,9 +15,9 @@ from .text import printable
 Kind: TypeAlias = Literal["input", "parameter", "constant", "op", "module", "earlier", "result"]
 
 
-def is_severed(node: Node) -> bool:
+def has_lost_graph(node: Node) -> bool:
     """Whether a node stands for a value that has lost its graph, such as a compiled result."""
-    return node.op is _SEVERED
+    return node.op is LOST_GRAPH
 
 
 @dataclass(eq=False)
@@ -32,7 +32,7 @@ class Item:
     @property
     def needs_gradient(self) -> bool:
         """Whether a backward pass reaches it."""
-        return self.node is not None and self.node.requires_grad and not is_severed(self.node)
+        return self.node is not None and self.node.requires_grad and not has_lost_graph(self.node)
 
 
 @dataclass(eq=False)

@@ -14,9 +14,9 @@ from .. import nn
 from ..autograd.modes import no_grad
 from ..autograd.ops import Array
 from ..autograd.tensor import Tensor, as_tensor
-from ..autograd.transforms import value_and_grad, vjp
 from ..nn import functional as F
 from ..nn.functional.activations import ACTIVATIONS, activation_function
+from ..transforms import value_and_grad, vjp
 from .models import activation_name
 
 Cost: TypeAlias = Callable[[Tensor, Tensor], Tensor]

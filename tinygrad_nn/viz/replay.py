@@ -14,11 +14,11 @@ import numpy as np
 from ..autograd import ops
 from ..autograd.backward import gradients_as_arrays
 from ..autograd.graph import Node, Pull, history
-from ..autograd.modes import Watcher, changed_mode
+from ..autograd.modes import Interpreter, changed_mode
 from ..autograd.ops import Array, Op
 from . import formulas, text
 from .collect import original
-from .diagram import Box, Diagram, Item, is_severed
+from .diagram import Box, Diagram, Item, has_lost_graph
 from .graph_dot import edge_id, graph_dot
 from .page import HOW_TO_STEP, Step, Term, block
 
@@ -66,7 +66,7 @@ def _forward(box: Box, step: Step) -> Step:
     return step
 
 
-class _Backward(Watcher):
+class _Backward(Interpreter):
     """Writes down each share of the gradient as the engine passes it on."""
 
     def __init__(self, diagram: Diagram, steps: dict[Box, Step]) -> None:
@@ -86,9 +86,9 @@ class _Backward(Watcher):
             return []
         values, parents = zip(*((item.value, item.node) for item in self.roots), strict=True)
         self.total = Node(_TOTAL, values, parents, np.float64(0))
-        with changed_mode(watcher=self):
+        with changed_mode(interpreter=self):
             nodes = history([self.total])
-            beyond = {node.parents[0] for node in nodes if is_severed(node)}
+            beyond = {node.parents[0] for node in nodes if has_lost_graph(node)}
             path = [node for node in nodes if node not in beyond]
             gradients_as_arrays(path, np.float64(1))
         self.seed.lit = [self.diagram.box_of[item].id for item in self.roots]

@@ -13,9 +13,9 @@ import numpy as np
 
 from ...autograd.data import copy_in
 from ...autograd.tensor import Tensor
+from ...transforms.trace import Var
 from ..errors import JitError, refusal
 from ..origins import Origin, origin_of, origin_of_class
-from ..trace import Var
 from .guards import Guard, Guards
 from .state import StateFinder
 from .tracer import Tracer

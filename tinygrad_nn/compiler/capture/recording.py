@@ -10,9 +10,9 @@ import numpy as np
 from ...autograd import trees
 from ...autograd.backward import stored_gradient, stored_value
 from ...autograd.modes import changed_mode, current_mode
-from ...autograd.tensor import Tensor, severed, wrap
+from ...autograd.tensor import Tensor, without_graph, wrap
+from ...transforms.trace import CallArray, Trace, Var, without_dead_steps
 from ..errors import JitError, refusal
-from ..trace import Port, Trace, Var, without_dead_steps
 from .arguments import Arguments
 from .effects import Effects
 from .guards import Guard, Guards, own_node
@@ -27,7 +27,7 @@ NO_GRAPH = (
 
 
 class Source(NamedTuple):
-    """Where a port's array is found. `owner` is an expression; a result has none."""
+    """Where a call array is found. `owner` is an expression; a result has none."""
 
     owner: str | None
     attribute: str = ""  # "_value" of a tensor, "grad" of a node, or none for a raw argument
@@ -55,7 +55,7 @@ class Recording:
             self._arguments = arguments = Arguments(args, kwargs, tracer, finder)
             shapes = arguments.shapes()
             finder.follow(function, getattr(function, "__name__", type(function).__name__))
-            with changed_mode(watcher=tracer):
+            with changed_mode(interpreter=tracer):
                 self._result = observer.call(function, arguments.args, arguments.kwargs)
             self.line = observer.culprit
             tracer.check_refusals()
@@ -107,7 +107,7 @@ class Recording:
         def cut(leaf: Any) -> Any:
             if not isinstance(leaf, Tensor) or self._is_older(leaf):
                 return leaf
-            return severed(leaf._value, NO_GRAPH) if leaf.requires_grad else wrap(leaf._value)
+            return without_graph(leaf._value, NO_GRAPH) if leaf.requires_grad else wrap(leaf._value)
 
         return trees.map_leaves(cut, self._result)
 
@@ -124,7 +124,7 @@ class Recording:
         self._places = self._arguments.guard_tensors(reached | cells.keys() - given)
         made = Interface(guards, [write for write in self._writes if write])
         for place, var in self._arguments.arrays:
-            made.add(Port(var, None), Source(place, "", place))
+            made.add(CallArray(var, None), Source(place, "", place))
         node_places = {}
         for key, (tensor, _, node, var) in cells.items():
             place = self._place(tensor)
@@ -134,12 +134,12 @@ class Recording:
             elif key not in reached:
                 guards.expect_node(tensor, node, "requires_grad of a tensor")
             after = self._var(tensor)
-            port = Port(var, None if after is var else after, is_state=True)
-            made.add(port, Source(place, "_value", self._places.get(key, "a tensor")))
+            call_array = CallArray(var, None if after is var else after, is_state=True)
+            made.add(call_array, Source(place, "_value", self._places.get(key, "a tensor")))
         for node, cell in tracer.grads.items():
             self._add_gradient(made, cell, node_places.get(node) or guards.name(node))
         made.result = self._expression(self._result, made)
-        made.trace = without_dead_steps(Trace(made.trace.ports, tracer.steps))
+        made.trace = without_dead_steps(Trace(made.trace.call_arrays, tracer.steps))
         return made
 
     def _add_gradient(self, made: Interface, cell: GradCell, place: str) -> None:
@@ -155,14 +155,14 @@ class Recording:
                 self.guards.add(f"{place}.grad is {self._place(handle)}", "a gradient")
             else:
                 owner = f"{self.guards.name(stored_gradient)}({place})"
-                port = Port(old, self._var(handle), is_state=True)
-                made.add(port, Source(owner, "_value", "a gradient"))
+                call_array = CallArray(old, self._var(handle), is_state=True)
+                made.add(call_array, Source(owner, "_value", "a gradient"))
             if node.grad is handle:
                 return
             old, made.is_steady = None, False
         if old or new:
-            port = Port(old, None if new is old else new, is_state=True)
-            made.add(port, Source(place, "grad", "a gradient"))
+            call_array = CallArray(old, None if new is old else new, is_state=True)
+            made.add(call_array, Source(place, "grad", "a gradient"))
         if new is None and not (was_read and found is None):
             made.writes.append(f"{place}.grad = None")
         made.is_steady &= not was_read or (found is None) == (new is None)
@@ -183,10 +183,10 @@ class Recording:
         if isinstance(value, ATOMS) or self._is_older(value):
             return self._place(value)
         if isinstance(value, Tensor):
-            array = made.add(Port(None, self._var(value)), Source(None))
+            array = made.add(CallArray(None, self._var(value)), Source(None))
             array += "" if value.ndim else "[()]"
             if value.requires_grad:
-                return f"{name(severed)}({array}, {name(NO_GRAPH)})"
+                return f"{name(without_graph)}({array}, {name(NO_GRAPH)})"
             return f"{name(wrap)}({array})"
         if type(value) is np.ndarray and value.dtype != object:
             return f"{name(value.copy())}.copy()"
@@ -216,8 +216,8 @@ class Interface:
         self.result = "None"
         self.is_steady = not writes  # a call leaves its own guards true
 
-    def add(self, port: Port, source: Source) -> str:
-        """Add a port, and give an expression for its array."""
-        self.trace.ports.append(port)
+    def add(self, call_array: CallArray, source: Source) -> str:
+        """Add a call array, and give an expression for it."""
+        self.trace.call_arrays.append(call_array)
         self.sources.append(source)
         return f"arrays[{len(self.sources) - 1}]"

@@ -1,4 +1,4 @@
-"""The watcher that records a call's ops, and notes which older tensors it reads and rebinds."""
+"""The interpreter that records a call's ops, and notes which older tensors it reads and rebinds."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ import numpy as np
 
 from ...autograd import ops
 from ...autograd.graph import Node, next_number
-from ...autograd.modes import Watcher, changed_mode
+from ...autograd.modes import Interpreter, changed_mode
 from ...autograd.ops import Array, Op
 from ...autograd.tensor import Tensor, as_tensor, wrap
+from ...transforms.trace import Step, Var, has_effect, may_raise
 from ..errors import JitError, RevealedValueError, refusal
 from ..origins import Origin, origin_of
-from ..trace import Step, Var, has_effect, may_raise
 from .guards import own_node
 
 MOST_STEPS = 250_000
@@ -41,7 +41,7 @@ class GradCell(NamedTuple):
     handle: Tensor | None
 
 
-class Tracer(Watcher):
+class Tracer(Interpreter):
     """Values are real, so the call runs as it would eagerly. Each is known by its identity."""
 
     tracing = True

@@ -1,4 +1,4 @@
-"""Machine code for statements. Those of one form share a kernel, within and between programs."""
+"""Machine code for statements. Those of one template share a kernel, between programs too."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from .transposes import emit_transpose
 MOST_KERNELS = 2048  # kept beyond the life of the programs that use them
 
 
-class Form(NamedTuple):
+class Template(NamedTuple):
     """A statement with parameters in place of its buffers and offsets."""
 
     kind: type  # tuples of different classes can be equal
@@ -35,27 +35,27 @@ class MachineCode(NamedTuple):
     library: Library  # owns the memory at that address
 
 
-_kernels: OrderedDict[tuple[Form, Machine], MachineCode] = OrderedDict()
+_kernels: OrderedDict[tuple[Template, Machine], MachineCode] = OrderedDict()
 
 
-def form_of(statement: Native) -> tuple[Form, list[View]]:
-    """A statement's form, and a view for each parameter that is in memory."""
+def template_of(statement: Native) -> tuple[Template, list[View]]:
+    """A statement's template, and a view for each parameter that is in memory."""
     found: dict[Any, tuple[Any, View]] = {}
 
     def abstract(view: View) -> View:
         key = view.buffer, view.offset
         if key not in found:
-            place = view.buffer.in_registers, view.buffer.port is not None
+            place = view.buffer.in_registers, view.buffer.call_array is not None
             found[key] = Parameter(len(found), view.dtype, *place), view
         return View(found[key][0], view.shape, view.strides)
 
     general = with_views(statement, abstract)
-    form = Form(type(general), general, tuple(parameter for parameter, _ in found.values()))
-    return form, [view for _, view in found.values() if not view.buffer.in_registers]
+    template = Template(type(general), general, tuple(parameter for parameter, _ in found.values()))
+    return template, [view for _, view in found.values() if not view.buffer.in_registers]
 
 
-def _kernel(form: Form, machine: Machine) -> Kernel:
-    code, statement = Kernel(form.parameters, machine), form.statement
+def _kernel(template: Template, machine: Machine) -> Kernel:
+    code, statement = Kernel(template.parameters, machine), template.statement
     match statement:
         case Loop():
             emit_loop(code, statement)
@@ -70,9 +70,9 @@ def _kernel(form: Form, machine: Machine) -> Kernel:
     return code
 
 
-def module_text(forms: Sequence[Form], machine: Machine) -> str:
+def module_text(templates: Sequence[Template], machine: Machine) -> str:
     """The LLVM IR of some kernels, named kernel0, kernel1 and so on."""
-    kernels = [_kernel(form, machine) for form in forms]
+    kernels = [_kernel(template, machine) for template in templates]
     bits = machine.vector_bytes * 8
     return "\n\n".join([
         *(kernel.text(f"kernel{number}") for number, kernel in enumerate(kernels)),
@@ -111,11 +111,11 @@ def _close_in_order(*resources: Any) -> None:
         resource.close()
 
 
-def machine_code(forms: Iterable[Form], machine: Machine) -> dict[Form, MachineCode]:
-    """The kernel for each form. Those that are new are compiled together."""
-    keys = [(form, machine) for form in dict.fromkeys(forms)]
+def machine_code(templates: Iterable[Template], machine: Machine) -> dict[Template, MachineCode]:
+    """The kernel for each template. Those that are new are compiled together."""
+    keys = [(template, machine) for template in dict.fromkeys(templates)]
     if new := [key for key in keys if key not in _kernels]:
-        library = Library(module_text([form for form, _ in new], machine), machine)
+        library = Library(module_text([template for template, _ in new], machine), machine)
         for number, key in enumerate(new):
             _kernels[key] = MachineCode(library.function(f"kernel{number}"), library)
     for key in keys:

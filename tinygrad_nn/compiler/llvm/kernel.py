@@ -19,12 +19,12 @@ _LONG_LOOP = 24  # vectors; from here, a mask on each costs more than separate c
 
 
 class Parameter(NamedTuple):
-    """Stands for a buffer and an offset, so that statements of one form share a kernel."""
+    """Stands for a buffer and an offset, so that statements of one template share a kernel."""
 
     number: int
     dtype: DType
     in_registers: bool
-    in_port: bool  # its address comes with each call
+    in_call_array: bool  # its address comes with each call
 
 
 class Lanes(NamedTuple):
@@ -36,10 +36,10 @@ class Lanes(NamedTuple):
 
 
 class Kernel(Builder):
-    """The function `i32 (ptr record, ptr ports)`, which returns 0 unless a check fails.
+    """The function `i32 (ptr record, ptr call_arrays)`, which returns 0 unless a check fails.
 
-    For each parameter in memory, the record has a port's number and an offset from that port's
-    address, or else the address itself.
+    For each parameter in memory, the record has a call array's number and an offset into that
+    array, or else the address itself.
     """
 
     def __init__(self, parameters: Sequence[Parameter], machine: Machine) -> None:
@@ -49,9 +49,11 @@ class Kernel(Builder):
         self._pointers: dict[object, str] = {}
         positions = map(str, itertools.count(2))
         for parameter in (p for p in parameters if not p.in_registers):
-            if parameter.in_port:
-                port, offset = (self._word("%record", next(positions), "i64") for _ in range(2))
-                start = self._word("%ports", port, "ptr")
+            if parameter.in_call_array:
+                call_array, offset = (
+                    self._word("%record", next(positions), "i64") for _ in range(2)
+                )
+                start = self._word("%call_arrays", call_array, "ptr")
                 pointer = self.emit(f"getelementptr i8, ptr {start}, i64 {offset}")
             else:
                 pointer = self._word("%record", next(positions), "ptr")
@@ -62,7 +64,7 @@ class Kernel(Builder):
         return self.emit(f"load {kind}, ptr {place}")
 
     def text(self, name: str) -> str:
-        head = f"define i32 @{name}(ptr %record, ptr %ports) #0 {{"
+        head = f"define i32 @{name}(ptr %record, ptr %call_arrays) #0 {{"
         return "\n".join([head, *self.lines, f"  ret {self.status}", "}"])
 
     def address(self, view: View, position: Position, *shifts: Index) -> str:

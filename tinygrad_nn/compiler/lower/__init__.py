@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ...autograd import ops
+from ...transforms.trace import Step, Trace, Var
 from ..ir import Call, Lowered
 from ..machine import Machine
-from ..trace import Step, Trace, Var
 from ..views import Buffer, View, dense, temporary
 from . import draws, elementwise, indexing, layout, products, reductions
 from .commit import commit, deferred_writes
@@ -26,11 +26,11 @@ def lower(trace: Trace, machine: Machine) -> list[Lowered]:
     """Statements that compute the trace, and then write its results and its new state."""
     context = Lowering(machine, Orders(trace))
     buffers = []
-    for number, port in enumerate(trace.ports):
-        var = port.var
-        buffers.append(Buffer(var.dtype, var.size, port=number, is_state=port.is_state))
-        if port.before is not None:
-            context.views[port.before] = dense(buffers[-1], var.shape)
+    for number, call_array in enumerate(trace.call_arrays):
+        var = call_array.var
+        buffers.append(Buffer(var.dtype, var.size, call_array=number, is_state=call_array.is_state))
+        if call_array.before is not None:
+            context.views[call_array.before] = dense(buffers[-1], var.shape)
     deferred = deferred_writes(trace)
     puts = {}
     for step in trace.steps:
@@ -40,7 +40,7 @@ def lower(trace: Trace, machine: Machine) -> list[Lowered]:
         view = _attempt(context, RULES.get(step.op), step) or _call(context, step)
         context.views[step.out] = view
         context.orders.settle(step.out, view)
-    return commit(context, trace.ports, buffers, puts)
+    return commit(context, trace.call_arrays, buffers, puts)
 
 
 def _attempt(context: Lowering, rule: Rule | None, step: Step) -> ops.Array:
@@ -56,7 +56,7 @@ def _call(context: Lowering, step: Step) -> View:
     arguments = tuple(View if isinstance(x, Var) else x for x in step.arguments)
     operands = [context.view_of(var) for var in step.inputs]
     # NumPy is shown only the program's own memory, whose address never changes.
-    operands = [x if x.buffer.port is None else context.copy(x) for x in operands]
+    operands = [x if x.buffer.call_array is None else context.copy(x) for x in operands]
     target = temporary(step.out.shape, step.out.dtype)
     context.statements.append(Call(step.op, arguments, target, tuple(operands)))
     return target

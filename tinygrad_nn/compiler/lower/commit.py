@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from ...autograd import ops
+from ...transforms.trace import CallArray, Trace, Var
 from ..ir import Effect, Lowered, views_of
-from ..trace import Port, Trace, Var
 from ..views import Buffer, View, dense
 from .context import Lowering
 
@@ -15,8 +15,8 @@ from .context import Lowering
 def deferred_writes(trace: Trace) -> set[Var]:
     """Item assignments into state that nothing reads back, such as `log[i] = loss`."""
     uses = Counter(var for step in trace.steps for var in step.inputs)
-    uses.update(port.after for port in trace.ports if port.after)
-    changes = {(port.before, port.after) for port in trace.ports}
+    uses.update(call_array.after for call_array in trace.call_arrays if call_array.after)
+    changes = {(call_array.before, call_array.after) for call_array in trace.call_arrays}
     return {
         step.out
         for step in trace.steps
@@ -28,25 +28,30 @@ def deferred_writes(trace: Trace) -> set[Var]:
 
 def commit(
     context: Lowering,
-    ports: Sequence[Port],
+    call_arrays: Sequence[CallArray],
     buffers: Sequence[Buffer],
     puts: Mapping[Var, Callable[[], None]],
 ) -> list[Lowered]:
-    """All the statements, followed by those that fill the ports."""
+    """All the statements, followed by those that fill the call arrays."""
     statements = context.statements
     effects = [k for k, statement in enumerate(statements) if isinstance(statement, Effect)]
     early = {v.buffer for s in statements[: max(effects, default=-1) + 1] for v in views_of(s)}
     copies: list[tuple[View, View]] = []
-    for port, buffer in zip(ports, buffers, strict=True):
-        if port.after is None or port.after in puts:
+    for call_array, buffer in zip(call_arrays, buffers, strict=True):
+        if call_array.after is None or call_array.after in puts:
             continue
-        source, target = context.view_of(port.after), dense(buffer, port.var.shape)
+        source, target = context.view_of(call_array.after), dense(buffer, call_array.var.shape)
         made = source.buffer
         is_whole = made.is_temporary and made.size == buffer.size and source[1:] == target[1:]
-        if is_whole and port.before is None and made not in early:
-            made.port, made.is_state = buffer.port, buffer.is_state  # compute it where it is due
+        if is_whole and call_array.before is None and made not in early:
+            made.call_array, made.is_state = (
+                buffer.call_array,
+                buffer.is_state,
+            )  # compute it where it is due
         else:
-            is_overwritten = made.port is not None and ports[made.port].after is not None
+            is_overwritten = (
+                made.call_array is not None and call_arrays[made.call_array].after is not None
+            )
             copies.append((context.copy(source) if is_overwritten else source, target))
     for source, target in copies:
         context.copy(source, target)

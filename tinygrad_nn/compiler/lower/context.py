@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ...autograd.ops import Shape
+from ...transforms.trace import Var
 from ..ir import Assign, Lowered, Transpose
 from ..machine import Machine
-from ..trace import Var
 from ..views import Buffer, View, collapsed, constant, dense, temporary
 from .orders import Orders
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...autograd import ops
+from ...transforms.trace import Step
 from ..ir import Draw
-from ..trace import Step
 from ..views import View, constant, temporary
 from .context import INDEX, Lowering, Rule
 

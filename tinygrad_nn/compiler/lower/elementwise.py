@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...autograd import ops
+from ...transforms.trace import Step
 from ..ir import Check
 from ..llvm.functions import FUNCTIONS, IN_LIBM
-from ..trace import Step
 from ..views import View, constant
 from .context import BOOL, Lowering, Rule, UnsupportedError
 

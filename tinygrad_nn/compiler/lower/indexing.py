@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...autograd import ops
+from ...transforms.trace import Step
 from ..ir import Assign
-from ..trace import Step
 from ..views import View, constant, temporary
 from .context import BOOL, INDEX, Lowering, Rule, UnsupportedError
 from .elementwise import check
@@ -147,7 +147,7 @@ def prepare_put(
     """Check an item assignment now. The result writes it into `a` itself, and so copies nothing."""
     place = _place(context, a, index)
     view = _values(context, values, place)
-    view = view if view.buffer.port is None else context.copy(view)
+    view = view if view.buffer.call_array is None else context.copy(view)
     return lambda: _write(context, "put", place, view)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...autograd import ops
-from ..trace import Step
+from ...transforms.trace import Step
 from ..views import View, temporary
 from .context import Lowering, Rule
 

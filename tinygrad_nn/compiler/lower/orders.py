@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ...autograd import ops
 from ...autograd.ops import Shape
-from ..trace import Trace, Var
+from ...transforms.trace import Trace, Var
 from ..views import View
 
 
@@ -20,8 +20,8 @@ class Orders:
             for var in step.inputs if step.op.elementwise else ():
                 if var.shape == step.out.shape and var.constant is None:
                     self._parents[self._family(var)] = self._family(step.out)
-        for port in trace.ports:
-            for var in filter(None, port[:2]):
+        for call_array in trace.call_arrays:
+            for var in filter(None, call_array[:2]):
                 self._orders[self._family(var)] = tuple(range(len(var.shape)))
         for step in reversed(trace.steps):
             if step.op is ops.transpose and (order := self.of(step.out)):

@@ -9,9 +9,9 @@ import numpy as np
 from ...autograd import ops
 from ...autograd.ops import Shape
 from ...autograd.ops.windows import Window
+from ...transforms.trace import Step
 from ..ir import Product
 from ..passes.tiling import best_tile
-from ..trace import Step
 from ..views import View, temporary
 from .context import Lowering, Rule, UnsupportedError, fastest_axis
 

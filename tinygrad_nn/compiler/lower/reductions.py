@@ -8,7 +8,7 @@ import numpy as np
 
 from ...autograd import ops
 from ...autograd.ops import Shape
-from ..trace import Step
+from ...transforms.trace import Step
 from ..views import View, constant
 from .context import BOOL, INDEX, Lowering, Rule, UnsupportedError
 

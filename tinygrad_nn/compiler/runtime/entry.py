@@ -50,12 +50,14 @@ def entry(interface: Interface, program: Program) -> Callable[..., Any]:
     """The function `enter(args, kwargs, mode, repeats)`."""
     guards, sources = interface.guards, interface.sources
     arrays = []
-    for port, (owner, attribute, _) in zip(program.ports, sources, strict=True):
-        shape, dtype = port.var.shape, canonical(port.var.dtype)
+    for call_array, (owner, attribute, _) in zip(program.call_arrays, sources, strict=True):
+        shape, dtype = call_array.var.shape, canonical(call_array.var.dtype)
         if owner is None:  # a result; one with no axes leaves its array as a NumPy scalar
             fresh = f"empty({shape}, {guards.name(dtype)})"
             arrays.append(fresh if shape else guards.name(np.empty((), dtype)))
-        elif attribute == "grad" and port.after is None:  # it may have been wrapped in a tensor
+        elif (
+            attribute == "grad" and call_array.after is None
+        ):  # it may have been wrapped in a tensor
             arrays.append(f"{guards.name(stored_value)}({owner})")
         else:
             arrays.append(f"{owner}.{attribute}" if attribute else owner)
@@ -107,9 +109,9 @@ class _SlowPath:
 
     def _make_fit(self, arrays: list[Any], number: int, owner: Any, new_grads: list[int]) -> bool:
         """Swap an array that the runtime refused for one that it takes, if the values suit."""
-        port, attribute = self._program.ports[number], self._attributes[number]
-        shape, dtype = port.var.shape, canonical(port.var.dtype)
-        if port.before is None:
+        call_array, attribute = self._program.call_arrays[number], self._attributes[number]
+        shape, dtype = call_array.var.shape, canonical(call_array.var.dtype)
+        if call_array.before is None:
             arrays[number] = aligned_array(shape, dtype)
             new_grads.append(number)  # its node is given it only if a step succeeds
             return True
@@ -123,11 +125,11 @@ class _SlowPath:
             return False  # tracing it will say what is wrong
         if value.shape != shape or value.dtype != dtype:
             return False
-        if is_overwritten(port):
+        if is_overwritten(call_array):
             arrays[number] = aligned_array(shape, dtype)
             arrays[number][...] = value
         else:
             arrays[number] = np.require(value, dtype, ["C", "A", "E"]).view(dtype)
-        if attribute == "_value" or is_overwritten(port):
+        if attribute == "_value" or is_overwritten(call_array):
             setattr(owner, attribute, arrays[number])
         return True

@@ -2,10 +2,10 @@
 
 A program is a table of 64-bit words:
 
-    port count, position of the first record, repeats done
-    0, then room for each port's address
-    for each port: its dtype, whether it is overwritten, its number of axes, their lengths
-    records: function, length in words, then each operand's address, or (port + 1, offset)
+    call array count, position of the first record, repeats done
+    0, then room for each call array's address
+    for each call array: its dtype, whether it is overwritten, its number of axes, their lengths
+    records: function, length in words, then each operand's address, or (call_array + 1, offset)
 
 A record with no function goes back to Python: for NumPy to run an op, or at the end.
 """
@@ -99,49 +99,49 @@ unfit:
 }}
 
 ; Runs a program on a list of arrays, from the record at `resume` if that is not 0.
-; Returns 0 at the end, ~port for an unfit array, or else the position of the record that stopped.
+; Returns 0 at the end, ~n if call array n is unfit, or else the position of the record that stopped.
 define i64 @execute(ptr %table, ptr %list, i64 %resume, i64 %repeats) {{
 start:
   {_word("count", "table", 0)}
   {_word("first", "table", 1)}
   {_field("items", "ptr", "list", list.__basicsize__ - 16)}
   %done.at = getelementptr i64, ptr %table, i64 {REPEATS_DONE}
-  %ports = getelementptr i64, ptr %table, i64 {HEADER}
-  %last_port = getelementptr i64, ptr %ports, i64 %count
-  %first_wanted = getelementptr i64, ptr %last_port, i64 1
+  %call_arrays = getelementptr i64, ptr %table, i64 {HEADER}
+  %last_call_array = getelementptr i64, ptr %call_arrays, i64 %count
+  %first_wanted = getelementptr i64, ptr %last_call_array, i64 1
   %is_resumed = icmp ne i64 %resume, 0
   %from = select i1 %is_resumed, i64 %resume, i64 %first
   store i64 0, ptr %done.at
-  br label %each_port
-each_port:
-  %port = phi i64 [0, %start], [%next_port, %bind]
+  br label %each_call_array
+each_call_array:
+  %call_array = phi i64 [0, %start], [%next_call_array, %bind]
   %wanted = phi ptr [%first_wanted, %start], [%next_wanted, %bind]
-  %is_left = icmp slt i64 %port, %count
+  %is_left = icmp slt i64 %call_array, %count
   br i1 %is_left, label %bind, label %each_record
 bind:
-  %array.at = getelementptr ptr, ptr %items, i64 %port
+  %array.at = getelementptr ptr, ptr %items, i64 %call_array
   %array = load ptr, ptr %array.at
   %data = call i64 @data_of(ptr %array, ptr %wanted)
-  %next_port = add i64 %port, 1
-  %data.at = getelementptr i64, ptr %ports, i64 %next_port
+  %next_call_array = add i64 %call_array, 1
+  %data.at = getelementptr i64, ptr %call_arrays, i64 %next_call_array
   store i64 %data, ptr %data.at
   {_word("rank", "wanted", 2)}
   %words = add i64 %rank, 3
   %next_wanted = getelementptr i64, ptr %wanted, i64 %words
   %is_unfit = icmp eq i64 %data, 0
-  br i1 %is_unfit, label %refuse, label %each_port
+  br i1 %is_unfit, label %refuse, label %each_call_array
 refuse:
-  %complaint = xor i64 %port, -1
+  %complaint = xor i64 %call_array, -1
   ret i64 %complaint
 each_record:
-  %position = phi i64 [%from, %each_port], [%next_position, %run], [%first, %again]
+  %position = phi i64 [%from, %each_call_array], [%next_position, %run], [%first, %again]
   %record = getelementptr i64, ptr %table, i64 %position
   %kernel = load ptr, ptr %record
   {_word("length", "record", 1)}
   %is_native = icmp ne ptr %kernel, null
   br i1 %is_native, label %run, label %pause
 run:
-  %status = call i32 %kernel(ptr %record, ptr %ports)
+  %status = call i32 %kernel(ptr %record, ptr %call_arrays)
   %next_position = add i64 %position, %length
   %is_fine = icmp eq i32 %status, 0
   br i1 %is_fine, label %each_record, label %stop

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from ...autograd import ops
+from ...transforms.trace import CallArray, Trace
 from ..capture.tracer import DRAWS
 from ..errors import JitError, refusal
 from ..ir import Call, Native, Parallel, Statement
-from ..llvm.codegen import Form, form_of, machine_code
+from ..llvm.codegen import Template, machine_code, template_of
 from ..lower import lower
 from ..machine import Machine
 from ..passes.fuse import fuse
 from ..passes.memory import allocate
 from ..passes.split import split
 from ..passes.tiling import tile
-from ..trace import Port, Trace
 from ..views import View
 from .native import REPEATS_DONE, runtime
 from .threads import pool
@@ -36,28 +36,33 @@ def kernels_in(statement: Statement) -> tuple[Native, ...]:
     return statement.pieces if isinstance(statement, Parallel) else (statement,)
 
 
-def is_overwritten(port: Port) -> bool:
-    return port.is_state and port.after is not None
+def is_overwritten(call_array: CallArray) -> bool:
+    return call_array.is_state and call_array.after is not None
 
 
 class Program:
     """`run(arrays)` returns 0 when done. `native.py` gives the meaning of any other status."""
 
     def __init__(self, trace: Trace, machine: Machine, threads: int) -> None:
-        self.ports = trace.ports
+        self.call_arrays = trace.call_arrays
         statements = plan(trace, machine, threads)
-        forms = [[form_of(kernel) for kernel in kernels_in(s)] for s in statements]
-        self._code = machine_code((form for each in forms for form, _ in each), machine)
+        templates = [[template_of(kernel) for kernel in kernels_in(s)] for s in statements]
+        self._code = machine_code((template for each in templates for template, _ in each), machine)
         self._memory = allocate(statements)
         self._addresses = {b: array.ctypes.data for b, array in self._memory.items()}
         self._calls: dict[int, tuple[ops.Op, list[Any], Any]] = {}
 
-        words = [len(self.ports), 0, 0, 0, *[0] * len(self.ports)]
-        for port in self.ports:
-            shape = port.var.shape
-            words += [id(canonical(port.var.dtype)), is_overwritten(port), len(shape), *shape]
+        words = [len(self.call_arrays), 0, 0, 0, *[0] * len(self.call_arrays)]
+        for call_array in self.call_arrays:
+            shape = call_array.var.shape
+            words += [
+                id(canonical(call_array.var.dtype)),
+                is_overwritten(call_array),
+                len(shape),
+                *shape,
+            ]
         words[1] = len(words)
-        for statement, kernels in zip(statements, forms, strict=True):
+        for statement, kernels in zip(statements, templates, strict=True):
             records = [self._record(*kernel) for kernel in kernels]
             if isinstance(statement, Call):
                 self._calls[len(words)] = self._prepared(statement)
@@ -70,15 +75,15 @@ class Program:
         self.has_calls = bool(self._calls)
         self.draws = [step for step in trace.steps if step.op in DRAWS]
 
-    def _record(self, form: Form, operands: list[View]) -> list[int]:
+    def _record(self, template: Template, operands: list[View]) -> list[int]:
         words: list[int] = []
         for buffer, _, _, offset in operands:
             start = offset * buffer.dtype.itemsize
-            if buffer.port is None:
+            if buffer.call_array is None:
                 words.append(self._addresses[buffer] + start)
             else:
-                words += [buffer.port + 1, start]
-        return [self._code[form].address, 2 + len(words), *words]
+                words += [buffer.call_array + 1, start]
+        return [self._code[template].address, 2 + len(words), *words]
 
     def _prepared(self, call: Call) -> tuple[ops.Op, list[Any], Any]:
         arrays = (view.on(self._memory[view.buffer]) for view in (*call.operands, call.target))

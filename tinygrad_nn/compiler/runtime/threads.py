@@ -36,7 +36,7 @@ def _text() -> str:
 @unclaimed = global i64 0, align 64
 @unfinished = global i64 0, align 64
 @job = global ptr null, align 64
-@job_ports = global ptr null
+@job_call_arrays = global ptr null
 @worker_count = global i64 0, align 64
 ; For each worker: its lock, and whether it is waiting for that.
 @workers = global [{MOST_THREADS} x [2 x i64]] zeroinitializer
@@ -73,13 +73,13 @@ claim:
   br i1 %is_mine, label %run, label %look
 run:
   %job = load ptr, ptr @job
-  %ports = load ptr, ptr @job_ports
+  %call_arrays = load ptr, ptr @job_call_arrays
   %starts = getelementptr i64, ptr %job, i64 3
   %start.at = getelementptr i64, ptr %starts, i64 %piece
   %from = load i64, ptr %start.at
   %record = getelementptr i64, ptr %job, i64 %from
   %kernel = load ptr, ptr %record
-  call i32 %kernel(ptr %record, ptr %ports)
+  call i32 %kernel(ptr %record, ptr %call_arrays)
   atomicrmw sub ptr @unfinished, i64 1 release
   ret i1 true
 idle:
@@ -87,13 +87,13 @@ idle:
 }}
 
 ; The kernel of a parallel record: function, length, piece count, each piece's start, the pieces.
-define i32 @share(ptr %record, ptr %ports) {{
+define i32 @share(ptr %record, ptr %call_arrays) {{
 start:
   %count.at = getelementptr i64, ptr %record, i64 2
   %count = load i64, ptr %count.at
   %workers = load i64, ptr @worker_count
   store ptr %record, ptr @job
-  store ptr %ports, ptr @job_ports
+  store ptr %call_arrays, ptr @job_call_arrays
   store atomic i64 %count, ptr @unfinished monotonic, align 8
   store atomic i64 %count, ptr @unclaimed release, align 8
   br label %each_worker

@@ -1,6 +1,6 @@
 """Layers and losses as plain functions, with PyTorch's names and argument order."""
 
-from ...autograd.maths import leaky_relu, relu, sigmoid, step, tanh
+from ...maths import leaky_relu, relu, sigmoid, step, tanh
 from .activations import (
     ACTIVATIONS,
     activation_function,

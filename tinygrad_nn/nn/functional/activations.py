@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ...autograd import maths
-from ...autograd.maths.elementwise import (
+from ... import maths
+from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ...maths.elementwise import (
     as_float,
     leaky_relu,
     log_sigmoid,
@@ -16,7 +17,6 @@ from ...autograd.maths.elementwise import (
     step,
     tanh,
 )
-from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ..checks import number, one_of
 from . import fused
 from .gaussian import normal_cdf

@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from ...autograd import maths
-from ...autograd.maths.elementwise import as_float
+from ... import maths
 from ...autograd.tensor import Tensor, TensorLike, as_tensor
+from ...maths.elementwise import as_float
 from ..checks import broadcasts_to
 from .dense import dropout
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from ...autograd import maths, ops
+from ... import maths
+from ...autograd import ops
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ..checks import as_indices, bare, number, shaped
 from .dense import class_labels

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...autograd import maths, ops
-from ...autograd.maths.elementwise import as_float
+from ... import maths
+from ...autograd import ops
 from ...autograd.modes import current_mode
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor, record
+from ...maths.elementwise import as_float
 from ..checks import as_indices, check_width, number, require_within, shaped, whole
 
 
@@ -35,7 +36,7 @@ def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) ->
             bias = shaped("the bias", bias, (nout,), dtype)
         offsets, source = bias._value, bias._node
     op = ops.linear if is_usual else ops.linear_of_any_shape
-    if current_mode().watcher is None:
+    if current_mode().interpreter is None:
         return record(op, (x._value, matrix, offsets), (x._node, weight._node, source))
     return apply(op, x, weight, offsets if bias is None else bias)
 

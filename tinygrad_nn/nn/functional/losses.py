@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...autograd import maths, ops
-from ...autograd.maths.elementwise import as_float
+from ... import maths
+from ...autograd import ops
 from ...autograd.modes import current_mode
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor, record
+from ...maths.elementwise import as_float
 from ..checks import bare, broadcasts_to, number, one_of, require_within
 from . import fused
 
@@ -69,7 +70,7 @@ def check_probabilities(target: Tensor) -> None:
 
 def _squared_error(a: Tensor, y: Tensor, scale: float) -> Tensor:
     """Every step of a regression comes here, so it skips the loop in `apply`."""
-    if current_mode().watcher is None:
+    if current_mode().interpreter is None:
         return record(ops.squared_error, (a._value, y._value, scale), (a._node, y._node, None))
     return apply(ops.squared_error, a, y, scale)
 

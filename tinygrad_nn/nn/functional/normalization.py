@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...autograd.maths.axes import as_shape
-from ...autograd.maths.elementwise import as_float
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ...maths.axes import as_shape
+from ...maths.elementwise import as_float
 from ..checks import bare, caller, number, shaped
 from . import fused
 

@@ -6,11 +6,12 @@ import math
 
 import numpy as np
 
-from ...autograd import maths, ops
-from ...autograd.maths.axes import along
-from ...autograd.maths.elementwise import as_float
+from ... import maths
+from ...autograd import ops
 from ...autograd.ops.windows import Window
 from ...autograd.tensor import Tensor, TensorLike, apply
+from ...maths.axes import along
+from ...maths.elementwise import as_float
 from .windows import Margins, Size, check_batch, padded, per_axis, shaped_like, window_on
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from ...autograd import maths
+from ... import maths
 from ...autograd.ops.windows import Window
 from ...autograd.tensor import Tensor
 from ..checks import caller, whole

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...autograd.tensor import Tensor
-from ...autograd.transforms import vjp
 from ...nn import Module
 from ...nn.functional.activations import Activation, activation_function
+from ...transforms import vjp
 from ..colors import LINE
 from ..models import activation_name, evaluating
 from .common import MARKERS, Floats, Limits, axes, color, floats, interval, legend, literal

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..assignment import view
-from ..tensor import Tensor, TensorLike, apply, as_tensor
+from ..autograd import ops
+from ..autograd.assignment import view
+from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from .axes import Axes, along, as_shape, one_axis
 from .shapes import atleast_1d, atleast_2d, moveaxis
 

@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from . import backward, maths, ops, trees
-from .graph import Node, depending_on, history, next_number
-from .maths.axes import as_shape
-from .modes import changed_mode, current_mode, current_scope, is_tracing
-from .ops import Shape
-from .tensor import Tensor, apply, as_tensor, constant, wrap
+from .. import maths
+from ..autograd import backward, ops, trees
+from ..autograd.graph import Node, depending_on, history, next_number
+from ..autograd.modes import changed_mode, current_mode, current_scope, is_tracing
+from ..autograd.ops import Shape
+from ..autograd.tensor import Tensor, apply, as_tensor, constant, wrap
+from ..maths.axes import as_shape
 
 Function = Callable[..., Any]
 
@@ -72,7 +73,7 @@ class _Call:
     def _fresh_node(self, tensor: Tensor) -> Node:
         """A node of its own for an argument, so that nested derivatives are not confused."""
         mode = current_mode()
-        value = (tensor if mode.watcher is None else tensor.detach())._value
+        value = (tensor if mode.interpreter is None else tensor.detach())._value
         own = tensor._node
         is_tracked = own is not None and own.requires_grad
         parent = own if self.recording and is_tracked else None
@@ -184,7 +185,7 @@ class _Call:
         output, (_, nodes) = self.roots[which], self.paths[which]
         mode = current_mode()
         is_recorded = mode.recording and self._has_graph(output)
-        if nodes and output.size and not is_recorded and mode.watcher is None:
+        if nodes and output.size and not is_recorded and mode.interpreter is None:
             stacks = backward.jacobian_as_arrays(nodes, output._value, self.nodes)
             if stacks is not None:
                 return list(map(constant, stacks))

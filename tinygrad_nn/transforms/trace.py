@@ -39,7 +39,7 @@ class Step(NamedTuple):
         return [argument for argument in self.arguments if isinstance(argument, Var)]
 
 
-class Port(NamedTuple):
+class CallArray(NamedTuple):
     """An array that each call brings. The program reads `before` from it and leaves `after`."""
 
     before: Var | None
@@ -48,12 +48,12 @@ class Port(NamedTuple):
 
     @property
     def var(self) -> Var:
-        """A value of the port's shape and dtype."""
+        """A value of the call array's shape and dtype."""
         return self.before or self.after  # type: ignore[return-value]
 
 
 class Trace(NamedTuple):
-    ports: list[Port]
+    call_arrays: list[CallArray]
     steps: list[Step]
 
 
@@ -70,10 +70,10 @@ def may_raise(op: Op, inputs: Sequence[Var]) -> bool:
 
 def without_dead_steps(trace: Trace) -> Trace:
     """The trace with only the steps that a result, a new state or an error depends on."""
-    needed = {port.after for port in trace.ports}
+    needed = {call_array.after for call_array in trace.call_arrays}
     kept = []
     for step in reversed(trace.steps):
         if step.out in needed or may_raise(step.op, step.inputs):
             needed.update(step.inputs)
             kept.append(step)
-    return Trace(trace.ports, kept[::-1])
+    return Trace(trace.call_arrays, kept[::-1])

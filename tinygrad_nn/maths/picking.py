@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..assignment import view
-from ..tensor import Tensor, TensorLike, apply, as_tensor
+from ..autograd import ops
+from ..autograd.assignment import view
+from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from .axes import along, one_axis
 from .elementwise import where
 from .shapes import moveaxis

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .. import ops
-from ..data import real_dtype
-from ..ops import Op
-from ..tensor import Tensor, TensorLike, apply, apply_to_one, apply_to_pair, as_tensor
+from ..autograd import ops
+from ..autograd.data import real_dtype
+from ..autograd.ops import Op
+from ..autograd.tensor import Tensor, TensorLike, apply, apply_to_one, apply_to_pair, as_tensor
 
 
 def _unary(op: Op, doc: str) -> Callable[[TensorLike], Tensor]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from .. import ops
-from ..ops import Shape
-from ..tensor import Tensor, TensorLike, apply, as_tensor
+from ..autograd import ops
+from ..autograd.ops import Shape
+from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from .axes import Axes, some_axes
 from .elementwise import as_float, where
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from . import maths, trees
-from .data import HiddenValueError, read_only
-from .modes import current_mode
-from .tensor import Tensor
+from .. import maths
+from ..autograd import trees
+from ..autograd.data import HiddenValueError, read_only
+from ..autograd.modes import current_mode
+from ..autograd.tensor import Tensor
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     getattr(namespace, name): getattr(maths, name)

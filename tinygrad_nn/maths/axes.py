@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..ops import Shape
+from ..autograd.ops import Shape
 
 Axes: TypeAlias = int | Sequence[int] | None
 

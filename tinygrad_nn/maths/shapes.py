@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .. import ops
-from ..assignment import view
-from ..tensor import Tensor, TensorLike, as_tensor
+from ..autograd import ops
+from ..autograd.assignment import view
+from ..autograd.tensor import Tensor, TensorLike, as_tensor
 from .axes import Axes, as_shape, one_axis, some_axes
 
 

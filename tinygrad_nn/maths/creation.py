@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .. import ops
-from ..data import HiddenValueError, copy_in
-from ..tensor import Tensor, TensorLike, apply, as_tensor
+from ..autograd import ops
+from ..autograd.data import HiddenValueError, copy_in
+from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from .axes import as_shape
 from .elementwise import subtract
 

@@ -8,10 +8,10 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .. import ops
-from ..ops import Op
-from ..ops.reductions import count
-from ..tensor import Tensor, TensorLike, apply, apply_to_one, as_tensor
+from ..autograd import ops
+from ..autograd.ops import Op
+from ..autograd.ops.reductions import count
+from ..autograd.tensor import Tensor, TensorLike, apply, apply_to_one, as_tensor
 from .axes import Axes, one_axis, some_axes
 from .elementwise import as_float
 

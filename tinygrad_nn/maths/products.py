@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..assignment import view
-from ..ops import Shape
-from ..tensor import Tensor, TensorLike, apply, apply_to_pair, as_tensor
+from ..autograd import ops
+from ..autograd.assignment import view
+from ..autograd.ops import Shape
+from ..autograd.tensor import Tensor, TensorLike, apply, apply_to_pair, as_tensor
 from .axes import some_axes
 from .picking import diagonal
 
