@@ -1,5 +1,8 @@
 """Updating parameters as one vector gives, bit for bit, what updating them one by one gives."""
 
+import gc
+import sys
+
 import numpy as np
 import pytest
 
@@ -56,3 +59,18 @@ def test_an_overriding_rule_is_given_each_parameter_whole():
     model([1.0, 2.0, 3.0]).sum().backward()
     Watching(model.parameters()).step()
     assert shapes == [(2, 3), (2,)]
+
+
+@pytest.mark.parametrize(("kind", "each"), [(optim.SGD, 1), (optim.Adam, 0)])
+def test_python_calls_for_each_parameter(kind, each):
+    def calls(count):
+        params = [nn.Parameter([1.0, 2.0]) for _ in range(count)]
+        sum(p.sum() for p in params).backward()
+        optimizer, events, before = kind(params), [], sys.getprofile()
+        gc.collect()  # a finalizer would count as a call
+        sys.setprofile(lambda frame, event, _: events.append(event))
+        optimizer.step()
+        sys.setprofile(before)
+        return events.count("call")
+
+    assert calls(12) - calls(2) == 10 * each

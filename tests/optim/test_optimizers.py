@@ -176,6 +176,7 @@ P = Value([1.0, 2.0])
         (lambda: optim.SGD([P * 2]), "cannot be trained"),
         (lambda: optim.SGD([Tensor(1.0)]), "cannot be trained"),
         (lambda: optim.SGD([nn.Buffer(1.0)]), "cannot be trained"),
+        (lambda: optim.SGD([(P, Value(1.0))]), "flat list"),
         (lambda: optim.SGD({P}), "no order"),
         (lambda: optim.LambdaLR(optim.SGD([P]), 0.5), "one function"),
         (lambda: optim.SGD([np.ones(2)]), "not a ndarray"),
@@ -220,3 +221,117 @@ def test_clipping_rescues_a_float32_gradient_whose_square_overflows():
     p.grad = [math.nan, 1]
     with pytest.raises(RuntimeError, match="norm is nan"):
         optim.clip_grad_norm_(p, 1, error_if_nonfinite=True)
+
+
+def test_a_decay_that_is_made_with_a_warm_up_starts_from_the_full_rate():
+    opt = optim.SGD([P], lr=0.1)
+    warm_up = optim.LambdaLR(opt, lambda t: min(t / 3, 1))
+    decay, cosine = optim.LambdaLR(opt, lambda t: 0.5**t), optim.CosineAnnealingLR(opt, 1)
+    seen = [opt.lr]
+    for schedule in (warm_up, warm_up, warm_up, decay, cosine, cosine):
+        schedule.step()
+        seen.append(opt.lr)
+    assert_allclose(seen, [0, 0.1 / 3, 0.2 / 3, 0.1, 0.05, 0, 0.1], atol=1e-17)
+
+
+@pytest.mark.parametrize(
+    ("between", "first"),
+    [
+        (lambda opt, warm_up: None, 1),
+        (lambda opt, warm_up: setattr(opt, "lr", 0.125), 0.125),
+        (lambda opt, warm_up: warm_up.step(), 0.75),
+        (lambda opt, warm_up: (warm_up.step(), setattr(opt, "lr", 0.5)), 0.5),
+    ],
+)
+def test_a_later_schedule_starts_from_the_present_rate(between, first):
+    opt = optim.SGD([P], lr=1)
+    between(opt, optim.LinearLR(opt, 0.5, 1, 2))
+    optim.LambdaLR(opt, lambda t: 0.5**t).step()
+    assert opt.lr == first / 2
+
+
+def test_a_schedule_that_fails_for_one_group_changes_none():
+    class Falling(optim.LRScheduler):
+        def next_rate(self, rate, first_rate, t):
+            return rate - 0.5
+
+    schedule = Falling(optim.SGD([{"params": [P]}, {"params": [Value(1.0)], "lr": 0.25}], lr=1))
+    with pytest.raises(ValueError, match="lr must be"):
+        schedule.step()
+    assert (schedule.get_last_lr(), schedule.last_epoch) == ([1, 0.25], 0)
+
+
+UPDATES = [
+    lambda params: optim.SGD(params).step,
+    lambda params: optim.Adam(params).step,
+    lambda params: partial(optim.clip_grad_norm_, params, 1),
+    lambda params: partial(optim.clip_grad_value_, params, 1),
+]
+MISTAKES = {
+    "no backward": lambda model: model(X),
+    "cleared": lambda model: (model(X).sum().backward(), model.zero_grad()),
+    "a copy": lambda model: copy.deepcopy(model)(X).sum().backward(),
+    "converted": lambda model: (model(X).sum().backward(), model.float()),
+}
+
+
+@pytest.mark.parametrize("make", UPDATES)
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_an_update_that_finds_no_gradient_says_so(make, mistake):
+    model = nn.Linear(2, 1)
+    update = make(model.parameters())
+    MISTAKES[mistake](model)
+    with pytest.raises(RuntimeError, match="none of its parameters has a gradient"):
+        update()
+
+
+@pytest.mark.parametrize("make", UPDATES)
+def test_a_compiled_update_says_so_on_a_later_call(make):
+    pytest.importorskip("llvmlite")
+    model = nn.Linear(2, 1)
+    update = make(model.parameters())
+    compiled = tn.jit(lambda: update())
+    model(X).sum().backward()
+    compiled()
+    model.zero_grad()
+    with pytest.raises(RuntimeError, match="none of its parameters has a gradient"):
+        compiled()
+
+
+@pytest.mark.parametrize("make", UPDATES)
+def test_a_part_that_is_frozen_whole_is_left_in_peace(make):
+    body, head = nn.Linear(2, 2), nn.Linear(2, 1)
+    update, before = make(body.parameters()), values(body)
+    head(body.freeze()(X)).sum().backward()
+    update()
+    assert values(body) == before
+
+
+@pytest.mark.parametrize("clip", [optim.clip_grad_norm_, optim.clip_grad_value_])
+def test_a_generator_that_is_used_up_is_refused(clip):
+    model = nn.Linear(2, 1)
+    params = (p for p in model.parameters())
+    model(X).sum().backward()
+    opt = optim.SGD([{"params": params}, {"params": (p for p in ())}])
+    with pytest.raises(ValueError, match="generator is empty"):
+        clip(params, 1)
+    with pytest.raises(ValueError, match="used up"):
+        opt.add_param_group({"params": params})
+    with pytest.raises(RuntimeError, match="has a gradient"):
+        clip([p.grad for p in model.parameters()], 1)
+
+
+def test_a_parameter_that_is_slipped_into_a_group_is_not_passed_over():
+    opt = optim.SGD([P])
+    opt.param_groups[0]["params"].append(Value(1.0))
+    with pytest.raises(ValueError, match="add_param_group"):
+        opt.step()
+
+
+@pytest.mark.parametrize(("before", "after"), [("float32", "float64"), ("float64", "float32")])
+@pytest.mark.parametrize("rule", RULES[1:])
+def test_state_of_another_dtype_is_refused(rule, before, after):
+    parts = set_up(rule, before)
+    parts[0].to(after)
+    with pytest.raises(ValueError, match="make a new optimizer"):
+        run(parts, 1)

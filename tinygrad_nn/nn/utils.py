@@ -12,11 +12,32 @@ from ..autograd import ops
 from ..autograd.modes import is_tracing
 from ..autograd.tensor import Tensor
 from .checks import bare, number
+from .parameter import Parameter
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> dict[Tensor, Tensor]:
-    listed = [parameters] if isinstance(parameters, Tensor) else parameters
-    return {p: g for p in listed if (g := p.grad) is not None and g.size}
+    listed = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    if not listed:
+        raise ValueError(
+            "there are no parameters to clip. A generator is empty once it has been used, as by "
+            "the optimizer; pass model.parameters(), or a list"
+        )
+    gradients = {p: g for p in listed if (g := p.grad) is not None}
+    if not gradients:
+        check_all_frozen(listed, "clipping")
+    return {p: g for p, g in gradients.items() if g.size}
+
+
+def check_all_frozen(parameters: Iterable[Tensor], action: str) -> None:
+    """Refuse an action that has found no gradient, unless freezing asked for that."""
+    for p in parameters:
+        is_constant = p._node is None and not isinstance(p, Parameter)
+        if p.requires_grad or is_constant:
+            raise RuntimeError(
+                f"{action} would change nothing, since none of its parameters has a gradient. "
+                "Call backward() first, after any zero_grad() or model.to(), on a loss that was "
+                "computed from these very parameters and not from a copy"
+            )
 
 
 def clip_grad_norm_(

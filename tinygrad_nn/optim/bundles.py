@@ -1,7 +1,8 @@
-"""Running the library's own update rules eagerly, with as few NumPy calls as can be.
+"""Running an update rule over a group of parameters, with as few NumPy calls as can be.
 
-On a small array, a call costs the same whatever the size. These rules treat each element on its
-own, so they give the same numbers if they run once on many parameters, joined into one vector.
+On a small array, a call costs the same whatever the size. The library's own rules treat each
+element on its own, so they give the same numbers if they run once on a bundle: many parameters,
+joined into one vector. Any other parameter is a bundle of one.
 """
 
 from __future__ import annotations
@@ -11,16 +12,20 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..autograd.ops import Array
+from ..autograd.modes import current_mode
+from ..autograd.ops import Array, astype
 from ..autograd.ops.shortcuts import SMALL
 from ..autograd.tensor import Tensor
+from ..nn.atomic import Change
+from ..nn.checks import bare
 
 if TYPE_CHECKING:
     from .optimizer import ParamGroup
 
-Change: TypeAlias = tuple[Tensor, Array]  # a tensor and its next value
 Update: TypeAlias = Callable[..., tuple[Array, dict[str, Array]]]
 _Member: TypeAlias = tuple[Tensor, Array, dict[str, Tensor]]  # a parameter, its gradient, its state
+# The value, the gradient and the state that a rule takes, and whose they are.
+_Bundle: TypeAlias = tuple[Array, Array, dict[str, Array], Any]
 _Update = TypeVar("_Update", bound=Update)
 
 BY_ELEMENT: set[Update] = set()
@@ -32,42 +37,67 @@ def by_element(update: _Update) -> _Update:
     return update
 
 
-def bundled_changes(update: Update, group: ParamGroup) -> list[Change]:
+def changes_in(group: ParamGroup, update: Update) -> list[Change]:
     """The next values of a group's parameters, and of their state."""
+    is_watched = current_mode().interpreter is not None
+    is_ours = not is_watched and update in BY_ELEMENT
+    rate = group.rate.detach() if is_watched else group.rate._value
+    cast: Any = np.asarray if is_ours else astype  # an array is quicker, but can be written to
     changes, dtype = [], None
-    bundles: dict[Any, list[_Member]] = {}
-    for p, state in zip(group.params, group.states):  # noqa: B905 (strict is slow)
-        g = None if p._node is None else p._node.grad
-        if g is None:
-            continue
-        if isinstance(g, Tensor):  # as `stored_value` does, with no call for each parameter
-            g = g._value
-        if state:
-            step = float(state["step"]._value) if "step" in state else None
-            key = (g.dtype, step) if g.size <= SMALL else p
-            bundles.setdefault(key, []).append((p, g, state))
-            continue
-        # A rule with no state makes fewer calls than joining and parting would.
+    for p, g, state, owner in _bundles(group, is_watched, may_join=is_ours):
         if g.dtype is not dtype:
-            dtype, lr = g.dtype, np.asarray(group.rate._value, g.dtype)
-        changes.append((p, update(p._value, g, state, lr, group.options)[0]))
-    for members in bundles.values():
-        changes += _together(update, group, members)
+            dtype, lr = g.dtype, cast(rate, g.dtype)
+        value, new = update(p, g, state, lr, group.options)
+        if state or not is_ours:  # our rules keep the dtype, unless their state has another
+            _check_alike(p, value)
+            for name in new:
+                _check_alike(state[name], new[name])
+        if state:
+            changes += _parted(owner, value, new)
+        else:
+            changes.append((owner, value))
     return changes
 
 
-def _together(update: Update, group: ParamGroup, members: list[_Member]) -> list[Change]:
+def _bundles(group: ParamGroup, is_watched: bool, may_join: bool) -> list[_Bundle]:
+    """The parameters that have a gradient. With state, an owner is a list of members."""
+    if len(group.params) != len(group.states):
+        raise ValueError("a group's list of parameters has been edited; use add_param_group")
+    bundles: list[_Bundle] = []
+    alike: dict[Any, list[_Member]] = {}
+    for p, state in zip(group.params, group.states):  # noqa: B905 (strict is slow)
+        # As `bare(p.grad)` and `bare(p)`, with no calls for each parameter.
+        g = p.grad if is_watched else None if p._node is None else p._node.grad
+        if g is None:
+            continue
+        if isinstance(g, Tensor):
+            g = g.detach() if is_watched else g._value
+        if state:
+            is_small = may_join and g.size <= SMALL
+            step = float(state["step"]._value) if is_small and "step" in state else None
+            alike.setdefault((g.dtype, step) if is_small else p, []).append((p, g, state))
+        else:  # such a rule makes fewer calls than joining and parting would
+            bundles.append((p.detach() if is_watched else p._value, g, {}, p))
+    bundles += map(_joined, alike.values())
+    return bundles
+
+
+def _joined(members: list[_Member]) -> _Bundle:
+    if len(members) == 1:
+        p, g, state = members[0]
+        return bare(p), g, {name: bare(tensor) for name, tensor in state.items()}, members
     params, gradients, states = zip(*members)  # noqa: B905
     old = {
-        name: first._value if name == "step" else _joined([each[name]._value for each in states])
+        name: first._value if name == "step" else _join([each[name]._value for each in states])
         for name, first in states[0].items()
     }
-    p, g = _joined([p._value for p in params]), _joined(gradients)
-    value, new = update(p, g, old, np.asarray(group.rate._value, g.dtype), group.options)
-    like(p, value)
-    for name in new:
-        like(old[name], new[name])
+    return _join([p._value for p in params]), _join(gradients), old, members
 
+
+def _parted(members: list[_Member], value: Array, new: dict[str, Array]) -> list[Change]:
+    if len(members) == 1:
+        p, _, state = members[0]
+        return [(p, value), *[(state[name], new[name]) for name in new]]
     changes, end = [], 0
     for p, g, state in members:
         start, end, shape = end, end + g.size, g.shape
@@ -80,15 +110,13 @@ def _together(update: Update, group: ParamGroup, members: list[_Member]) -> list
     return changes
 
 
-def _joined(arrays: Any) -> Array:
-    return np.concatenate(arrays, None) if len(arrays) > 1 else arrays[0].ravel()
+def _join(arrays: Any) -> Array:
+    return np.concatenate(arrays, None)
 
 
-def like(old: Array, new: Array) -> Array:
-    """`new`, if it has the dtype and the shape of `old`."""
+def _check_alike(old: Array, new: Array) -> None:
     if new.dtype != old.dtype or new.shape != old.shape:
         raise ValueError(
             f"the update turns {old.dtype} {old.shape} into {new.dtype} {new.shape}. If the model "
             "was converted, make a new optimizer"
         )
-    return new

@@ -6,17 +6,37 @@ set by hand is kept. Each can also step inside `tn.jit`.
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autograd.ops import Array, Op, where
-from ..autograd.tensor import Tensor
+from ..autograd.ops import Array, Op, require, where
+from ..autograd.tensor import Tensor, as_tensor
+from ..nn.atomic import set_all
 from ..nn.checks import bare, number, whole
-from ..nn.state import load_into, snapshot
-from .optimizer import Optimizer
+from ..nn.state import check_is_state, matched, snapshot
+from .labels import Labels, as_entries, labels_for, take_labels
+from .optimizer import Optimizer, ParamGroup
+from .saving import checked_rate
+
+
+class Opening(NamedTuple):
+    """How a schedule scaled a group's rate as it was made, and that schedule's count of steps."""
+
+    before: float
+    after: float
+    steps: Tensor
+
+
+def _first_rate(group: ParamGroup) -> Tensor:
+    """The present rate, without the scaling by schedules that are yet to take their first step."""
+    opening = group.opening
+    if opening is not None and not opening.steps and group.lr == opening.after:
+        return Tensor(opening.before)
+    return group.rate.detach()
 
 
 class LRScheduler:
@@ -27,7 +47,12 @@ class LRScheduler:
             raise TypeError(f"a schedule takes an optimizer, not a {type(optimizer).__name__}")
         self.optimizer = optimizer
         self._count = Tensor(0.0)
-        self._first_rates = [group.rate.detach() for group in optimizer.param_groups]
+        self._first_rates = [_first_rate(group) for group in optimizer.param_groups]
+
+    def _start_at(self, factor: float) -> None:
+        for group, first in zip(self.optimizer.param_groups, self._first_rates, strict=True):
+            group.lr *= factor
+            group.opening = Opening(first.item(), group.lr, self._count)
 
     def next_rate(self, rate: Array, first_rate: Array, t: Array) -> Array:
         """The rate after `t` steps, given the one before. It may not branch on these values."""
@@ -39,13 +64,11 @@ class LRScheduler:
         if len(groups) != len(self._first_rates):
             raise ValueError("the optimizer has gained a group since; make a new schedule")
         t = bare(self._count) + 1
-        rates = [
-            self.next_rate(bare(group.rate), bare(first), t)
+        changes = [
+            (group.rate, checked_rate(self.next_rate(bare(group.rate), bare(first), t)))
             for group, first in zip(groups, self._first_rates, strict=True)
         ]
-        for group, rate in zip(groups, rates, strict=True):
-            group.lr = rate
-        self._count.data = t
+        set_all([*changes, (self._count, t)])
 
     @property
     def last_epoch(self) -> int:
@@ -65,13 +88,32 @@ class LRScheduler:
         state |= {f"base_lrs.{i}": rate for i, rate in enumerate(self._first_rates)}
         return state | {f"last_lr.{i}": g.rate for i, g in enumerate(self.optimizer.param_groups)}
 
+    def _labels(self) -> Labels:
+        """The class, and the constructor's arguments that are kept under their own names."""
+        kinds = [kind for kind in type(self).__mro__ if issubclass(kind, LRScheduler)]
+        names = {name for kind in kinds for name in inspect.signature(kind).parameters}
+        return labels_for(self, {name: v for name, v in vars(self).items() if name in names})
+
     def state_dict(self) -> dict[str, Tensor]:
-        """A flat snapshot of the position and the rates, without the constructor's arguments."""
-        return snapshot(self._state())
+        """A flat snapshot of the position and the rates, labelled with the class and settings."""
+        return snapshot(self._state()) | as_entries(self._labels())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Carry on from a `state_dict()`. On an error, nothing changes."""
-        load_into(self._state(), state, "schedule")
+        """Carry on from the `state_dict()` of a schedule that was made with the same arguments.
+
+        On an error, nothing changes.
+        """
+        check_is_state(state)
+        set_all(self._matched(dict(state)).items())
+
+    def _matched(self, state: dict[str, Any]) -> dict[Tensor, Array]:
+        _, rest = take_labels(state, self._labels(), "schedule")
+        values, _ = matched(self._state(), rest, "schedule")
+        t = values[self._count]
+        require((t >= 0) & (t == np.floor(t)), t, ValueError, "last_epoch is a count, not {}")
+        return {
+            tensor: v if tensor is self._count else checked_rate(v) for tensor, v in values.items()
+        }
 
 
 class StepLR(LRScheduler):
@@ -122,8 +164,7 @@ class LinearLR(LRScheduler):
         self.total_iters = whole("total_iters", total_iters)
         if not start_factor:
             raise ValueError("start_factor must be above 0, or the rate could never grow")
-        for group in optimizer.param_groups:
-            group.lr *= self.start_factor
+        self._start_at(self.start_factor)
 
     def next_rate(self, rate: Array, first_rate: Array, t: Array) -> Array:
         slope = (self.end_factor - self.start_factor) / self.total_iters
@@ -155,12 +196,32 @@ class LambdaLR(LRScheduler):
         if not callable(lr_lambda):
             raise TypeError(f"lr_lambda is one function of the step count, not {lr_lambda!r}")
         self.lr_lambda = lr_lambda
-        for group in optimizer.param_groups:
-            group.lr *= lr_lambda(0)
+        self._start_at(lr_lambda(0))
 
     def next_rate(self, rate: Array, first_rate: Array, t: Array) -> Array:
-        # As an op, the function is called at each compiled step too, so it is free to branch.
-        return first_rate * Op("lr_lambda", self._factor, None)(t)
+        return first_rate * self._factor(t)
 
     def _factor(self, t: Array) -> Array:
+        # As an op, the function is called at each compiled step too, so it is free to branch.
+        return Op("lr_lambda", self._call, None)(t)
+
+    def _call(self, t: Array) -> Array:
         return np.float64(self.lr_lambda(int(t)))
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """A function cannot be saved, so its latest value stands for it."""
+        return super().state_dict() | {"factor": as_tensor(self._factor(bare(self._count)))}
+
+    def _matched(self, state: dict[str, Any]) -> dict[Tensor, Array]:
+        factor = state.pop("factor", None)
+        values = super()._matched(state)
+        if factor is not None:
+            saved = bare(as_tensor(factor))
+            message = (
+                "the state does not match this schedule, so nothing was loaded: the saved "
+                "lr_lambda gave {} at the saved step, and this one does not. Use the same "
+                "function, or change it on purpose by deleting 'factor' from the state"
+            )
+            gap = abs(self._factor(values[self._count]) - saved)
+            require(gap <= 1e-9 * saved, saved, ValueError, message)
+        return values

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
-
-import numpy as np
+from inspect import GEN_CLOSED, getgeneratorstate, isgenerator
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..autograd import ops
 from ..autograd.modes import current_mode, is_tracing
 from ..autograd.ops import Array
-from ..autograd.tensor import Tensor, as_tensor
+from ..autograd.tensor import Tensor
+from ..nn.atomic import set_all, uninterrupted
 from ..nn.checks import bare, number, one_of
 from ..nn.module import Module
 from ..nn.parameter import clear_gradients, is_parameter
-from ..nn.state import load_into, snapshot
-from .bundles import BY_ELEMENT, Change, Update, bundled_changes, like
+from ..nn.utils import check_all_frozen
+from . import saving
+from .bundles import changes_in
+
+if TYPE_CHECKING:
+    from .lr_scheduler import Opening
 
 Options: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Array]
@@ -27,28 +31,35 @@ def listed(params: Any) -> list[Any]:
     if isinstance(params, set | frozenset):
         raise TypeError("a set has no order, so saved state could not be matched to it; use a list")
     if isinstance(params, Module):
-        return params.parameters()
+        return params.named_parameters()
+    if isgenerator(params) and getgeneratorstate(params) == GEN_CLOSED:
+        raise ValueError("this generator has been used up, so it has no parameters; use a list")
     return [params] if isinstance(params, Tensor | Mapping) else list(params)
 
 
 class ParamGroup(Mapping[str, Any]):
     """Parameters that share settings. Read and set them as in a dict: `group["lr"] = 0.1`."""
 
-    def __init__(self, params: list[Tensor], lr: float, options: Options, rule: type[Optimizer]):
-        self.params = params
+    opening: Opening | None = None  # left by a schedule, for the next one that is made
+
+    def __init__(
+        self, names: dict[Tensor, str], lr: float, options: Options, rule: type[Optimizer]
+    ) -> None:
+        self.params = list(names)
+        self.names = tuple(names.values())  # "" for a parameter that came without one
         # A tensor, so that a compiled step takes a new rate without being traced again.
         self.rate = Tensor(number("lr", lr))
         self.rule = rule
-        self.states: list[dict[str, Tensor]] = [{} for _ in params]
-        self._adopt(options)
+        self.states: list[dict[str, Tensor]] = [{} for _ in names]
+        self._adopt(rule.checked(options))
 
+    @uninterrupted
     def _adopt(self, options: Options) -> None:
         """Take these settings, and make any state that they need."""
-        self.options = self.rule.checked(options)
+        needed = self.rule.state_names(options)
         for p, state in zip(self.params, self.states, strict=True):
-            for name in self.rule.state_names(self.options):
-                if name not in state:
-                    state[name] = Tensor(0.0 if name == "step" else np.zeros(p.shape, p.dtype))
+            state |= {name: saving.initial_state(p, name) for name in needed if name not in state}
+        self.options = options
 
     @property
     def lr(self) -> Any:
@@ -57,11 +68,7 @@ class ParamGroup(Mapping[str, Any]):
 
     @lr.setter
     def lr(self, lr: Any) -> None:
-        if isinstance(lr, Tensor):
-            rate = bare(lr)
-            message = "lr must be finite and at least 0, not {}"
-            ops.require((rate >= 0) & np.isfinite(rate), rate, ValueError, message)
-        self.rate.data = lr if isinstance(lr, Tensor) else number("lr", lr)
+        self.rate.data = saving.checked_rate(lr)
 
     def __getitem__(self, key: str) -> Any:
         return self.params if key == "params" else self.lr if key == "lr" else self.options[key]
@@ -70,7 +77,7 @@ class ParamGroup(Mapping[str, Any]):
         if one_of("a setting", key, ["lr", *self.options]) == "lr":
             self.lr = value
         else:
-            self._adopt({**self.options, key: value})
+            self._adopt(self.rule.checked({**self.options, key: value}))
 
     def __iter__(self) -> Iterator[str]:
         return iter(["params", "lr", *self.options])
@@ -88,6 +95,7 @@ class Optimizer:
 
     `params` is a list of parameters, or of dicts with "params" and any settings that differ
     for them. A parameter that is listed twice gets one update; one with no gradient gets none.
+    Given as `named_parameters()`, they are matched to saved state by name and not by position.
     """
 
     def __init__(self, params: Params, lr: float, **defaults: Any) -> None:
@@ -130,7 +138,9 @@ class Optimizer:
             raise TypeError('each parameter group must be a dict with the key "params"')
         for key in group:
             one_of("a setting", key, ["params", *self.defaults])
-        params = list(dict.fromkeys(map(_trainable, listed(group["params"]))))
+        params: dict[Tensor, str] = {}
+        for name, p in map(_trainable, listed(group["params"])):
+            params.setdefault(p, name)
         if set(self.parameters()).intersection(params):
             raise ValueError("a parameter is in two groups, whose settings may differ; keep one")
         options = {key: group.get(key, default) for key, default in self.defaults.items()}
@@ -163,18 +173,13 @@ class Optimizer:
     def step(self, closure: Callable[[], Tensor] | None = None) -> Tensor | None:
         """Update each parameter that has a gradient. `closure`, if given, computes them first."""
         loss = None if closure is None else closure()
-        is_watched = current_mode().interpreter is not None
-        update = self.update
-        plan = bundled_changes if update in BY_ELEMENT and not is_watched else _changes
         # Nothing is written until every update is known, so an error leaves no half step.
         changes = []
         for group in self.param_groups:
-            changes += plan(update, group)
-        for tensor, value in changes:
-            if is_watched:
-                tensor.data = value
-            else:
-                tensor._value = value
+            changes += changes_in(group, self.update)
+        if not changes:
+            check_all_frozen(self.parameters(), "the optimizer's step")
+        set_all(changes)
         return loss
 
     def parameters(self) -> list[Tensor]:
@@ -187,54 +192,25 @@ class Optimizer:
         kept = [tensor for group in groups for state in group.states for tensor in state.values()]
         return [group.rate for group in groups] + kept
 
-    def _state(self) -> dict[str, Tensor]:
-        """The live rates and state, and copies of the other settings."""
-        tensors = {}
-        for i, group in enumerate(self.param_groups):
-            tensors[f"param_groups.{i}.lr"] = group.rate
-            tensors |= {f"param_groups.{i}.{k}": as_tensor(v) for k, v in group.options.items()}
-        states = [state for group in self.param_groups for state in group.states]
-        for i, state in enumerate(states):
-            tensors |= {f"state.{i}.{name}": tensor for name, tensor in state.items()}
-        return tensors
-
     def state_dict(self) -> dict[str, Tensor]:
         """A flat snapshot of the settings and of each parameter's state."""
-        return snapshot(self._state())
+        return saving.saved(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Carry on from a `state_dict()`, with its settings. On an error, nothing changes."""
-        live = self._state()
-        loaded = snapshot(live)
-        load_into(loaded, state, "optimizer")
-        settings = []
-        for i, group in enumerate(self.param_groups):
-            number("lr", loaded[f"param_groups.{i}.lr"].item())
-            saved = {key: loaded[f"param_groups.{i}.{key}"].tolist() for key in group.options}
-            settings.append(self.checked(saved))
-        for key, tensor in live.items():
-            tensor.data = loaded[key]
-        for group, options in zip(self.param_groups, settings, strict=True):
-            group._adopt(options)
+        """Carry on from a `state_dict()`, with its settings. On an error, nothing changes.
+
+        It must come from the same class of optimizer, with the same parameters in each group.
+        """
+        saving.load(self, state)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.param_groups))})"
 
 
-def _changes(update: Update, group: ParamGroup) -> list[Change]:
-    """The next values of a group's parameters, and of their state."""
-    changes, rate = [], bare(group.rate)
-    for p, state in zip(group.params, group.states, strict=True):
-        if (gradient := p.grad) is not None:
-            old = {name: bare(tensor) for name, tensor in state.items()}
-            lr = ops.astype(rate, p.dtype)
-            value, new = update(bare(p), bare(gradient), old, lr, group.options)
-            changes += [(p, value), *((state[name], new[name]) for name in new)]
-    return [(tensor, like(tensor, value)) for tensor, value in changes]
-
-
-def _trainable(entry: Any) -> Tensor:
-    p = entry[1] if isinstance(entry, tuple) and len(entry) == 2 else entry  # a named parameter
+def _trainable(entry: Any) -> tuple[str, Tensor]:
+    name, p = entry if isinstance(entry, tuple) and len(entry) == 2 else ("", entry)
+    if isinstance(name, Tensor):
+        raise TypeError("an optimizer takes a flat list of parameters, not a list of pairs of them")
     if not isinstance(p, Tensor):
         raise TypeError(f"an optimizer trains tensors, not a {type(p).__name__}; use nn.Parameter")
     if not is_parameter(p):
@@ -244,4 +220,4 @@ def _trainable(entry: Any) -> Tensor:
         )
     if p.dtype.name not in ("float32", "float64"):
         raise TypeError(f"an optimizer trains float32 or float64 parameters, not {p.dtype}")
-    return p
+    return name if isinstance(name, str) else "", p

@@ -69,7 +69,8 @@ class SGD(Optimizer):
     def update(
         p: Array, g: Array, state: State, lr: Array, options: Options
     ) -> tuple[Array, State]:
-        g = _downhill(p, g, options["maximize"], options["weight_decay"])
+        if options["maximize"] or options["weight_decay"]:  # a call would be much of a plain step
+            g = _downhill(p, g, options["maximize"], options["weight_decay"])
         new = {}
         if momentum := options["momentum"]:
             if options["dampening"]:  # the first gradient is taken whole
