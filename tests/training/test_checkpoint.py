@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import tinygrad_nn as tn
+from tests.training import released_run
 from tinygrad_nn import nn, optim
 
 FORMAT_1 = Path(__file__).with_name("format_1.safetensors")
@@ -87,6 +88,27 @@ def test_format_1_still_loads():
     assert state["notes"] == {"epoch": 3, "best": -np.inf, 1: ("δ", None, [True, 0.1])}
 
 
+def test_a_run_of_the_first_release_resumes(assert_same):
+    run = released_run.start()
+    state = tn.load(released_run.FIXTURE, into=run)
+    for key, pushed in released_run.push(run).items():
+        assert_same({name: pushed[name] for name in state["pushed"][key]}, state["pushed"][key])
+
+    tn.load(released_run.FIXTURE, into=run)
+    history = released_run.train(run, 2, tn.History(state["history"]))
+    # Layers round differently from one machine to the next.
+    assert_same(history, state["later"]["history"], rtol=1e-9)
+    assert_same(run["model"].state_dict(), state["later"]["model"], rtol=1e-9)
+
+
+def test_a_run_of_the_first_release_is_refused_by_another_rule():
+    optimizer = optim.RMSprop(
+        [{"params": g.params} for g in released_run.start()["optimizer"].param_groups]
+    )
+    with pytest.raises(tn.CheckpointError, match="alpha' is missing"):
+        tn.load(released_run.FIXTURE, into={"optimizer": optimizer})
+
+
 def test_saving_still_writes_format_1(path, assert_same):
     tn.save(tn.load(FORMAT_1), path)
     (tensors, metadata), (old_tensors, old_metadata) = opened(path), opened(FORMAT_1)
@@ -123,6 +145,43 @@ def test_every_changed_byte_is_caught(path):
         in_data = at >= len(whole) - 24
         with pytest.raises(tn.CheckpointError, match="failed its checksum" if in_data else None):
             tn.load(path)
+
+
+def test_a_damaged_record_of_what_is_trained_misplaces_nothing(path):
+    model = nn.Linear(1, 1)
+    run = {"model": model, "optimizer": optim.SGD(model.parameters())}
+    tn.save(run, path)
+    tensors, metadata = opened(path)
+    assert json.loads(metadata["tinygrad_nn.trained"]) == {
+        "optimizer": ["model/weight", "model/bias"]
+    }
+    safetensors.numpy.save_file(tensors, path, metadata | {"tinygrad_nn.trained": "{"})
+    with pytest.raises(tn.CheckpointError, match="does not match"):
+        tn.load(path, into=run)
+
+
+def test_an_object_that_never_loads_does_not_hold_up_the_others(path, assert_same):
+    class Stubborn:
+        def state_dict(self):
+            return {}
+
+        def load_state_dict(self, state):
+            raise OSError
+
+    model = nn.Linear(1, 1)
+    before = model.state_dict()
+    tn.save({"model": nn.Linear(1, 1), "other": {}}, path)
+    with pytest.raises(OSError):
+        tn.load(path, into={"model": model, "other": Stubborn()})
+    assert_same(model.state_dict(), before)
+
+
+def test_a_buffer_that_is_part_of_a_graph_stops_the_whole_load(assert_same):
+    model, state = nn.BatchNorm1d(1), nn.BatchNorm1d(1).state_dict() | {"weight": [5.0]}
+    model.running_var[0] = tn.Value(2.0) * 2
+    with pytest.raises(ValueError, match=r"'running_var'.*part of a graph"):
+        model.load_state_dict(state)
+    assert model.weight.item() == 1
 
 
 def test_a_newer_format_is_named(path):
@@ -279,7 +338,29 @@ def test_weights_go_to_pytorch_and_back(path):
         tn.load(path, into=ours)
         assert_equal_outputs()
 
-    torch_files.save_file({"w": torch.ones(2, dtype=torch.bfloat16)}, path)
-    if "ml_dtypes" not in sys.modules:  # which teaches NumPy that type
-        with pytest.raises(tn.CheckpointError, match="type that NumPy lacks"):
-            tn.load(path)
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_tied_weights_come_from_pytorch_in_any_precision(path, dtype):
+    torch = pytest.importorskip("torch")
+    torch_files = pytest.importorskip("safetensors.torch")
+
+    def build(nn, is_tied=True):
+        model = nn.Sequential(nn.Embedding(5, 2), nn.Linear(2, 5))
+        if is_tied:
+            model[1].weight = model[0].weight
+        return model
+
+    torch.manual_seed(0)
+    ours, theirs = build(nn), build(torch.nn).to(getattr(torch, dtype))
+    torch_files.save_model(theirs, str(path))
+    state = tn.load(path, into=ours)
+    assert state["0.weight"].dtype == ("float32" if dtype == "bfloat16" else dtype)
+    for key, value in theirs.state_dict().items():
+        assert ours.state_dict()[key].tolist() == value.tolist()
+    assert ours.load_state_dict({"1.weight": state["0.weight"]}, strict=False) == (["1.bias"], [])
+    with pytest.raises(tn.CheckpointError, match=r"'1\.weight' is missing"):
+        tn.load(path, into=build(nn, is_tied=False))
+
+    torch_files.save_file({"w": torch.ones(2).to(torch.float8_e5m2)}, path)
+    with pytest.raises(tn.CheckpointError, match="type that NumPy lacks"):
+        tn.load(path)

@@ -8,15 +8,19 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import ml_dtypes
+import numpy as np
 import safetensors
 import safetensors.numpy
 
 from ..files import write_whole
+from ..nn.atomic import uninterrupted
 from .layout import Arrays, join, split
+from .ownership import check_order, trained_paths
 
 FORMAT = "1"
-_VERSION, _LAYOUT, _CHECKSUM = (
-    f"tinygrad_nn.{field}" for field in ("format_version", "layout", "checksum")
+_VERSION, _LAYOUT, _CHECKSUM, _TRAINED = (
+    f"tinygrad_nn.{field}" for field in ("format_version", "layout", "checksum", "trained")
 )
 # How safetensors reports a file whose length is not what its header says.
 _WRONG_LENGTH = ("header too small", "invalid header length", "not fully covered")
@@ -42,6 +46,8 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
     arrays: Arrays = {}
     layout = json.dumps(split(state, arrays), separators=(",", ":"))
     metadata = {_VERSION: FORMAT, _LAYOUT: layout, _CHECKSUM: _checksum(layout, arrays)}
+    if trained := trained_paths(state):
+        metadata[_TRAINED] = json.dumps(trained)
     write_whole(path, safetensors.numpy.save(arrays, metadata))
 
 
@@ -51,14 +57,27 @@ def load(path: str | os.PathLike[str], into: Any = None) -> dict[Any, Any]:
     `into` is an object with `load_state_dict`, or a dict of them under the keys that they were
     saved with. All of them are restored, or there is a `CheckpointError` and none is changed.
     A plain safetensors file, such as PyTorch's weights, loads too, with no checksum to verify.
+    Its bfloat16 arrays become float32, which is exact.
     """
     path = os.fspath(path)
     arrays, metadata = _read(path)
     is_ours = any(field in metadata for field in (_VERSION, _LAYOUT, _CHECKSUM))
-    state: dict[Any, Any] = _verified(path, arrays, metadata) if is_ours else arrays
+    state: dict[Any, Any] = _verified(path, arrays, metadata) if is_ours else _widened(arrays)
     if into is not None:
-        _restore(path, _pairs(path, into, state, ()))
+        pairs = _pairs(path, into, state, ())
+        try:
+            check_order(into, state, json.loads(metadata.get(_TRAINED, "{}")))
+        except ValueError as error:
+            raise CheckpointError(f"{path} does not match: {error}") from None
+        _restore(path, pairs)
     return state
+
+
+def _widened(arrays: Arrays) -> Arrays:
+    for name, array in arrays.items():
+        if array.dtype == ml_dtypes.bfloat16:  # the import is what teaches NumPy this type
+            arrays[name] = array.astype(np.float32)
+    return arrays
 
 
 def _checksum(layout: str, arrays: Arrays) -> str:
@@ -123,16 +142,33 @@ def _pairs(path: str, into: Any, state: Any, keys: tuple[Any, ...]) -> list[tupl
 
 
 def _restore(path: str, pairs: list[tuple[str, Any, Any]]) -> None:
-    backups = []
-    try:
-        for name, target, state in pairs:
-            arrays: Arrays = {}
-            backups.append((target, join(split(target, arrays), arrays)))
+    backups = [_backup(target) for _, target, _ in pairs]
+    touched: list[tuple[Any, Any]] = []
+
+    def load_each() -> None:
+        for (name, target, state), backup in zip(pairs, backups, strict=True):
+            touched.append((target, backup))
             try:
                 target.load_state_dict(state)
             except (ValueError, TypeError, LookupError) as error:
+                _undo(touched)  # here too, in case Ctrl-C comes as the undoing starts
                 raise CheckpointError(f"{path} does not match {name}: {error}") from error
+
+    try:
+        load_each()
     except BaseException:
-        for target, backup in reversed(backups):
-            target.load_state_dict(backup)
+        _undo(touched)
         raise
+
+
+def _backup(target: Any) -> Any:
+    arrays: Arrays = {}
+    return join(split(target, arrays), arrays)
+
+
+@uninterrupted
+def _undo(touched: list[tuple[Any, Any]]) -> None:
+    while touched:  # the object that failed is last, so it cannot hold up the others
+        target, backup = touched[0]
+        target.load_state_dict(backup)
+        del touched[0]
