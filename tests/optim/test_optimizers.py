@@ -177,6 +177,7 @@ P = Value([1.0, 2.0])
         (lambda: optim.SGD([Tensor(1.0)]), "cannot be trained"),
         (lambda: optim.SGD([nn.Buffer(1.0)]), "cannot be trained"),
         (lambda: optim.SGD([(P, Value(1.0))]), "flat list"),
+        (lambda: optim.clip_grad_norm_([("p", P)], 1), "not a tuple"),
         (lambda: optim.SGD({P}), "no order"),
         (lambda: optim.LambdaLR(optim.SGD([P]), 0.5), "one function"),
         (lambda: optim.SGD([np.ones(2)]), "not a ndarray"),

@@ -22,6 +22,8 @@ def _gradients(parameters: Tensor | Iterable[Tensor]) -> dict[Tensor, Tensor]:
             "there are no parameters to clip. A generator is empty once it has been used, as by "
             "the optimizer; pass model.parameters(), or a list"
         )
+    if not isinstance(listed[0], Tensor):
+        raise TypeError(f"clipping takes model.parameters(), not a {type(listed[0]).__name__}")
     gradients = {p: g for p in listed if (g := p.grad) is not None}
     if not gradients:
         check_all_frozen(listed, "clipping")

@@ -40,17 +40,15 @@ def listed(params: Any) -> list[Any]:
 class ParamGroup(Mapping[str, Any]):
     """Parameters that share settings. Read and set them as in a dict: `group["lr"] = 0.1`."""
 
+    names: tuple[str, ...] = ()  # of the parameters; "" for one that came without
     opening: Opening | None = None  # left by a schedule, for the next one that is made
 
-    def __init__(
-        self, names: dict[Tensor, str], lr: float, options: Options, rule: type[Optimizer]
-    ) -> None:
-        self.params = list(names)
-        self.names = tuple(names.values())  # "" for a parameter that came without one
+    def __init__(self, params: list[Tensor], lr: float, options: Options, rule: type[Optimizer]):
+        self.params = params
         # A tensor, so that a compiled step takes a new rate without being traced again.
         self.rate = Tensor(number("lr", lr))
         self.rule = rule
-        self.states: list[dict[str, Tensor]] = [{} for _ in names]
+        self.states: list[dict[str, Tensor]] = [{} for _ in params]
         self._adopt(rule.checked(options))
 
     @uninterrupted
@@ -144,7 +142,9 @@ class Optimizer:
         if set(self.parameters()).intersection(params):
             raise ValueError("a parameter is in two groups, whose settings may differ; keep one")
         options = {key: group.get(key, default) for key, default in self.defaults.items()}
-        self.param_groups.append(ParamGroup(params, options.pop("lr"), options, type(self)))
+        added = ParamGroup(list(params), options.pop("lr"), options, type(self))
+        added.names = tuple(params.values())
+        self.param_groups.append(added)
 
     @property
     def lr(self) -> Any:
