@@ -33,7 +33,7 @@ def copy_in(data: Any, dtype: DTypeLike | None = None) -> Array:
     if type(data) is not np.ndarray and hasattr(data, "_mask") and np.ma.is_masked(data):
         raise ValueError("the data has masked elements; fill them first with .filled(value)")
     try:
-        array = np.asarray(data)
+        array = np.asarray(_in_one_dtype(data) if hasattr(data, "iloc") else data)
     except ValueError as error:
         raise ValueError(f"the data is ragged: its rows differ in length ({error})") from None
     if array.dtype.kind not in "fiub" or not array.dtype.isnative:
@@ -43,6 +43,18 @@ def copy_in(data: Any, dtype: DTypeLike | None = None) -> Array:
     elif array.ndim and type(data) is not list:
         array = array.copy("K")
     return array if array.ndim else array[()]
+
+
+def _in_one_dtype(table: Any) -> Any:
+    """pandas would make an object of each cell, if one column is of bools or is nullable."""
+    columns = set(table.dtypes) if table.ndim == 2 else ()
+    dtypes = [getattr(dtype, "numpy_dtype", dtype) for dtype in columns]
+    if not dtypes or not all(isinstance(d, np.dtype) and d.kind in "fiub" for d in dtypes):
+        return table
+    is_nullable = not all(isinstance(dtype, np.dtype) for dtype in columns)
+    if is_nullable and table.isna().any(axis=None):
+        return table
+    return table.to_numpy(np.result_type(*dtypes))
 
 
 def _as_numbers(array: NDArray[Any]) -> NDArray[Any]:
