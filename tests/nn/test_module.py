@@ -339,3 +339,44 @@ def test_pytorchs_spellings():
         net.to("cuda:0")
     with pytest.raises(TypeError, match=r"nn\.Parameter"):
         net.register_parameter("c", tn.ones(1))
+
+
+class Holder(nn.Module):
+    def __init__(self, wrap):
+        self.body = wrap(nn.Sequential(nn.Linear(2, 3), nn.Dropout(0.5)))
+
+    def forward(self, x):
+        return self.body(x)
+
+
+@pytest.mark.parametrize("of", [lambda module: module, lambda module: module.forward])
+def test_a_compiled_child_is_found_like_any_other(of):
+    pytest.importorskip("llvmlite")
+    net, x = Holder(lambda module: tn.jit(of(module))), np.ones((4, 2))
+    assert list(net.state_dict()) == list(Holder(lambda module: module).state_dict())
+    expected = net.eval()(x).tolist()
+    assert expected == [expected[0]] * 4  # so dropout is off
+    for twin in (copy.deepcopy(net), pickle.loads(pickle.dumps(net))):
+        assert twin(x).tolist() == expected
+        twin.load_state_dict({key: value * 0 for key, value in net.state_dict().items()})
+        assert not twin(x).any()
+    assert net(x).tolist() == expected != net.train()(x).tolist()
+
+
+def test_a_compiled_form_of_what_is_held_already_adds_nothing():
+    pytest.importorskip("llvmlite")
+    net = Holder(lambda module: module)
+    keys = list(net.state_dict())
+    net.fast, net.fast_body = tn.jit(net.forward), tn.jit(net.body)
+    assert net.children() == [net.body] and list(net.state_dict()) == keys
+
+
+def test_a_mode_may_come_from_the_class_or_from_an_older_pickle():
+    class Off(nn.Dropout):
+        training = False
+
+    assert not Off().training and Off().train().training
+    assert tn.predict(Off().train(), np.ones((9, 1))).all()
+    old = nn.Dropout()
+    vars(old)["training"] = False
+    assert not pickle.loads(pickle.dumps(old)).training

@@ -97,7 +97,7 @@ def test_bad_data_is_refused(x, y, message):
     ("validation", "message"),
     [
         ((spoiled(X, (6, 0), np.nan), Y), "validation x has NaN in row 6"),
-        ((table(X)[["size", "age"]], Y), "same columns in the same order"),
+        ((table(X).rename(columns={"age": "id"}), Y), "validation x has the columns"),
         ((X[:, :1], Y), "width 2, but got width 1"),
         (X, "a pair"),
         (0.01, "leaves none"),

@@ -1,7 +1,10 @@
 """Divergence, Ctrl-C and errors leave the model at a whole, finite step."""
 
+import contextlib
+import linecache
 import os
 import signal
+import sys
 import threading
 
 import numpy as np
@@ -10,7 +13,7 @@ import pytest
 import tinygrad_nn as tn
 from tinygrad_nn import nn, optim
 from tinygrad_nn.autograd import ops
-from tinygrad_nn.training import stepper
+from tinygrad_nn.training import stepper, threads
 
 
 def line():
@@ -134,3 +137,36 @@ def test_a_real_ctrl_c_ends_an_endless_run(jit):
         timer.cancel()
         signal.signal(signal.SIGINT, previous)
     assert a.item() == b.item() < 0
+
+
+@pytest.mark.parametrize("call", ["predict", "evaluate", "objective"])
+def test_ctrl_c_at_any_line_of_an_evaluation_leaves_no_trace(blobs, new_net, assert_same, call):
+    model, (x, y) = new_net(noisy=True), blobs
+    objective, state = tn.Objective(model, x, y, "cross_entropy"), model.state_dict()
+    function = {
+        "predict": lambda: tn.predict(model, x),
+        "evaluate": lambda: tn.evaluate(model, x, y, "cross_entropy", batch_size=30),
+        "objective": lambda: objective.value(objective.x0 + 1),
+    }[call]
+    watched = ("evaluation.py", "objective.py", "threads.py", "modes.py")
+
+    def interrupt(frame, event, _):
+        nonlocal left
+        # A line event also comes just before a `with` is left, where no signal is handled.
+        is_with = "with _lock" in linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+        if event == "line" and not is_with and not (left := left - 1):
+            raise KeyboardInterrupt
+        return interrupt if frame.f_code.co_filename.endswith(watched) else None
+
+    tracer, lines, left = sys.gettrace(), 0, 0
+    while not left:
+        left = lines = lines + 1
+        sys.settrace(interrupt)
+        try:
+            with contextlib.suppress(KeyboardInterrupt):
+                function()
+        finally:
+            sys.settrace(tracer)
+        assert model.training and (model[0].weight * 2).requires_grad and not threads._turns
+        assert_same(model.state_dict(), state)
+    assert lines > 50

@@ -8,7 +8,7 @@ import pytest
 import tinygrad_nn as tn
 from tinygrad_nn import nn, optim
 from tinygrad_nn.nn import functional as F
-from tinygrad_nn.training.history import Patience
+from tinygrad_nn.training.patience import Patience
 
 
 def test_validation_scores_the_model_in_eval_mode(blobs, new_net, jit):
@@ -125,9 +125,21 @@ def test_small_gains_and_nan_use_up_patience():
     patience, history, verdicts = Patience("loss", 2, 0.1, maximize=False), tn.History(), []
     for loss in [1.0, 0.5, 0.45, np.nan]:
         history.extend({"loss": [loss]})
-        verdicts.append((patience.finds_best(history, 1), patience.epochs_left))
-    assert verdicts == [(True, 2), (True, 2), (True, 1), (False, 0)]
-    assert history.best_epoch == 2
+        patience.end_epochs([loss], history)
+        verdicts.append((history.best_epoch, patience.epochs_left))
+    assert verdicts == [(0, 2), (1, 2), (2, 1), (2, 0)]
+
+
+@pytest.mark.parametrize("validation", [None, ([1.0], [1.0])])
+def test_the_best_training_loss_is_that_of_the_weights_kept(jit, validation):
+    model = nn.Linear(1, 1, bias=False)
+    model.weight.data = 0
+    history = tn.fit(
+        model, [1.0], [2.0], "mse", optim.SGD(model.parameters(), 0.1, momentum=0.9), epochs=99,
+        patience=3, monitor="loss", validation=validation, jit=jit,
+    )  # fmt: skip
+    assert 0 < history.best_epoch == history.epochs - 4
+    assert tn.evaluate(model, [1.0], [2.0], "mse")["loss"] == pytest.approx(min(history["loss"]))
 
 
 @pytest.mark.parametrize("size", [None, 10])

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from types import MethodType
 from typing import Any, Self
 from weakref import ref
 
@@ -14,6 +16,7 @@ from ..autograd.modes import SCOPE, changed_mode, current_mode, current_scope
 from ..autograd.tensor import Tensor, TensorLike
 from . import describe
 from .checks import one_of, parameter_dtype
+from .modes import SWITCHED_ON, TrainingFlag, thread_modes
 from .parameter import Buffer, Parameter, clear_gradients, is_parameter
 from .state import UnmatchedKeys, load_into, snapshot
 
@@ -22,11 +25,26 @@ class Module:
     """A function with parameters. Subclass it, set attributes, and define `forward`.
 
     Parameters, buffers and other modules are found in attributes, and in lists, tuples and
-    dicts nested to any depth. Nothing has to be registered.
+    dicts nested to any depth, and behind `tn.jit`. Nothing has to be registered.
     """
 
-    training = True
+    training = TrainingFlag()
+    _is_training = True
+    _switched_on = SWITCHED_ON
     _empty_buffers: Mapping[str, bool] = {}  # those set to None, and whether they persist
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if isinstance(mode := vars(cls).get("training"), bool):  # it would hide the flag
+            cls._is_training, cls.training = mode, TrainingFlag()
+
+    def __setstate__(self, state: Any) -> None:
+        own, slots = state if isinstance(state, tuple) else (state, {})
+        vars(self).update(own or {})
+        if "training" in vars(self):  # as release 0.1 pickled it
+            self._is_training = vars(self).pop("training")
+        for name, value in slots.items():
+            setattr(self, name, value)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output. Call the module itself, not this method."""
@@ -87,7 +105,10 @@ class Module:
 
     def _members(self) -> list[tuple[str, Tensor | Module]]:
         """The tensors and modules that this module holds itself."""
-        return list(_search(self._attributes(), "", ()))
+        found = list(_search(self._attributes(), "", ()))
+        held = {id(self), *(id(value) for _, value, _ in found)}
+        # A compiled form of a module that is held as it is too adds no second path to its state.
+        return [(name, it) for name, value, it in found if it is value or id(it) not in held]
 
     def _walk(self, repeats: bool = False) -> Iterator[tuple[str, Tensor | Module]]:
         """Every module and then its tensors, depth first. With `repeats`, under every name."""
@@ -261,15 +282,25 @@ class _Parameters(list[Tensor]):
 
 
 @contextmanager
-def keeping_modes(modules: Iterable[Module]) -> Iterator[None]:
-    """Give each module its own mode, training or not, back when the block ends."""
-    modes = [(module, module.training) for module in modules]
-    try:
-        yield
-    finally:
-        for module, mode in modes:
-            if module.training != mode:
-                module.training = mode
+def evaluating(model: Module) -> Iterator[None]:
+    """Eval mode for a block, on this thread alone. No module's own mode changes."""
+    was_training, has_own_switch = model.training, type(model).train is not Module.train
+    with thread_modes(evaluating=True):
+        try:
+            if has_own_switch:
+                model.train(False)
+            yield
+        finally:
+            if has_own_switch:  # it may have changed more than modes
+                model.train(was_training)
+
+
+def module_behind(function: Any) -> Module | None:
+    """The module that a wrapper, such as a compiled function, runs."""
+    inner = inspect.unwrap(function, stop=lambda f: isinstance(f, Module))
+    if inner is not function and isinstance(inner, MethodType):
+        inner = inner.__self__ if inner.__name__ in ("forward", "__call__") else None
+    return inner if isinstance(inner, Module) else None
 
 
 _REPLACEMENTS = (Parameter, Buffer, Module, type(None))
@@ -278,13 +309,16 @@ _CONTAINERS = (list, tuple, dict, deque, set, frozenset)
 
 def _search(
     items: Iterable[tuple[Any, Any]], prefix: str, inside: tuple[int, ...]
-) -> Iterator[tuple[str, Tensor | Module]]:
+) -> Iterator[tuple[str, Any, Tensor | Module]]:
+    """Each path, what is there, and the tensor or module that this is or wraps."""
     for key, value in items:
         if isinstance(value, (Tensor, Module)):
-            yield f"{prefix}{key}", value
+            yield f"{prefix}{key}", value, value
+        elif callable(value) and (module := module_behind(value)) is not None:
+            yield f"{prefix}{key}", value, module
         elif isinstance(value, _CONTAINERS) and id(value) not in inside:
             entries = value.items() if isinstance(value, dict) else enumerate(value)
-            for name, found in _search(entries, f"{prefix}{key}.", (*inside, id(value))):
+            for found in _search(entries, f"{prefix}{key}.", (*inside, id(value))):
                 if isinstance(value, set | frozenset):
                     raise TypeError(f"{prefix}{key} is a set, which has no order; use a list")
-                yield name, found
+                yield found

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 LastBatch: TypeAlias = Literal["short", "drop", "fill"]
+# A generator, or a function that gives the next epoch's order.
+Shuffler: TypeAlias = "np.random.Generator | Callable[[], NDArray[np.intp]] | None"
 
 
 class Batches:
@@ -17,9 +20,7 @@ class Batches:
     name its last row again, counting from the end: being negative marks them as padding.
     """
 
-    def __init__(
-        self, rows: int, size: int, last: LastBatch, shuffler: np.random.Generator | None
-    ) -> None:
+    def __init__(self, rows: int, size: int, last: LastBatch, shuffler: Shuffler) -> None:
         if last not in ("short", "drop", "fill"):
             raise ValueError(f"last_batch is 'short', 'drop' or 'fill', not {last!r}")
         self.rows = rows
@@ -51,7 +52,9 @@ class Batches:
 
     def _draw(self, epochs: int) -> NDArray[np.intp]:
         orders = np.tile(np.arange(self.rows), (epochs, 1))
-        if self.shuffler is not None:
+        if callable(self.shuffler):
+            orders[:] = [self.shuffler() for _ in range(epochs)]
+        elif self.shuffler is not None:
             # Row by row, so several epochs at once get the orders that they would get singly.
             self.shuffler.permuted(orders, axis=1, out=orders)
         used = self.per_epoch * self.size

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,58 +11,100 @@ import numpy as np
 from .. import nn
 from ..autograd.modes import no_grad
 from ..autograd.tensor import Tensor, as_tensor
+from .columns import Columns, order
+
+_BLOCK = 2**18  # elements of the user's data that are converted at a time
 
 
 class Dataset(NamedTuple):
-    """Inputs and targets, one sample per row."""
+    """Inputs and targets, one sample per row. Users' code is only ever given copies."""
 
     x: Tensor
     y: Tensor
 
 
-def dataset(model: nn.Module, x: Any, y: Any, prefix: str = "") -> Dataset:
-    """`x` and `y`, checked. Errors put `prefix` before their names."""
-    data = Dataset(inputs(model, x, f"{prefix}x"), _rows(y, f"{prefix}y", _precision(model)))
-    if len(data.x) != len(data.y):
-        raise ValueError(
-            f"{prefix}x has {len(data.x)} rows, but {prefix}y has {len(data.y)} (shapes "
-            f"{data.x.shape} and {data.y.shape}). Give one sample per row in both"
-        )
-    return data
+class Reader:
+    """Reads samples for a model. A table's columns are matched by name to those in `columns`.
+
+    Errors put `prefix` before the names x and y.
+    """
+
+    def __init__(self, model: nn.Module, columns: Columns | None = None, prefix: str = "") -> None:
+        if not isinstance(model, nn.Module):
+            raise TypeError(f"the model must be an nn.Module, not {type(model).__name__}")
+        dtypes = {parameter.dtype for parameter in model.parameters()}
+        self._precision = np.result_type(*dtypes) if dtypes else np.dtype(float)
+        self._model, self._prefix = model, prefix
+        self._columns = Columns.of(model) if columns is None else columns
+
+    def dataset(self, x: Any, y: Any) -> Dataset:
+        """`x` and `y`, checked."""
+        inputs = self._inputs(x)
+        return Dataset(inputs, self.targets(y, len(inputs)))
+
+    def targets(self, y: Any, rows: int) -> Tensor:
+        """`y`, checked."""
+        targets = self._read(y, "y", self._columns.y)
+        if len(targets) != rows:
+            raise ValueError(
+                f"{self._prefix}x has {rows} rows, but {self._prefix}y has {len(targets)} (its "
+                f"shape is {targets.shape}). Give one sample per row in both"
+            )
+        return targets
+
+    def batches(self, x: Any, size: int) -> tuple[int, Iterator[Tensor]]:
+        """The number of rows in `x`, and its batches, checked. A large array is not copied."""
+        is_table = hasattr(x, "iloc")
+        if not ((is_table or isinstance(x, np.ndarray)) and x.size > _BLOCK):
+            whole = self._inputs(x)
+            return len(whole), batches_of(whole, size)
+
+        def in_blocks() -> Iterator[Tensor]:
+            step = size * max(_BLOCK * len(x) // (x.size * size), 1)
+            for start in range(0, len(x), step):
+                try:
+                    block = self._inputs((x.iloc if is_table else x)[start : start + step])
+                except (TypeError, ValueError):
+                    break
+                yield from batches_of(block, size)
+            else:
+                return
+            # Reading the whole gives the error its true row and count.
+            yield from batches_of(self._inputs(x)[start:], size)
+
+        return len(x), in_blocks()
+
+    def _inputs(self, x: Any) -> Tensor:
+        """A flat vector is one feature per sample, unless it holds token ids."""
+        rows = self._read(x, "x", self._columns.x)
+        if rows.ndim > 1:
+            return rows
+        embeds = any(isinstance(module, nn.Embedding) for module in self._model.modules())
+        return rows if embeds and rows.dtype.kind in "iu" else rows.reshape(-1, 1)
+
+    def _read(self, data: Any, name: str, columns: tuple[str, ...]) -> Tensor:
+        places = order(data, columns, self._prefix + name)
+        rows = _rows(data, self._prefix + name, self._precision)
+        return rows if places is None else rows[:, places]
 
 
-def inputs(model: nn.Module, x: Any, name: str = "x") -> Tensor:
-    """`x`, checked. A flat vector is one feature per sample, unless it holds token ids."""
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"the model must be an nn.Module, not {type(model).__name__}")
-    rows = _rows(x, name, _precision(model))
-    if rows.ndim > 1:
-        return rows
-    if rows.dtype.kind in "iu" and any(isinstance(m, nn.Embedding) for m in model.modules()):
-        return rows
-    return rows.reshape(-1, 1)
+def batches_of(rows: Tensor, size: int) -> Iterator[Tensor]:
+    """Copies of `rows`, `size` at a time."""
+    return (rows[start : start + size].detach() for start in range(0, len(rows), size))
 
 
 def with_validation(
-    model: nn.Module, x: Any, y: Any, validation: Any
+    model: nn.Module, columns: Columns, x: Any, y: Any, validation: Any
 ) -> tuple[Dataset, Dataset | None]:
     """The rows to train on and those to validate on, given a pair, a fraction or None."""
-    data = dataset(model, x, y)
+    data = Reader(model, columns).dataset(x, y)
     if validation is None:
         return data, None
     if isinstance(validation, numbers.Real):
         return _hold_out(data, float(validation))
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise TypeError("validation is a pair (x, y), or the fraction of the rows to hold out")
-    held = dataset(model, validation[0], validation[1], "validation ")
-    for name, given, other in zip("xy", (x, y), validation, strict=True):
-        columns = [list(table.columns) for table in (given, other) if hasattr(table, "columns")]
-        if len(columns) == 2 and columns[0] != columns[1]:
-            raise ValueError(
-                f"validation {name} has the columns {columns[1]}, but {name} has {columns[0]}. "
-                "Give the same columns in the same order"
-            )
-    return data, held
+    return data, Reader(model, columns, "validation ").dataset(*validation)
 
 
 def _hold_out(data: Dataset, fraction: float) -> tuple[Dataset, Dataset]:
@@ -73,14 +116,9 @@ def _hold_out(data: Dataset, fraction: float) -> tuple[Dataset, Dataset]:
             "on. Give a fraction between 0 and 1, or a pair (x, y)"
         )
     # Always the same rows, so that a resumed run never trains on those held out before.
-    order = np.random.default_rng(0).permutation(total)
-    kept, held = np.sort(order[count:]), np.sort(order[:count])
+    shuffled = np.random.default_rng(0).permutation(total)
+    kept, held = np.sort(shuffled[count:]), np.sort(shuffled[:count])
     return Dataset(data.x[kept], data.y[kept]), Dataset(data.x[held], data.y[held])
-
-
-def _precision(model: nn.Module) -> np.dtype[Any]:
-    dtypes = {parameter.dtype for parameter in model.parameters()}
-    return np.result_type(*dtypes) if dtypes else np.dtype(float)
 
 
 def _rows(data: Any, name: str, precision: np.dtype[Any]) -> Tensor:

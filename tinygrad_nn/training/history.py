@@ -1,20 +1,56 @@
-"""The record of a run, and when to end it early."""
+"""The record of a run."""
 
 from __future__ import annotations
 
-import math
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+_RUN = "tinygrad_nn.run"  # in a state dict, the one key that is not a score
+
 
 class History(dict[str, list[float]]):
-    """One value per epoch under "loss", each metric's name, and "val_" plus each of those."""
+    """One value per epoch under "loss", each metric's name, and "val_" plus each of those.
+
+    It also keeps what `fit` needs to resume the run. `History(state)` takes a `state_dict()`.
+    """
 
     best_epoch: int | None = None  # with `patience`, the index of the epoch that scored best
     stopped_early = False
+    _bookmark: Any = None  # a dict or, while `fit` runs, the function that makes it
+
+    def __init__(self, state: Any = (), /, **scores: list[float]) -> None:
+        super().__init__()
+        saved = state.state_dict() if isinstance(state, History) else state
+        self.load_state_dict(dict(saved, **scores))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The scores and, if there is more to a run than those, where it stands."""
+        run = {
+            "best_epoch": self.best_epoch,
+            "stopped_early": self.stopped_early,
+            "bookmark": self._standing(),
+        }
+        scores = {name: copy.copy(values) for name, values in self.items()}
+        return scores | {_RUN: run} if run["bookmark"] or self.stopped_early else scores
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Become the history that gave this `state_dict()`."""
+        scores = {name: copy.copy(values) for name, values in state.items() if name != _RUN}
+        run = state.get(_RUN, {})
+        self.clear()
+        self.update(scores)
+        self.best_epoch, self._bookmark = run.get("best_epoch"), run.get("bookmark")
+        self.stopped_early = run.get("stopped_early", False)
+
+    def _standing(self) -> Any:
+        return self._bookmark() if callable(self._bookmark) else self._bookmark
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_bookmark": self._standing()}
 
     @property
     def epochs(self) -> int:
@@ -61,26 +97,3 @@ class EpochMeans:
         with np.errstate(all="ignore"):  # a metric may be NaN or infinite
             weighted = steps[:, :end].reshape(len(steps), epochs, -1) * self._shares
             return weighted.sum(axis=2).tolist()  # type: ignore[no-any-return]
-
-
-class Patience:
-    """Watches a score, and runs out after `limit` epochs in a row that gain at most `min_delta`."""
-
-    def __init__(self, monitor: str, limit: int, min_delta: float, maximize: bool) -> None:
-        self.epochs_left = limit  # if none of them gains
-        self._monitor = monitor
-        self._limit = limit
-        self._min_delta = min_delta
-        self._sign = -1 if maximize else 1
-        self._lowest = math.inf
-
-    def finds_best(self, history: History, new: int) -> bool:
-        """Take note of the `new` latest epochs, and say whether one is the best so far."""
-        scores, lowest_before = history[self._monitor], self._lowest
-        for epoch in range(len(scores) - new, len(scores)):
-            score = self._sign * scores[epoch]
-            has_gained = score < self._lowest - self._min_delta  # never true of NaN
-            self.epochs_left = self._limit if has_gained else self.epochs_left - 1
-            if score < self._lowest:
-                self._lowest, history.best_epoch = score, epoch
-        return self._lowest < lowest_before

@@ -9,18 +9,19 @@ from ..autograd.tensor import Tensor
 from ..nn import Module
 from ..nn.checks import number
 from ..nn.parameter import clear_gradients
-from .evaluation import Scorer
+from .forward import outputs_of
+from .scorer import Scorer, detached
 from .snapshot import Snapshot
 
 
 class Learner:
-    """A model, its loss and its optimizer. `state` is every tensor that a step can change."""
+    """A model, its loss and its optimizer."""
 
     def __init__(
         self, model: Module, scorer: Scorer, optimizer: optim.Optimizer, clip_norm: float | None
     ) -> None:
-        own, self._trained = model.parameters(), optimizer.parameters()
-        if not {parameter for parameter in own if parameter.requires_grad} & set(self._trained):
+        own, trained = model.parameters(), optimizer.parameters()
+        if not {parameter for parameter in own if parameter.requires_grad} & set(trained):
             raise ValueError(
                 "the optimizer would train none of this model's parameters: they are frozen, or "
                 "it was made for another model. Make it from model.parameters()"
@@ -30,33 +31,41 @@ class Learner:
         self._model = model
         self._optimizer = optimizer
         self._clip_norm = None if clip_norm is None else number("clip_norm", clip_norm)
-        self._parameters = list(dict.fromkeys(own + self._trained))
-        self.state = self._parameters + model.buffers() + optimizer.buffers()
+        self.parameters = list(dict.fromkeys(own + trained))
+        self._buffers = model.buffers()
+
+    def state(self) -> list[Tensor]:
+        """Every tensor that a step can change."""
+        return self.parameters + self._buffers + self._optimizer.buffers()
+
+    def _score(self, x: Tensor, y: Tensor, counted: Tensor | None = None) -> list[Tensor]:
+        outputs = outputs_of(self._model, x)
+        if len(self.scorer.names) == 1:
+            return [self.scorer.loss(outputs, y, counted)]
+        seen = detached(outputs)  # the loss may write to its arguments
+        return [self.scorer.loss(outputs, y.detach(), counted), *self.scorer.metrics(seen, y)]
 
     def __call__(self, x: Tensor, y: Tensor, counted: Tensor | None = None) -> list[Tensor]:
-        """Learn from one batch. Return its loss and its metrics from before the update."""
-        outputs = self._model(x)
-        loss = self.scorer.loss(outputs, y, counted)
-        scores = [loss.detach(), *self.scorer.metrics(outputs, y)]
+        """Learn from a batch, which this may spoil. Return its scores from before the update."""
+        loss, *metrics = self._score(x, y, counted)
+        scores = [loss.detach(), *metrics]
         loss.backward()
         if self._clip_norm is not None:
-            optim.clip_grad_norm_(self._trained, self._clip_norm)
+            optim.clip_grad_norm_(self._optimizer.parameters(), self._clip_norm)
         self._optimizer.step()
         self.zero_grad()  # last, so that a compiled step need not hand back any gradient
         return scores
 
     def zero_grad(self) -> None:
         """Forget every gradient."""
-        clear_gradients(self._parameters, set_to_none=True)
+        clear_gradients(self.parameters, set_to_none=True)
 
     def draws(self, x: Tensor, y: Tensor) -> bool:
         """Whether scoring this batch draws random numbers. Finding out changes nothing."""
-        before = Snapshot(self.state)
+        before = Snapshot(self.state())
         try:
             with np.errstate(all="ignore"):
-                outputs = self._model(x)
-                self.scorer.loss(outputs, y)
-                self.scorer.metrics(outputs, y)
+                self._score(x.detach(), y.detach())
             return before.has_drawn()
         finally:
             before.restore()

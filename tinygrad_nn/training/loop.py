@@ -2,30 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
 
 from .. import optim
 from ..autograd import ops
+from ..autograd.tensor import Tensor
 from ..nn import Module
 from ..nn.checks import number, one_of, whole
+from ..nn.modes import thread_modes
 from ..optim.lr_scheduler import LRScheduler
 from .batches import Batches, LastBatch
-from .dataset import with_validation
-from .evaluation import BATCH_SIZE, Scorer, in_mode, predict
-from .history import History, Patience
+from .bookmark import Bookmark
+from .columns import Columns
+from .dataset import batches_of, with_validation
+from .evaluation import BATCH_SIZE, predict, scores_of
+from .history import History
 from .learner import Learner
 from .metrics import Metrics, Score
+from .patience import Patience
 from .progress import Progress
-from .snapshot import Snapshot
+from .scorer import Scorer
 from .stepper import Stepper
+from .threads import in_own_context
 
 _HIGHER_IS_BETTER = {"loss": False, "mae": False, "mse": False, "accuracy": True}
 
 
+@in_own_context
 def fit(
     model: Module,
     x: Any,
@@ -73,51 +80,103 @@ def fit(
         schedule: A learning-rate schedule, stepped after each epoch.
         clip_norm: Scale each step's gradient down to at most this norm.
         callback: Called with the history after each epoch. Returning True stops the run.
-        history: A history to add to. It keeps the finished epochs if the run is cut short.
+        history: A history to add to. It keeps the finished epochs if the run is cut short. If
+            the model is where that history left it, the run is resumed.
         progress: Whether to show a bar. By default, only in a terminal or a notebook.
         jit: Compile the step, and run many at a time in native code.
     """
-    data, held_out = with_validation(model, x, y, validation)
+    columns = Columns.of(model).after_training(x, y)
+    data, held_out = with_validation(model, columns, x, y, validation)
     scorer = Scorer(loss, metrics, data.y)
     names = scorer.names + ([] if held_out is None else [f"val_{name}" for name in scorer.names])
     stopper = _stopper(names, patience, monitor, maximize, min_delta)
-    learner = Learner(model, scorer, _optimizer(model, optimizer, schedule), clip_norm)
+    chosen = _optimizer(model, optimizer, schedule)
+    learner = Learner(model, scorer, chosen, clip_norm)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the history, not {callback!r:.60}")
     size = len(data.x) if batch_size is None else whole("batch_size", batch_size)
     batches = Batches(len(data.x), size, last_batch, _shuffler(shuffle))
-    epochs = whole("epochs", epochs, least=0)
-    history = _to_extend(history, names)
-    end = history.epochs + epochs
+    left = epochs = whole("epochs", epochs, least=0)
+    history = _to_extend(history, names, callback is not None)
     if held_out is not None and held_out.x.shape[1:] != data.x.shape[1:]:
         predict(model, held_out.x[:1])  # if the model refuses that shape, let it do so now
-    keeps_best, best = stopper is not None and restore_best, None
-    state = learner.state + (schedule.buffers() if isinstance(schedule, LRScheduler) else [])
+    columns.keep_with(model)
+
+    def state() -> list[Tensor]:
+        return learner.state() + (schedule.buffers() if isinstance(schedule, LRScheduler) else [])
+
+    if stopper is not None:
+        watched = held_out if held_out is not None and stopper.validates else data
+        stopper.watch(scorer.loss_name, watched, state if restore_best else None, batches.per_epoch)
+    bookmark = Bookmark(learner.parameters, chosen if optimizer is None else None, shuffle, stopper)
     # Python has nothing to do between epochs, unless it must look at the model.
+    keeps_best = stopper is not None and restore_best
     pauses = keeps_best or any(hook is not None for hook in (held_out, schedule, callback))
     span = 1 if pauses else max(min(epochs, patience or epochs), 1)
 
-    with in_mode(model, training=True), closing(Progress(progress, epochs, batches)) as bar:
+    with (
+        _training(model) as keep_training,
+        bookmark.kept_in(history),
+        closing(Progress(progress, epochs, batches)) as bar,
+    ):
         stepper = Stepper(learner, data, batches, span, jit)
-        while (left := end - history.epochs) > 0 and not history.stopped_early:
+        while left and not history.stopped_early:
+            if stopper is not None and not stepper.done % batches.per_epoch:
+                stopper.begin_epoch()
             scores = stepper.run(left if stopper is None else min(left, stopper.epochs_left))
             finished = dict(zip(scorer.names, scores, strict=True))
             if scores[0] and held_out is not None:
-                held = scorer.evaluate(model, held_out, max(batches.size, BATCH_SIZE))
+                inputs = batches_of(held_out.x, max(batches.size, BATCH_SIZE))
+                held = scores_of(model, scorer, inputs, held_out.y)
                 finished |= {f"val_{name}": [score] for name, score in held.items()}
             history.extend(finished)
             bar.update(stepper.done, history)
             if not scores[0]:
                 continue
+            left -= len(scores[0])
             if schedule is not None:
                 schedule.step()
-            if stopper is not None and stopper.finds_best(history, len(scores[0])) and keeps_best:
-                best = Snapshot(state)
+            if stopper is not None:
+                stopper.end_epochs(finished[stopper.monitor], history)
             wants_to_stop = callback is not None and _is_true(callback(history))
             history.stopped_early = wants_to_stop or not (stopper is None or stopper.epochs_left)
-    if best is not None:
-        best.restore(random_state=False)
+            if pauses:
+                keep_training()
+        if stopper is not None:
+            stopper.finish()
     return history
+
+
+@contextmanager
+def _training(model: Module) -> Iterator[Callable[[], None]]:
+    """Training mode for a block. It gives a function that undoes a `model.eval()`."""
+
+    def modes() -> list[bool]:
+        return [module.training for module in modules]
+
+    def put_back(earlier: list[bool]) -> None:
+        if model.training != earlier[0]:
+            model.train(earlier[0])  # a subclass may switch more than modes
+        for module, mode in zip(modules, earlier, strict=True):
+            if module.training != mode:
+                module.training = mode
+
+    def keep_training() -> None:
+        if not model.training:
+            put_back(wanted)
+        wanted[:] = modes()
+
+    with thread_modes(evaluating=False):
+        modules = model.modules()
+        given = modes()
+        try:
+            # A model that is training may have parts that were put in eval mode on purpose.
+            if not model.training:
+                model.train()
+            wanted = modes()
+            yield keep_training
+        finally:
+            put_back(given)
 
 
 def _is_true(answer: Any) -> bool:
@@ -164,13 +223,14 @@ def _stopper(
     return Patience(monitor, whole("patience", limit), number("min_delta", least), maximize)
 
 
-def _to_extend(history: History | None, names: list[str]) -> History:
+def _to_extend(history: History | None, names: list[str], has_callback: bool) -> History:
     if history is None:
         history = History()
     if not isinstance(history, History):
         raise TypeError(f"history must be a tn.History, not a {type(history).__name__}")
-    if history and set(history) != set(names):
+    # A callback may add scores of its own.
+    ours = {name for name in history if not has_callback or name in names or name[:4] == "val_"}
+    if history and ours != set(names):
         raise ValueError(f"the history records {list(history)}, but this run records {names}")
     history.extend({name: [] for name in names})
-    history.best_epoch, history.stopped_early = None, False
     return history

@@ -5,16 +5,20 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..autograd.tensor import Tensor
+from ..autograd.tensor import Tensor, as_tensor
 from ..nn import functional as F
 from ..nn.activations import FunctionModule
 from ..nn.checks import one_of
 
 Score: TypeAlias = Callable[..., Any]  # (outputs, targets) -> one number
+# What the score of a batch counts for, given the shape of a row of outputs, and the targets.
+# None means that the scores add up.
+Share: TypeAlias = Callable[[tuple[int, ...], Tensor], float | None]
 Metrics: TypeAlias = str | Score | Iterable[str | Score] | Mapping[str, str | Score] | None
 
 LOSSES: dict[str, Score] = {
@@ -90,11 +94,65 @@ def plain_loss(loss: Score) -> Score:
     return loss.func if isinstance(loss, functools.partial) else loss
 
 
+def _settings(loss: Score) -> Mapping[str, Any]:
+    return loss._keywords() if isinstance(loss, FunctionModule) else getattr(loss, "keywords", {})
+
+
+def share_of(score: Score, rows: int) -> Share | None:
+    """How `score` over this many rows follows from its batches, if that is known."""
+    if isinstance(score, Accuracy):
+        return functools.partial(_share_of_labels, None, score.ignored)
+    function, settings = plain_loss(score), _settings(score)
+    if isinstance(score, FunctionModule) and type(score).forward is not FunctionModule.forward:
+        return None
+    if not any(function is known for known in (*LOSSES.values(), half_mse)):
+        return None
+    has_classes = function in (F.cross_entropy, F.nll_loss)
+    weights: list[Any] = [
+        settings.get(name) for name in ("weight", "pos_weight") if not has_classes
+    ]
+    reduction = settings.get("reduction", "mean")
+    if reduction == "none" or any(np.shape(weight)[:1] == (rows,) for weight in weights):
+        return None
+    if reduction == "sum":
+        return lambda row, targets: None
+    by_class = settings.get("weight") if has_classes else None
+    if settings.get("label_smoothing") and by_class is not None and not as_tensor(by_class).all():
+        return None  # a batch of no weight would still add to the loss
+    return functools.partial(_share_of_labels, by_class, settings.get("ignore_index"))
+
+
+def _share_of_labels(
+    weight: Any, ignored: int | None, row: tuple[int, ...], targets: Tensor
+) -> float:
+    if (weight is None and ignored is None) or targets.shape[1:] == row:
+        return targets.size
+    labels = targets.numpy().ravel()
+    labels = labels if ignored is None else labels[labels != ignored]
+    if weight is None:
+        return len(labels)
+    weights = as_tensor(weight).numpy()
+    if not np.isin(labels, np.arange(weights.size)).all():
+        return 1  # the loss will refuse them
+    return float(weights.ravel()[labels.astype(int)].sum(dtype=float))
+
+
 def threshold(loss: Score, low: float) -> float | None:
     """The output that parts the labels `low` and 1, if the loss says what outputs mean."""
     if plain_loss(loss) in _ON_LOGITS:
         return 0.0
     return (low + 1) / 2 if plain_loss(loss) in _ON_TARGETS else None
+
+
+@dataclass
+class Accuracy:
+    """The built-in accuracy, and the label that it leaves out."""
+
+    function: Score
+    ignored: int | None
+
+    def __call__(self, outputs: Tensor, targets: Tensor) -> Any:
+        return self.function(outputs, targets)
 
 
 def _accuracy(loss: Score, y: Tensor) -> Score:
@@ -105,7 +163,7 @@ def _accuracy(loss: Score, y: Tensor) -> Score:
         np.allclose(values.sum(1), 1, atol=1e-3) or ((values > 0).sum(1) == 1).all()
     )
     boundary = threshold(loss, low)
-    ignored = getattr(loss, "keywords", {}).get("ignore_index", getattr(loss, "ignore_index", None))
+    ignored = _settings(loss).get("ignore_index", getattr(loss, "ignore_index", None))
 
     def accuracy(outputs: Tensor, targets: Tensor) -> Any:
         if outputs.ndim > 1 and outputs.shape[1] > 1:
@@ -133,4 +191,4 @@ def _accuracy(loss: Score, y: Tensor) -> Score:
         hits = (outputs > boundary) == (targets.reshape(outputs.shape) > 0)
         return hits.mean()
 
-    return accuracy
+    return Accuracy(accuracy, ignored)

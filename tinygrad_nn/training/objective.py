@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,15 +14,22 @@ from ..autograd.modes import no_grad
 from ..autograd.tensor import Tensor
 from ..extras import require
 from ..nn import Module
+from ..nn.module import evaluating
 from ..transforms import grad, value_and_grad
-from .dataset import Dataset, dataset
-from .evaluation import Scorer, in_mode
-from .metrics import Score
+from .columns import Columns
+from .dataset import Dataset, Reader, batches_of
+from .forward import outputs_of
+from .metrics import Score, share_of
+from .scorer import Scorer
 from .snapshot import Snapshot
 from .stepper import DivergenceError
+from .threads import in_own_context, taking_turns
+from .values import set_all
 
 Vector: TypeAlias = NDArray[np.float64]
+Term: TypeAlias = Callable[[Module], Tensor]
 
+_BATCH_SIZE = 2048
 _NEED_NO_GRADIENT = ("nelder-mead", "powell", "cobyla", "cobyqa")
 _NEED_CURVATURE = ("newton-cg", "trust-ncg", "trust-krylov", "trust-constr")
 _NEED_HESSIAN = ("dogleg", "trust-exact")
@@ -43,60 +49,73 @@ class Objective:
     """
 
     def __init__(
-        self, model: Module, x: Any = None, y: Any = None, loss: str | Score | None = None
+        self, model: Module, x: Any = None, y: Any = None, loss: str | Score | Scorer | None = None
     ) -> None:
-        self._loss: Callable[[Module], Tensor]
-        if x is None and y is None and callable(loss):
-            self._loss = loss
-        elif x is None or y is None or loss is None:
+        needs_no_data = x is None and y is None and callable(loss)
+        if not needs_no_data and (x is None or y is None or loss is None):
             raise TypeError(
                 "write Objective(model, x, y, loss), or, for a loss that needs no data, "
                 "Objective(model, loss=lambda model: ...)"
             )
-        else:
-            data = dataset(model, x, y)
-            self._loss = functools.partial(_loss_on, data, Scorer(loss, (), data.y))
-        self._model = model
+        self._model, self._columns = model, Columns.of(model).after_training(x, y)
+        reader = Reader(model, self._columns)
         self._parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
         if not self._parameters:
             raise ValueError("the model has no parameters to optimize, or they are all frozen")
+        given: Any = loss
+        self._terms: list[tuple[float, Term]] = [(1, given)]  # the loss is their weighted sum
+        if not needs_no_data:
+            data = reader.dataset(x, y)
+            scorer = loss if isinstance(loss, Scorer) else Scorer(given, (), data.y)
+            whole = functools.partial(_loss_on, data, scorer)
+            self._terms = self._in_batches(data, scorer) or [(1, whole)]
 
     @property
+    @in_own_context
     def x0(self) -> Vector:
         """The parameters as they are now, end to end."""
-        return _flat(list(self._parameters.values()))
+        with taking_turns(self._parameters.values()):
+            return _flat(list(self._parameters.values()))
 
     def __call__(self, vector: ArrayLike) -> tuple[float, Vector]:
         """The loss and its gradient, as `minimize(..., jac=True)` expects."""
-        with self._at(vector):
-            loss, gradients = value_and_grad(self._loss)(self._model)
-        return float(loss.item()), _flat([gradients[name] for name in self._parameters])
+
+        def both(term: Term) -> Vector:
+            loss, gradients = value_and_grad(term)(self._model)
+            return _flat([loss, *(gradients[name] for name in self._parameters)])
+
+        total = self._sum(vector, both)
+        return float(total[0]), total[1:]
 
     def value(self, vector: ArrayLike) -> float:
         """The loss alone, for methods that use no gradient."""
-        with self._at(vector):
-            return float(self._loss(self._model).item())
+        return float(self._sum(vector, lambda term: term(self._model).item()))
 
     def hessp(self, vector: ArrayLike, direction: ArrayLike) -> Vector:
         """The Hessian times `direction`, at the cost of a few gradients."""
         parts = self._parts(direction)
 
-        def slope(model: Module) -> Tensor:
-            gradients = grad(self._loss)(model)
-            return maths.stack([(gradients[name] * parts[name]).sum() for name in parts]).sum()
+        def product(term: Term) -> Vector:
+            def slope(model: Module) -> Tensor:
+                gradients = grad(term)(model)
+                return maths.stack([(gradients[name] * parts[name]).sum() for name in parts]).sum()
 
-        with self._at(vector):
-            product = grad(slope)(self._model)
-        return _flat([product[name] for name in parts])
+            products = grad(slope)(self._model)
+            return _flat([products[name] for name in parts])
+
+        return np.asarray(self._sum(vector, product))
 
     def hess(self, vector: ArrayLike) -> Vector:
         """The whole Hessian, a row at a time."""
         return np.array([self.hessp(vector, row) for row in np.eye(len(self.x0))])
 
+    @in_own_context
     def assign(self, vector: ArrayLike) -> None:
         """Give the model these parameters."""
-        for name, part in self._parts(vector).items():
-            self._parameters[name].data = part
+        values = zip(self._parameters.values(), self._parts(vector).values(), strict=True)
+        with taking_turns(self._parameters.values(), alone=True):
+            set_all(dict(values))
+        self._columns.keep_with(self._model)
 
     def minimize(self, method: str = "L-BFGS-B", **arguments: Any) -> Any:
         """Run `scipy.optimize.minimize` with the derivatives that `method` uses, and assign.
@@ -127,20 +146,60 @@ class Objective:
         pieces = zip(self._parameters.items(), np.split(values, ends[:-1]), strict=True)
         return {name: piece.reshape(p.shape).astype(p.dtype) for (name, p), piece in pieces}
 
-    @contextmanager
-    def _at(self, vector: ArrayLike) -> Iterator[None]:
-        before = Snapshot(list(self._parameters.values()))
-        try:
-            # A line search may try a point that overflows; it then steps back.
-            with in_mode(self._model, training=False), no_grad(), np.errstate(all="ignore"):
-                self.assign(vector)
-                yield
-        finally:
-            before.restore(random_state=False)
+    def _sum(self, vector: ArrayLike, function: Callable[[Term], Any]) -> Any:
+        return self._at(vector, lambda: sum(share * function(term) for share, term in self._terms))
+
+    @in_own_context
+    def _at(self, vector: ArrayLike, function: Callable[[], Any]) -> Any:
+        """Call `function` while the model has these parameters."""
+        parts = self._parts(vector)
+        with taking_turns(self._parameters.values(), alone=True):
+            before = Snapshot(list(self._parameters.values()))
+            try:
+                # A line search may try a point that overflows; it then steps back.
+                with evaluating(self._model), no_grad(), np.errstate(all="ignore"):
+                    for name, part in parts.items():
+                        self._parameters[name].data = part
+                    result = function()
+                before.restore(random_state=False)
+            except BaseException:  # not `finally`, which Ctrl-C could cut short
+                before.restore(random_state=False)
+                raise
+        return result
+
+    def _in_batches(self, data: Dataset, scorer: Scorer) -> list[tuple[float, Term]]:
+        """The loss as a term for each batch, if that gives the same sum."""
+        share = share_of(scorer.functions["loss"], len(data.y))
+        if share is None or len(data.y) <= _BATCH_SIZE:
+            return []
+        # At a random point, since weights of 0 could hide that the model mixes rows.
+        point = self.x0 + np.random.default_rng(0).normal(0, 0.1, len(self.x0))
+        outputs = self._at(point, lambda: _outputs_if_row_by_row(self._model, data.x))
+        if outputs is None:
+            return []
+        batches = list(map(Dataset, *(batches_of(part, _BATCH_SIZE) for part in data)))
+        shares = [share(outputs.shape[1:], batch.y) for batch in batches]
+        total = 1 if shares[0] is None else sum(filter(None, shares))
+        return [
+            ((count or 1) / total, functools.partial(_loss_on, batch, scorer))
+            for count, batch in zip(shares, batches, strict=True)
+            if count != 0
+        ]
+
+
+def _outputs_if_row_by_row(model: Module, x: Tensor) -> Tensor | None:
+    """Some outputs, if each depends on its own row alone. A graph network's, say, do not."""
+    try:
+        whole, *parts = (model(rows.detach()) for rows in (x[:64], x[:2], x[2:64]))
+        error = abs(whole - maths.concatenate(parts)).max()
+        tolerance = 100 * float(np.finfo(whole.dtype).eps) * abs(whole).max()
+        return whole if len(whole) == 64 and error < tolerance else None
+    except Exception:  # it needs all the rows, or else it will fail on those too
+        return None
 
 
 def _loss_on(data: Dataset, scorer: Scorer, model: Module) -> Tensor:
-    return scorer.loss(model(data.x), data.y)
+    return scorer.loss(outputs_of(model, data.x.detach()), data.y.detach())
 
 
 def _flat(tensors: Sequence[Tensor]) -> Vector:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import compiler
 from ..autograd import ops
 from ..autograd.tensor import Tensor, wrap
 from .batches import Batches
@@ -21,6 +22,7 @@ from .dataset import Dataset
 from .history import EpochMeans
 from .learner import Learner
 from .snapshot import Snapshot
+from .threads import taking_turns
 
 _CHUNK_SECONDS = 0.05  # how long Ctrl-C and the progress bar may have to wait
 _EAGER_CHUNK = 256  # few steps, since an eager write copies the whole log
@@ -33,22 +35,32 @@ class DivergenceError(FloatingPointError):
 
 
 class Stepper:
-    """Takes a run's steps a chunk at a time. No chunk ends more than `span` epochs."""
+    """Takes a run's steps a chunk at a time. No chunk ends more than `span` epochs.
+
+    If it `falls_back`, a step that cannot be compiled runs eagerly.
+    """
 
     def __init__(
-        self, learner: Learner, data: Dataset, batches: Batches, span: int, jit: bool
+        self,
+        learner: Learner,
+        data: Dataset,
+        batches: Batches,
+        span: int,
+        jit: bool,
+        falls_back: bool = False,
     ) -> None:
         self.done = 0
         self._learner = learner
         self._batches = batches
         # A buffer such as an attention mask may hold infinities on purpose.
-        self._watched = [t for t in learner.state if t.dtype.kind == "f" and _is_finite(t)]
+        self._watched = [t for t in learner.state() if t.dtype.kind == "f" and _is_finite(t)]
         # Drawing later epochs' orders early would change the numbers that dropout gets, and a
         # run would then depend on its chunks. Only compiled steps always draw alike.
-        if span > 1 and batches.shuffler is ops.generator():
-            first = slice(batches.size)
-            if not jit or learner.draws(data.x[first], data.y[first]):
-                span = 1
+        if span > 1 and isinstance(batches.shuffler, np.random.Generator):
+            first, is_shared = slice(batches.size), batches.shuffler is ops.generator()
+            with taking_turns(learner.parameters):
+                if not jit or (is_shared and learner.draws(data.x[first], data.y[first])):
+                    span = 1
         self._span = span
         self._capacity = min(span * batches.per_epoch, _COMPILED_CHUNK if jit else _EAGER_CHUNK)
         self._order = None
@@ -62,10 +74,11 @@ class Stepper:
         self._means = EpochMeans(batches.shares())
         pads = jit and batches.has_short and learner.allows_padding
         step = functools.partial(_step, learner, data, self._order, self._cursor, self._logs)
-        self._repeat = _repeater(step(pads=pads), jit)
-        self._repeat_short = None
+        self._steps = [step(pads=pads)]  # on a full batch, and then on a short one
         if batches.has_short and not pads:
-            self._repeat_short = _repeater(step(size=batches.last_size), jit)
+            self._steps.append(step(size=batches.last_size))
+        self._jit, self._falls_back = jit, jit and falls_back
+        self._repeaters: list[Callable[[int], Any]] = []
 
     def run(self, epochs: int) -> list[list[float]]:
         """Take a chunk that ends at most `epochs` epochs. Return their means, score by score."""
@@ -75,7 +88,14 @@ class Stepper:
         allowed = min(epochs, self._span) * per_epoch - self.done % per_epoch
         count = min(self._suspects // 2 or allowed, self._affordable, self._capacity)
         start = time.perf_counter()
-        scores = self._attempt(count)
+        try:
+            with taking_turns(self._learner.parameters):
+                scores = self._attempt(count)
+        except compiler.JitError:
+            if not self._falls_back:
+                raise
+            self._jit, self._falls_back, self._repeaters = False, False, []
+            return self.run(epochs)
         seconds = max(time.perf_counter() - start, 1e-6)
         self._affordable = max(int(count * _CHUNK_SECONDS / seconds), 1)
         # A failing step is sought by halves, so that the outcome does not depend on the chunks.
@@ -93,7 +113,7 @@ class Stepper:
             self._order.data = wrap(order)
         self._cursor.data = 0
         self._learner.zero_grad()
-        before = Snapshot(self._learner.state)
+        before = Snapshot(self._learner.state())
         try:
             with np.errstate(all="ignore"):  # an overflow that matters is reported below
                 self._take(count)
@@ -116,14 +136,15 @@ class Stepper:
         return scores
 
     def _take(self, count: int) -> None:
-        if self._repeat_short is None:
-            self._repeat(count)
+        self._repeaters = self._repeaters or [_repeater(step, self._jit) for step in self._steps]
+        if len(self._repeaters) == 1:
+            self._repeaters[0](count)
             return
         per_epoch = self._batches.per_epoch
         step, end = self.done, self.done + count
         while step < end:
             full = min(per_epoch - 1 - step % per_epoch, end - step)
-            (self._repeat if full else self._repeat_short)(full or 1)
+            self._repeaters[not full](full or 1)
             step += full or 1
 
     def _divergence(self) -> DivergenceError:
@@ -141,7 +162,7 @@ class Stepper:
 
 
 def _is_finite(tensor: Tensor) -> bool:
-    return bool(np.isfinite(tensor.data).all())
+    return bool(np.isfinite(np.asarray(tensor.data)).all())  # a plain array is quicker
 
 
 def _step(
@@ -158,7 +179,7 @@ def _step(
 
     def step() -> None:
         if order is None:
-            scores = learn(x, y)
+            scores = learn(x.detach(), y.detach())
         else:
             rows = order[cursor] if size is None else order[cursor][:size]
             scores = learn(x[rows], y[rows], rows >= 0 if pads else None)
@@ -170,11 +191,7 @@ def _step(
 
 
 def _repeater(step: Callable[[], None], jit: bool) -> Callable[[int], Any]:
-    if not jit:
-        return functools.partial(_loop, step)
-    from .. import compiler
-
-    return compiler.jit(step).repeat
+    return compiler.jit(step).repeat if jit else functools.partial(_loop, step)
 
 
 def _loop(step: Callable[[], None], count: int) -> None:

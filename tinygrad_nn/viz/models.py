@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from ..nn.module import Module, keeping_modes
+from ..nn import module
 
 
-@contextmanager
-def evaluating(model: Any) -> Iterator[None]:
+def evaluating(model: Any) -> AbstractContextManager[None]:
     """Switch off dropout and running statistics until the block ends."""
-    modules = model.modules() if isinstance(model, Module) else []
-    with keeping_modes(modules):
-        for module in modules:
-            module.training = False
-        yield
+    found = module.module_behind(model)
+    return nullcontext() if found is None else module.evaluating(found)
 
 
 def activation_name(activation: Any) -> str:

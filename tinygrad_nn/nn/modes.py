@@ -1,0 +1,46 @@
+"""Training and eval mode. A thread can evaluate a model while others use it in its own mode."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+# None, unless this thread is evaluating. Then it has the ids of the modules switched on since.
+SWITCHED_ON: ContextVar[frozenset[int] | None] = ContextVar("switched_on", default=None)
+
+
+@functools.lru_cache(256)
+def _one_copy(ids: frozenset[int]) -> frozenset[int]:
+    """Equal sets become one object, so that a compiled part is not traced again for each."""
+    return ids
+
+
+class TrainingFlag:
+    """`module.training`. It reads `SWITCHED_ON` through the module, where `tn.jit` watches it."""
+
+    def __get__(self, module: Any, kind: Any = None) -> bool:
+        if module is None:
+            return bool(kind._is_training)
+        on = module._switched_on.get()
+        return module._is_training if on is None else id(module) in on
+
+    def __set__(self, module: Any, mode: bool) -> None:
+        on = module._switched_on.get()
+        if on is None:
+            module._is_training = mode
+        elif mode != (id(module) in on):
+            SWITCHED_ON.set(_one_copy(on ^ {id(module)}))
+
+
+@contextmanager
+def thread_modes(evaluating: bool) -> Iterator[None]:
+    """For a block, on this thread, every module is in eval mode, or else in its own."""
+    before = SWITCHED_ON.get()
+    try:
+        SWITCHED_ON.set(_one_copy(frozenset()) if evaluating else None)
+        yield
+    finally:
+        SWITCHED_ON.set(before)
