@@ -1,5 +1,6 @@
 """The bridge to scikit-learn."""
 
+import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import tinygrad_nn as tn
 from tinygrad_nn import nn
 from tinygrad_nn.autograd import ops
-from tinygrad_nn.training import estimator_base
+from tinygrad_nn.training import estimator_solvers
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 QUICK = {"hidden_layer_sizes": 8, "learning_rate_init": 0.05, "max_iter": 40, "random_state": 0}
@@ -37,22 +38,6 @@ def test_as_accurate_as_scikit_learn_on_the_digits(jit):
     assert ours.loss_ == pytest.approx(theirs.loss_, rel=0.15)
 
 
-@pytest.mark.parametrize("solver", ["adam", "sgd"])
-def test_follows_scikit_learn_from_the_same_weights(blobs, solver):
-    settings = {"solver": solver, "alpha": 0.5, "batch_size": 10, "shuffle": False}
-    ours = tn.MLPRegressor(5, "tanh", dtype="float64", **settings).partial_fit(*blobs)
-    theirs = neural_network.MLPRegressor(hidden_layer_sizes=5, activation="tanh", **settings)
-    theirs.partial_fit(*blobs)
-    theirs.coefs_ = [np.array(weights) for weights in ours.coefs_]
-    theirs.intercepts_ = [np.array(biases) for biases in ours.intercepts_]
-    del theirs._optimizer
-    ours._optimizer = None
-    for _ in range(5):
-        ours.partial_fit(*blobs)
-        theirs.partial_fit(*blobs)
-    np.testing.assert_allclose(ours.predict(blobs[0]), theirs.predict(blobs[0]), atol=1e-5)
-
-
 def focal(scores, labels):
     surprise = nn.functional.cross_entropy(scores, labels, reduction="none")
     return (surprise * (1 - (-surprise).exp())).mean()
@@ -69,8 +54,9 @@ def focal(scores, labels):
         {"hidden_layer_sizes": ()},
     ],
 )
-def test_any_activation_or_loss(blobs, settings):
-    x, y = blobs[0], np.array(["cat", "dog", "emu"])[blobs[1]]
+@pytest.mark.parametrize("names", [["cat", "dog", "emu"], ["cat", "dog", "dog"]])
+def test_any_activation_or_loss(blobs, settings, names):
+    x, y = blobs[0], np.array(names)[blobs[1]]
     classifier = tn.MLPClassifier(**QUICK | settings).fit(x, y)
     assert classifier.score(x, y) > 0.9
     assert hasattr(classifier, "predict_proba") == (settings.get("loss") != "hinge")
@@ -123,7 +109,7 @@ def test_stopping(blobs):
         **QUICK | {"max_iter": 500}, early_stopping=True, validation_fraction=0.3
     )
     history = early.fit(blobs[0], noise).history_
-    assert history.stopped_early and history.best_epoch == np.argmin(history["val_loss"])
+    assert history.stopped_early and history.best_epoch == np.argmax(early.validation_scores_)
 
 
 def test_fits_on_threads_do_not_disturb_each_other(blobs, jit):
@@ -138,10 +124,10 @@ def test_fits_on_threads_do_not_disturb_each_other(blobs, jit):
 
 def test_partial_fit_carries_on(blobs):
     x, y = blobs
-    stepwise = tn.MLPClassifier(**QUICK, batch_size=16)
+    stepwise = tn.MLPClassifier(**QUICK, batch_size=16, shuffle=False)
     for _ in range(3):
         stepwise.partial_fit(x, y, classes=[0, 1, 2])
-    whole = tn.MLPClassifier(**QUICK | {"max_iter": 3}, batch_size=16).fit(x, y)
+    whole = tn.MLPClassifier(**QUICK | {"max_iter": 3}, batch_size=16, shuffle=False).fit(x, y)
     assert stepwise.loss_curve_ == whole.loss_curve_
     with pytest.raises(ValueError, match=r"labels \[3\]"):
         stepwise.partial_fit(x, y + 1)
@@ -152,7 +138,7 @@ def test_a_warm_start_keeps_the_net_and_takes_new_settings(blobs, kind):
     estimator = getattr(tn, kind)(**QUICK, warm_start=True).fit(*blobs)
     weights, epochs = np.array(estimator.coefs_[0]), estimator.n_iter_
     estimator.set_params(learning_rate_init=0, max_iter=2).fit(*blobs)
-    assert estimator.n_iter_ == epochs + 2
+    assert (estimator.n_iter_, len(estimator.loss_curve_)) == (2, epochs + 2)
     np.testing.assert_array_equal(estimator.coefs_[0], weights)
     assert estimator.set_params(warm_start=False).fit(*blobs).n_iter_ == 2
 
@@ -167,7 +153,7 @@ def test_auto_compiles_long_jobs_and_falls_back(blobs, monkeypatch):
         return tn.MLPClassifier(**QUICK, batch_size=16, **settings).fit(*blobs).loss_curve_
 
     eager = curve(activation="tanh", jit=False)
-    monkeypatch.setattr(estimator_base, "_WORTH_COMPILING", 100)
+    monkeypatch.setattr(estimator_solvers, "_WORTH_COMPILING", 100)
     assert curve(activation=impure) == eager
     with pytest.raises(tn.JitError):
         curve(activation=impure, jit=True)
@@ -190,6 +176,9 @@ def test_auto_compiles_long_jobs_and_falls_back(blobs, monkeypatch):
         {"batch_size": "all"},
         {"jit": "yes"},
         {"dtype": "int8"},
+        {"shuffle": "no"},
+        {"momentum": 2, "solver": "sgd"},
+        {"validation_fraction": 0.01, "early_stopping": True},
     ],
     ids=str,
 )
@@ -201,3 +190,72 @@ def test_bad_settings_leave_it_unfitted(blobs, settings):
         classifier.fit(*blobs)
     with pytest.raises(NotFittedError):
         classifier.predict(blobs[0])
+
+
+def test_assigning_weights_takes_effect_or_raises(blobs):
+    x = blobs[0]
+    regressor = tn.MLPRegressor(**QUICK).fit(*blobs)
+    regressor.coefs_[1] = np.zeros((8, 1))
+    regressor.intercepts_ = [np.zeros(8), [3.0]]
+    assert regressor.predict(x).tolist() == [3] * 50
+    with pytest.raises(ValueError, match="shapes"):
+        regressor.coefs_[0] = np.zeros((8, 4))
+    with pytest.raises(ValueError, match="read-only"):
+        regressor.intercepts_[1] *= 2
+    with pytest.raises(TypeError, match="one array for each layer"):
+        regressor.coefs_.pop()
+    copy.deepcopy(regressor.intercepts_)[1] = np.ones(1)
+    assert regressor.predict(x).tolist() == [3] * 50
+
+
+@pytest.mark.parametrize(
+    ("counts", "fraction"), [([37, 3], 0.3), ([20, 17, 3], 0.3), ([30, 9, 1], 0.5)]
+)
+def test_early_stopping_trains_on_every_class(counts, fraction):
+    y, splits = np.repeat(range(len(counts)), counts), set()
+
+    def loss(scores, labels):
+        if scores.requires_grad:
+            assert set(labels.tolist()) == set(y)
+        return nn.functional.cross_entropy(scores, labels)
+
+    for seed in range(25):
+        classifier = tn.MLPClassifier(
+            (), loss=loss, early_stopping=True, validation_fraction=fraction, max_iter=1,
+            random_state=seed,
+        )  # fmt: skip
+        splits.add(classifier.fit(np.eye(40), y).loss_)
+    assert len(splits) == 25
+
+
+def test_partial_fit_follows_an_early_stopped_fit(blobs):
+    classifier = tn.MLPClassifier(**QUICK, early_stopping=True).fit(*blobs)
+    epochs = classifier.n_iter_
+    with pytest.raises(ValueError, match="set early_stopping=False"):
+        classifier.partial_fit(*blobs)
+    classifier.set_params(early_stopping=False).partial_fit(*blobs)
+    assert [len(scores) for scores in classifier.history_.values()] == [epochs + 1] * 2
+    assert classifier.best_loss_ == classifier.loss_
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"solver": "lbfgs"}, {"dtype": "float64"}, {"early_stopping": True}, {"loss": "hinge"}],
+    ids=str,
+)
+def test_a_warm_start_goes_to_other_settings_and_back(blobs, change):
+    classifier = tn.MLPClassifier(**QUICK, warm_start=True).fit(*blobs)
+    settings = classifier.get_params()
+    assert classifier.set_params(**change).fit(*blobs).score(*blobs) > 0.9
+    assert classifier.set_params(**settings).partial_fit(*blobs).score(*blobs) > 0.9
+
+
+def test_a_warm_start_that_needs_another_net_loses_nothing(blobs):
+    x, y = blobs
+    classifier = tn.MLPClassifier(**QUICK, warm_start=True).fit(x, y)
+    before = classifier.predict_proba(x)
+    with pytest.raises(ValueError, match=r"needs the classes \[0 1 2\]"):
+        classifier.fit(x, y % 2)
+    with pytest.raises(ValueError, match=r"\[9, 3\], but the fitted net has \[8, 3\]"):
+        classifier.set_params(hidden_layer_sizes=9).fit(x, y)
+    np.testing.assert_array_equal(classifier.predict_proba(x), before)

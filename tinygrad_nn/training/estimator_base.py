@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
-import importlib.util
+import math
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -15,18 +14,20 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
-from .. import nn, optim
+from .. import nn
 from ..autograd.tensor import Tensor
-from ..nn.checks import number, one_of, whole
+from ..nn.checks import one_of, whole
+from ..nn.modes import thread_modes
+from .dataset import Reader
+from .estimator_solvers import PREDICTION_ROWS, Descent, Problem, minimize
+from .estimator_weights import Weights
 from .evaluation import predict
 from .history import History
-from .loop import fit
 from .metrics import Score
-from .objective import Objective
+from .threads import in_own_context
 
-_WORTH_COMPILING = 1000  # steps; fewer are over before the compiler has paid for itself
-_PREDICTION_ROWS = 2048
 _FLOATS = (np.float64, np.float32)
+_FLAGS = ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping")
 
 
 def is_stochastic(estimator: BaseMLP) -> bool:
@@ -34,20 +35,27 @@ def is_stochastic(estimator: BaseMLP) -> bool:
     return estimator.solver != "lbfgs"
 
 
+def _listed(activation: Any) -> list[Any]:
+    return list(activation) if isinstance(activation, list | tuple) else [activation]
+
+
 class BaseMLP(BaseEstimator):  # type: ignore[misc]
     """The arguments mean what they do in `sklearn.neural_network`, except for these:
 
     - `activation`: any name in `F.ACTIVATIONS`, "logistic", a function, or a list of these.
     - `loss`: a name as for `tn.fit`, or a function.
-    - `early_stopping` watches the validation loss.
+    - `early_stopping` stratifies its rows for any number of classes.
     - `dtype`: the precision in which "adam" and "sgd" train. Predictions have that of the data.
     - `jit`: "auto" compiles if llvmlite is installed, the job is long enough to gain, and the
       activation and the loss can be compiled.
 
-    After `fit`, `model_` is the `nn.MLP` and `history_` is what `tn.fit` returned.
+    After `fit`, `model_` is the `nn.MLP` and `history_` is a `tn.History`.
     """
 
     model_: nn.MLP
+    n_iter_: int
+    t_: int
+    _descent: Descent | None
 
     def __init__(
         self,
@@ -102,17 +110,35 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     @property
     def coefs_(self) -> list[NDArray[Any]]:
-        """Each layer's weights, in scikit-learn's layout (nin, nout). They are read-only."""
-        return [layer.weight.data.T for layer in self.model_.layers]
+        """Each layer's weights, in scikit-learn's layout (nin, nout). Assign whole arrays."""
+        return Weights(layer.weight for layer in self.model_.layers)
+
+    @coefs_.setter
+    def coefs_(self, arrays: list[NDArray[Any]]) -> None:
+        self.coefs_[:] = arrays
 
     @property
     def intercepts_(self) -> list[NDArray[Any]]:
-        """Each layer's biases. They are read-only."""
-        return [layer.bias.data for layer in self.model_.layers]
+        """Each layer's biases. Assign whole arrays."""
+        return Weights(layer.bias for layer in self.model_.layers)
+
+    @intercepts_.setter
+    def intercepts_(self, arrays: list[NDArray[Any]]) -> None:
+        self.intercepts_[:] = arrays
+
+    @property
+    def n_layers_(self) -> int:
+        """The number of layers, counting the inputs as one."""
+        return len(self.model_.layers) + 1
+
+    @property
+    def n_outputs_(self) -> int:
+        """The width of the last layer."""
+        return self.model_.layers[-1].nout
 
     @property
     def loss_curve_(self) -> list[float]:
-        """The training loss of each epoch."""
+        """The training loss of each epoch, with its penalty."""
         return self.history_["loss"]
 
     @property
@@ -121,9 +147,19 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         return self.loss_curve_[-1]
 
     @property
-    def n_iter_(self) -> int:
-        """The number of epochs, or of L-BFGS's iterations."""
-        return self.history_.epochs
+    def best_loss_(self) -> float | None:
+        """The lowest training loss, unless stopping watches the rows held out."""
+        return self._descent.lowest if self._descent and not self._descent.validates else None
+
+    @property
+    def validation_scores_(self) -> list[float] | None:
+        """With `early_stopping`, each epoch's `score` on the rows held out."""
+        return self._descent.scores if self._descent and self._descent.validates else None
+
+    @property
+    def best_validation_score_(self) -> float | None:
+        """With `early_stopping`, the highest of those scores."""
+        return -self._descent.lowest if self._descent and self._descent.validates else None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -139,105 +175,104 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     def _outputs(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, dtype=_FLOATS)
-        return predict(self.model_, X, batch_size=_PREDICTION_ROWS)
+        return predict(self.model_, X, batch_size=PREDICTION_ROWS)
 
+    def _score(self, outputs: NDArray[Any], targets: NDArray[Any]) -> float:
+        """`score`, from the net's outputs and the targets that it trains on."""
+        raise NotImplementedError
+
+    def _strata(self, targets: NDArray[Any]) -> NDArray[Any] | None:
+        """Each row's class, if it has one."""
+        return None
+
+    @in_own_context
     def _train(
-        self, X: Any, y: Any, outputs: int, loss: Score, is_new: bool, is_partial: bool
+        self, X: Any, y: Any, outputs: int, loss: Score, scales: tuple[int, int], is_partial: bool
     ) -> None:
-        one_of("solver", self.solver, ("adam", "sgd", "lbfgs"))
-        if self.jit not in (True, False, "auto"):
-            raise ValueError(f"jit is True, False or 'auto', not {self.jit!r}")
-        if is_new:
-            # A generator of its own, so that fits on other threads cannot disturb this one.
-            seed = check_random_state(self.random_state).randint(2**31)
-            self._generator = np.random.default_rng(seed)
-            self.history_, self.n_outputs_ = History(), outputs
-        if is_new or not is_partial:  # a warm start takes up any new settings
-            self._optimizer: optim.Optimizer | None = None
-        model = self._new_net(X.shape[1], outputs) if is_new else self.model_
+        """`scales` are a `Problem`'s slope and height."""
+        self._check_settings(is_partial)
+        random = check_random_state(self.random_state)
+        sizes = self.hidden_layer_sizes
+        hidden = sizes if isinstance(sizes, Iterable) else [sizes]
+        widths = [*(whole("each of hidden_layer_sizes", size) for size in hidden), outputs]
+        if hasattr(self, "model_"):
+            model = self._kept_net(widths)
+        else:
+            model = self._new_net(X.shape[1], widths, random)
+            self.history_, self.t_, self._descent = History(), 0, None
+        self._activation = _listed(self.activation)
         try:
-            if self.solver == "lbfgs":
-                converged = self._minimize(model, X, y, loss)
-            else:
-                converged = self._descend(model.to(self.dtype), X, y, loss, is_partial)
+            with thread_modes(evaluating=False):
+                if self.solver == "lbfgs":
+                    converged = minimize(self, model.double(), X, y, loss, *scales)
+                    self._descent = None
+                else:
+                    data = Reader(model.to(self.dtype)).dataset(X, y)
+                    problem = Problem(model, loss, data.y, self.alpha, *scales)
+                    epochs = 1 if is_partial else whole("max_iter", self.max_iter)
+                    descent = self._descent_of(model, is_partial)
+                    converged = descent.run(self, model, problem, data, random, epochs)
         finally:
             if self.history_.epochs:  # so Ctrl-C leaves a usable estimator
                 self.model_ = model.to(X.dtype if X.dtype == self.dtype else np.float64)
         if not (converged or is_partial):
             message = f"training had not converged after {self.n_iter_} iterations; raise max_iter"
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
-    def _new_net(self, inputs: int, outputs: int) -> nn.MLP:
-        sizes = self.hidden_layer_sizes
-        hidden = list(sizes) if isinstance(sizes, Iterable) else [sizes]
-        activation = "sigmoid" if self.activation == "logistic" else self.activation
-        activation = copy.deepcopy(activation)  # a module may have parameters, which are trained
+    def _check_settings(self, is_partial: bool) -> None:
+        one_of("solver", self.solver, ("adam", "sgd", "lbfgs"))
+        if self.jit not in (True, False, "auto"):
+            raise ValueError(f"jit is True, False or 'auto', not {self.jit!r}")
+        for flag in _FLAGS:
+            if getattr(self, flag) not in (True, False):
+                raise TypeError(f"{flag} is True or False, not {getattr(self, flag)!r}")
+        if is_partial and self.early_stopping:
+            raise ValueError("partial_fit cannot stop early; set early_stopping=False")
 
-        def glorot(weight: Tensor) -> Any:
+    def _descent_of(self, model: nn.MLP, is_partial: bool) -> Descent:
+        """The stopping test carries on while it watches the same thing. So may the optimizer."""
+        last = self._descent
+        optimizer = last.optimizer if last and is_partial else None
+        if last is None or last.validates != self.early_stopping:
+            last = self._descent = Descent(bool(self.early_stopping))
+        trained = {parameter: parameter.dtype for parameter in model.parameters()}
+        last.optimizer = optimizer if optimizer and trained == self._trained else None
+        self._trained: dict[Tensor, Any] = trained
+        return last
+
+    def _record(self, scores: dict[str, list[float]]) -> None:
+        """Add epochs to the history. A score that an epoch lacks is NaN."""
+        earlier = [math.nan] * self.history_.epochs
+        self.history_.extend({name: earlier for name in scores if name not in self.history_})
+        missing = [math.nan] * len(scores["loss"])
+        self.history_.extend({name: scores.get(name, missing) for name in self.history_})
+
+    def _kept_net(self, widths: list[int]) -> nn.MLP:
+        layers = self.model_.layers
+        if widths != (fitted := [layer.nout for layer in layers]):
+            raise ValueError(
+                f"hidden_layer_sizes and y need layers of {widths}, but the fitted net has "
+                f"{fitted}. To start a new net, call fit with warm_start=False"
+            )
+        if _listed(self.activation) != self._activation:
+            fresh = self._new_net(layers[0].nin, widths, np.random.RandomState(0))
+            for layer, other in zip(layers, fresh.layers, strict=True):
+                layer.activation = other.activation
+        return self.model_
+
+    def _new_net(self, inputs: int, widths: list[int], random: np.random.RandomState) -> nn.MLP:
+        named = ["sigmoid" if f == "logistic" else f for f in _listed(self.activation)]
+        # A copy, since a module may have parameters, which are trained.
+        activation = copy.deepcopy(named if isinstance(self.activation, list | tuple) else named[0])
+
+        def glorot(weight: Tensor) -> Any:  # drawn in scikit-learn's order
             bound = np.sqrt((2 if activation == "sigmoid" else 6) / sum(weight.shape))
-            biases.append(self._generator.uniform(-bound, bound, len(weight)))
-            return self._generator.uniform(-bound, bound, weight.shape)
+            values = random.uniform(-bound, bound, weight.shape[::-1]).T
+            biases.append(random.uniform(-bound, bound, len(weight)))
+            return np.ascontiguousarray(values)
 
         biases: list[NDArray[Any]] = []
-        widths = [whole("each of hidden_layer_sizes", size) for size in hidden]
-        model = nn.MLP(inputs, [*widths, outputs], activation, init=glorot)
+        model = nn.MLP(inputs, widths, activation, init=glorot)
         for layer, bias in zip(model.layers, biases, strict=True):
             layer.bias.data = bias
         return model
-
-    def _minimize(self, model: nn.MLP, X: Any, y: Any, loss: Score) -> bool:
-        strength = number("alpha", self.alpha) / (2 * len(X))
-
-        def penalised(outputs: Tensor, targets: Tensor) -> Any:
-            squares = sum((layer.weight * layer.weight).sum() for layer in model.layers)
-            return loss(outputs, targets) + squares * strength
-
-        def record(intermediate_result: Any) -> None:
-            self.history_.extend({"loss": [float(intermediate_result.fun)]})
-
-        limits = {"maxiter": whole("max_iter", self.max_iter), "gtol": number("tol", self.tol)}
-        result = Objective(model, X, y, penalised).minimize(options=limits, callback=record)
-        if not self.history_.epochs:
-            record(result)
-        return bool(result.success)
-
-    def _descend(self, model: nn.MLP, X: Any, y: Any, loss: Score, is_partial: bool) -> bool:
-        asked = 200 if self.batch_size == "auto" else whole("batch_size", self.batch_size)
-        size = min(asked, len(X))
-        epochs = 1 if is_partial else whole("max_iter", self.max_iter)
-        if is_partial and self.early_stopping:
-            raise ValueError("partial_fit cannot stop early; set early_stopping=False")
-        optimizer = self._optimizer = self._optimizer or self._new_optimizer(model)
-        optimizer.param_groups[0]["weight_decay"] = number("alpha", self.alpha) / size
-
-        def run(jit: bool) -> bool:
-            generator = copy.deepcopy(self._generator)  # a run that cannot compile starts again
-            fit(
-                model, X, y, loss, optimizer, epochs=epochs, batch_size=size,
-                shuffle=generator if self.shuffle else False,
-                validation=self.validation_fraction if self.early_stopping else None,
-                patience=whole("n_iter_no_change", self.n_iter_no_change) + 1,
-                min_delta=number("tol", self.tol), restore_best=self.early_stopping,
-                history=self.history_, progress=bool(self.verbose), jit=jit,
-            )  # fmt: skip
-            self._generator = generator
-            return self.history_.stopped_early
-
-        if self.jit != "auto":
-            return run(bool(self.jit))
-        if epochs * -(-len(X) // size) >= _WORTH_COMPILING and importlib.util.find_spec("llvmlite"):
-            from ..compiler import JitError
-
-            with contextlib.suppress(JitError):
-                return run(jit=True)
-        return run(jit=False)
-
-    def _new_optimizer(self, model: nn.MLP) -> optim.Optimizer:
-        weights = [layer.weight for layer in model.layers]
-        others = [p for p in model.parameters() if not any(p is weight for weight in weights)]
-        groups = [{"params": weights}, {"params": others}]
-        rate = number("learning_rate_init", self.learning_rate_init)
-        if self.solver == "adam":
-            return optim.Adam(groups, rate, (self.beta_1, self.beta_2), self.epsilon)
-        nesterov = bool(self.nesterovs_momentum and self.momentum)
-        return optim.SGD(groups, rate, self.momentum, nesterov=nesterov)

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import maths
 from ..autograd.tensor import Tensor
 from ..extras import require
 from ..nn import functional as F
@@ -48,8 +49,15 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         loss = half_mse if self.loss in (None, "squared_error") else loss_function(self.loss)
         X, y = self._checked(X, y, is_new)
         targets = np.asarray(y, float).reshape(len(y), -1)
-        self._train(X, targets, targets.shape[1], loss, is_new, is_partial)
+        outputs = targets.shape[1]
+        self._train(X, targets, outputs, loss, (outputs if loss is half_mse else 1, 1), is_partial)
+        self.out_activation_ = "identity"
         return self
+
+    def _score(self, outputs: NDArray[Any], targets: NDArray[Any]) -> float:
+        from sklearn.metrics import r2_score
+
+        return float(r2_score(targets, outputs)) if np.isfinite(outputs).all() else -np.inf
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -65,8 +73,16 @@ def _is_hinge(loss: Any) -> bool:
     return plain_loss(loss) is F.hinge_loss
 
 
+def _for_each_class(scores: Tensor) -> Tensor:
+    if scores.shape[1] > 1:
+        return scores
+    return maths.concatenate([maths.zeros(scores.shape, scores.dtype), scores], axis=1)
+
+
 class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     """A classifier, whose net gives a score for each class. See `BaseMLP` for the arguments.
+
+    For two classes the net gives only the second's score, and the first's is 0.
 
     `loss` is the cross-entropy by default. The library's other losses take each class against
     the rest, through a sigmoid if they compare probabilities. A function of your own gets the
@@ -87,19 +103,20 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     def decision_function(self, X: Any) -> NDArray[Any]:
         """The scores. For two classes, the second's lead over the first."""
         scores = self._outputs(X)
-        is_binary = len(self.classes_) == 2 and not self._is_multilabel
-        return scores[:, 1] - scores[:, 0] if is_binary else scores
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class of each row, or its 0/1 labels."""
-        scores = self._outputs(X)
-        return (scores > 0).astype(int) if self._is_multilabel else self.classes_[scores.argmax(1)]
+        chosen = self._chosen(self._outputs(X))
+        return chosen if self._is_multilabel else self.classes_[chosen]
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> NDArray[Any]:
         """The logarithm of each class's probability."""
         scores = Tensor(self._outputs(X))
-        if self._is_multilabel or self._is_one_against_rest:
+        if scores.shape[1] == 1:
+            scores = _for_each_class(scores)
+        elif self._is_multilabel or self._is_one_against_rest:
             scores = scores.log_sigmoid()
         return (scores if self._is_multilabel else scores.log_softmax()).numpy()
 
@@ -123,33 +140,59 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             self.classes_, self._is_multilabel = found, y.ndim == 2
         elif classes is not None and not np.array_equal(found, self.classes_):
             raise ValueError(f"classes={found} is not the same as on the first call to partial_fit")
+        elif not is_partial and not np.array_equal(found, self.classes_):
+            raise ValueError(
+                f"a warm start needs the classes {self.classes_} again, but y has {found}. Use "
+                "partial_fit, or set warm_start=False"
+            )
         if y.shape[1:] != (self.classes_.shape if self._is_multilabel else ()):
             raise ValueError(f"y has shape {y.shape}, which does not suit classes {self.classes_}")
         if y.ndim == 1:
             if len(unknown := np.setdiff1d(y, self.classes_)):
                 raise ValueError(f"y has the labels {unknown}, which are not in {self.classes_}")
             y = np.searchsorted(self.classes_, y)
-        loss, targets = self._problem(y)
-        self._train(X, targets, len(self.classes_), loss, is_new, is_partial)
+        outputs = 1 if y.ndim == 1 and len(self.classes_) == 2 else len(self.classes_)
+        loss, targets = self._problem(y, outputs)
+        # scikit-learn adds up the losses of a row's labels.
+        scale = outputs if y.ndim == 2 and self.loss in (None, "log_loss") else 1
+        self._train(X, targets, outputs, loss, (scale, scale), is_partial)
+        self.out_activation_ = (
+            "logistic" if outputs == 1 or self._is_one_against_rest else "softmax"
+        )
         return self
 
-    def _problem(self, y: NDArray[Any]) -> tuple[Score, NDArray[Any]]:
-        """The loss as a function of raw scores, and the targets in the form that it takes."""
+    def _chosen(self, scores: NDArray[Any]) -> NDArray[Any]:
+        """Each row's class index, or its 0/1 labels. Targets in any form give theirs too."""
+        if self._is_multilabel:
+            return (scores > 0).astype(int)
+        if scores.ndim == 1:
+            return scores
+        return (scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(1)
+
+    def _score(self, outputs: NDArray[Any], targets: NDArray[Any]) -> float:
+        hits = self._chosen(outputs) == self._chosen(targets)
+        return float(hits.reshape(len(hits), -1).all(axis=1).mean())
+
+    def _strata(self, targets: NDArray[Any]) -> NDArray[Any] | None:
+        return None if self._is_multilabel else self._chosen(targets)
+
+    def _problem(self, y: NDArray[Any], outputs: int) -> tuple[Score, NDArray[Any]]:
+        """The loss as a function of the net's outputs, and the targets in the form it takes."""
         is_default = self.loss in (None, "log_loss")
         loss = F.cross_entropy if is_default else loss_function(self.loss)
-        if y.ndim == 2 and plain_loss(loss) in (F.cross_entropy, F.nll_loss):
-            if not is_default:
-                raise ValueError("that loss picks one class, but y has a column for each label")
-            loss = F.binary_cross_entropy_with_logits
-        if loss is F.binary_cross_entropy:
+        if y.ndim == 2 and plain_loss(loss) in (F.cross_entropy, F.nll_loss) and not is_default:
+            raise ValueError("that loss picks one class, but y has a column for each label")
+        is_logistic = loss is F.cross_entropy and (y.ndim == 2 or outputs == 1)
+        if is_logistic or loss is F.binary_cross_entropy:
             loss = F.binary_cross_entropy_with_logits  # the same, and safe when saturated
         boundary = threshold(loss, low=0)
         self._is_one_against_rest = boundary is not None
         if plain_loss(loss) is F.nll_loss:
-            return lambda scores, labels: loss(scores.log_softmax(), labels), y
+            return lambda scores, labels: loss(_for_each_class(scores).log_softmax(), labels), y
         if boundary is None:
-            return loss, y
-        marks = (y if y.ndim == 2 else y[:, None] == np.arange(len(self.classes_))).astype(float)
+            return loss if outputs > 1 else lambda z, labels: loss(_for_each_class(z), labels), y
+        scored = np.arange(len(self.classes_))[-outputs:]
+        marks = (y if y.ndim == 2 else y[:, None] == scored).astype(float)
         if boundary == 0:
             return loss, 2 * marks - 1 if _is_hinge(loss) else marks
         return lambda scores, wanted: loss(scores.sigmoid(), wanted), marks
