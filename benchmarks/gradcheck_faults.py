@@ -170,8 +170,10 @@ def trials(rules, scales, seed):
         shape = value(use, seen).shape
         g = np.ones(shape) if setting == "one term of a sum" else rng.uniform(0.5, 1.5, shape)
         right = pull(use, seen, g)
-        for kind, wrong in faults(op.vjps[position], dropped):
-            with patch.object(op, "vjps", (*op.vjps[:position], wrong, *op.vjps[position + 1 :])):
+        for kind, wrong in faults(op.rules[position], dropped):
+            with patch.object(
+                op, "rules", (*op.rules[:position], wrong, *op.rules[position + 1 :])
+            ):
                 # The transpose of a symmetric gradient, or minus a gradient of 0, is no fault.
                 if abs(pull(use, seen, g) - right).max() > 1e-6 * abs(right).max():
                     yield (op.name, setting, scale, kind), f, point

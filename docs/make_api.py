@@ -1,18 +1,21 @@
 """Write api.md from the docstrings: `python docs/make_api.py`."""
 
 import inspect
+from collections import defaultdict
 from pathlib import Path
 
 import tinygrad_nn as tn
 from tinygrad_nn import maths
+from tinygrad_nn.autograd import ops
 
 PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """# API reference
 
-Each public name, with the first line of its docstring; `help(name)` has the rest. The functions
-with NumPy's names, which are also methods, are listed in [The engine](engine.md#functions).
-`python docs/make_api.py` writes this page.
+Each public name, with the first line of its docstring; `help(name)` has the rest. Arguments
+after a `*` are keywords. `python docs/make_api.py` writes this page.
 """
+FUNCTIONS = "These have NumPy's names and arguments; see [The engine](engine.md#functions)."
+OPS = "Every function is composed from these. They are the names that drawings and errors show."
 
 
 def public(owner):
@@ -48,20 +51,43 @@ def _call(name, value):
     for p in inspect.signature(value).parameters.values():
         default = getattr(p.default, "__name__", None) or repr(p.default)
         stars = {p.VAR_POSITIONAL: "*", p.VAR_KEYWORD: "**"}.get(p.kind, "")
+        if p.kind is p.KEYWORD_ONLY and not any(part.startswith("*") for part in shown):
+            shown.append("*")
         shown.append(stars + p.name + ("" if p.default is p.empty else f"={default}"))
     return f"{name}({', '.join(part for part in shown if part != 'self')})"
 
 
+def _listed(names):
+    return " ".join(f"`{name}`" for name in sorted(names))
+
+
+def _functions():
+    files = defaultdict(list)
+    for name in maths.__all__:
+        files[getattr(maths, name).__module__.rpartition(".")[2]].append(name)
+    rows = "".join(f"| {file} | {_listed(names)} |\n" for file, names in sorted(files.items()))
+    return f"## Functions\n\n{FUNCTIONS}\n\n| kind | functions |\n|---|---|\n{rows}"
+
+
+def _ops():
+    def those(differentiable):
+        return _listed(k for k, op in ops.OPS.items() if op.differentiable == differentiable)
+
+    return f"## Ops\n\n{OPS}\n\nWith a gradient: {those(True)}\n\nWithout: {those(False)}\n"
+
+
 def text():
-    parts = [INTRODUCTION]
+    parts = [INTRODUCTION, _functions()]
     for title, members in sections().items():
         parts.append(f"## {title}\n\n| name | what it is |\n|---|---|")
         for name, value in members.items():
-            if not (title in ("tn", "Tensor") and name in maths.__all__):
+            if not (
+                title in ("tn", "Tensor") and name in maths.__all__ and value is not tn.Tensor.sort
+            ):
                 summary = inspect.getdoc(value).partition("\n")[0].replace("|", "\\|")
                 parts.append(f"| `{_call(name, value)}` | {summary} |")
         parts[-1] += "\n"
-    return "\n".join(parts)
+    return "\n".join([*parts, _ops()])
 
 
 if __name__ == "__main__":

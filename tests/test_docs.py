@@ -1,11 +1,14 @@
 """The docs' code runs, their links lead somewhere, and every public name is described."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
+import tinygrad_nn as tn
 from docs import make_api
+from tinygrad_nn.autograd.fast import plain_forms
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,3 +45,23 @@ def test_every_public_name_has_a_docstring():
 
 def test_the_api_page_is_current():
     assert make_api.PAGE.read_text("utf-8") == make_api.text(), "run python docs/make_api.py"
+
+
+def test_the_api_page_marks_keywords():
+    assert "`fit(model, x, y, loss, optimizer=None, *, epochs=10," in make_api.text()
+
+
+def test_one_neuron_runs_through_the_files_of_the_guided_reading():
+    def note(frame, event, _):
+        if event == "call" and "tinygrad_nn" in frame.f_globals["__name__"]:
+            files.add(frame.f_globals["__name__"].removeprefix("tinygrad_nn."))
+
+    files, (w, x, b) = set(), map(tn.Value, (0.5, 2.0, 1.0))
+    with plain_forms():
+        sys.setprofile(note)
+        (w * x + b).tanh().backward()
+        sys.setprofile(None)
+    textbook = {f"autograd.{file}" for file in ("tensor", "graph", "backward")}
+    rules = {"autograd.ops.arithmetic", "autograd.ops.analytic", "maths.elementwise"}
+    checks = {"autograd.passes", "autograd.safety.unselected"}
+    assert textbook | rules <= files <= textbook | rules | checks

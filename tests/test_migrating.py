@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tinygrad_nn.autograd.hints import Hints
+from tinygrad_nn.autograd.safety.hints import Hints
 
 MATRIX = np.array([[3.0, -1, 4, 1, 5, 9], [2, 6, -5, 3, 8, 7]])
 

@@ -5,22 +5,23 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .autograd.anomaly import AnomalyError as AnomalyError
-from .autograd.anomaly import detect_anomaly as detect_anomaly
+from .autograd import fast as _fast  # noqa: F401 (importing it registers the quick forms)
 from .autograd.modes import no_grad as no_grad
 from .autograd.ops import seed as seed
 from .autograd.primitive import primitive as primitive
+from .autograd.safety.anomaly import AnomalyError as AnomalyError
+from .autograd.safety.anomaly import detect_anomaly as detect_anomaly
 from .autograd.tensor import Tensor as Tensor
 from .autograd.tensor import Value as Value
 from .maths import *  # noqa: F403
 from .maths import linalg as linalg
-from .maths import numpy_protocol as _numpy_protocol  # noqa: F401
 from .transforms import grad as grad
 from .transforms import hessian as hessian
 from .transforms import jacobian as jacobian
 from .transforms import jvp as jvp
 from .transforms import value_and_grad as value_and_grad
 from .transforms import vjp as vjp
+from .transforms import vmap as vmap
 
 if TYPE_CHECKING:
     from . import nn as nn

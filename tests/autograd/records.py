@@ -7,6 +7,7 @@
 """
 
 import numpy as np
+from scipy import special
 
 from tests.autograd import references
 from tests.autograd.record import (
@@ -248,8 +249,8 @@ for name in ["inv", "det"]:
     plain(name, invertible(3, 3))
     plain(f"{name}/batches", invertible(2, 2, 2))
 add("slogdet", lambda m, a: m.multiply(*m.slogdet(a)), invertible(2, 3, 3))
-add("det_sign", lambda m, a: m.slogdet(a)[0], invertible(4, 2, 2))
-add("log_abs_det", lambda m, a: m.slogdet(a)[1], invertible(3, 3))
+add("slogdet/sign", lambda m, a: m.slogdet(a)[0], invertible(4, 2, 2))
+add("slogdet/logarithm", lambda m, a: m.slogdet(a)[1], invertible(3, 3))
 plain("cholesky", positive_definite(2, 3, 3), torch=False)  # PyTorch's gradient is symmetric
 add("cholesky/symmetric", lambda m, a: m.cholesky(a + a.T), positive_definite(3, 3))
 
@@ -277,16 +278,16 @@ for name, reduce in {"max_pool": np.max, "sum_pool": np.sum}.items():
 internal("identity", ops.identity, lambda x: x, M)
 internal("detach", lambda x: x.detach(), lambda x: x, M)
 internal("root", ops.root, np.sqrt, positive(4))
-internal("through_tanh", ops.through_tanh, lambda g, out: g * (1 - out**2), M, M)
-internal("tanh_bend", ops.tanh_bend, lambda a, b, out: -2 * a * b * out, M, M, M)
+internal("through_tanh", ops.OPS["through_tanh"], lambda g, out: g * (1 - out**2), M, M)
+internal("tanh_bend", ops.OPS["tanh_bend"], lambda a, b, out: -2 * a * b * out, M, M, M)
 internal("length", lambda x: ops.length(x, (1,)), lambda x: np.linalg.norm(x, axis=1)[:, None], M)
 internal("cofactors", ops.cofactors, references.cofactors, invertible(2, 3, 3))
 for variant, x in {"batch": M, "row": real(1, 4), "sample": V, "sequences": T}.items():
     internal(f"linear/{variant}", F.linear, lambda x, w, b: x @ w.T + b, x, real(2, 4), real(2))
 internal(
     "scatter",
-    lambda rows, picked: ops.add_patches(
-        [ops.Patch(rows, (slice(1, 3),), (4, 3)), ops.Patch(picked, (np.array([0, 2, 2]),), (4, 3))]
+    lambda rows, picked: ops.scattered(
+        (4, 3), [(rows, (slice(1, 3),)), (picked, (np.array([0, 2, 2]),))]
     ),
     references.scatter,
     real(2, 3),
@@ -316,6 +317,29 @@ internal(
 internal(
     "require", lambda x: ops.require(x > 0, x, ValueError, "{}"), lambda x: np.True_, positive(4)
 )
+internal(
+    "require_within",
+    lambda x: ops.require_within(x, 0, 3, ValueError, "{}"),
+    lambda x: np.True_,
+    positive(4),
+)
+ODDS = between(0.1, 0.9, 3, 4)
+internal("require_unsaturated", ops.require_unsaturated, lambda a, y: np.True_, ODDS, ODDS)
+internal(
+    "log_loss", ops.log_loss, lambda a, y: -y * np.log(a) - (1 - y) * np.log(1 - a), ODDS, ODDS
+)
+internal("elu", lambda x: ops.elu(x, 0.5), lambda x: np.where(x > 0, x, (np.exp(x) - 1) / 2), M)
+internal(
+    "huber", lambda x: ops.huber(x, 1.0), lambda x: np.where(abs(x) < 1, x * x / 2, abs(x) - 0.5), M
+)
+internal("normal_cdf", ops.normal_cdf, lambda x: special.ndtr(x).astype(x.dtype), M)
+internal(
+    "standardize",
+    lambda x: ops.standardize(x, (0, 2), 0.1),
+    lambda x: (x - x.mean((0, 2), keepdims=True)) / np.sqrt(x.var((0, 2), keepdims=True) + 0.1),
+    T,
+)
+add("result", lambda m, a: m.slogdet(a)[1], invertible(2, 2))
 
 DRAWS = [
     Record(name, lambda m, x, f=function: x * getattr(m, f)(3, 4, dtype=x.dtype), (V,))

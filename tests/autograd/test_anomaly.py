@@ -10,7 +10,7 @@ from tests.autograd import tools
 from tests.autograd.records import RECORDS
 from tests.autograd.tools import assert_equal, work
 from tinygrad_nn import Tensor, Value, nn
-from tinygrad_nn.autograd.modes import Interpreter, changed_mode
+from tinygrad_nn.transforms.tracing import Tracer
 
 INF, NAN = np.inf, np.nan
 
@@ -142,10 +142,7 @@ def test_it_costs_nothing_when_off():
 
 
 def test_it_cannot_begin_inside_a_trace():
-    class Tracer(Interpreter):
-        tracing = True
-
-    with changed_mode(interpreter=Tracer()), pytest.raises(RuntimeError, match="round the call"):
+    with Tracer().running(), pytest.raises(RuntimeError, match="round the call"):
         tn.detect_anomaly()(tn.exp)(1.0)
 
 

@@ -79,15 +79,6 @@ def test_a_named_constant_can_be_given_a_gradient():
     assert (x.name, x.grad.item()) == ("x", 4)
 
 
-def test_a_view_of_a_view_is_refused_after_the_first_base_has_gone():
-    whole = tn.zeros((2, 2, 2))
-    matrix = whole[0]
-    row = matrix[0]
-    del whole
-    with pytest.raises(ValueError, match="view"):
-        row[0] = 1
-
-
 def test_an_argument_that_outlives_its_transform_is_a_constant():
     kept = []
     tn.grad(lambda x: kept.append(x) or x * x)(2.0)

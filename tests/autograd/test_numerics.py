@@ -199,7 +199,7 @@ def test_a_nan_that_was_used_is_not_hidden(function, point):
         (tn.max, [4, 4, 1], [0.5, 0.5, 0]),
         (lambda x: x.min(0), [[1, 1], [1, 2]], [[0.5, 1], [0.5, 0]]),
         (lambda x: x[[0, 0, 1]], [1, 2, 3], [2, 1, 0]),
-        (lambda x: x.sort()[0], [1, 1], [1, 0]),
+        (lambda x: tn.sort(x)[0], [1, 1], [1, 0]),
         (tn.det, [[1, 2], [2, 4]], [[4, -2], [-2, 1]]),
         (tn.det, [[0, 0], [0, 0]], [[0, 0], [0, 0]]),
     ],

@@ -98,7 +98,8 @@ def test_a_whole_number_result_still_carries_a_gradient():
         (np.sin, lambda g, out, x: g * 1j, TypeError, "complex"),
         (np.sin, lambda g, out, x: {}["key"], KeyError, "key"),
         (lambda x: None, lambda g, out, x: g, TypeError, "mine must return one array"),
-        (np.modf, lambda g, out, x: g, TypeError, "not tuple"),
+        (lambda x: (), lambda g, out, x: g, TypeError, "not tuple"),
+        (lambda x: (x, None), lambda g, out, x: g, TypeError, "not NoneType"),
     ],
 )
 def test_a_faulty_op_is_named(forward, rule, error, words, differentiate):
@@ -171,3 +172,81 @@ def test_a_users_function_can_neither_change_nor_keep_the_engines_values():
     assert_equal(x, [1, 2])
     assert_equal(y, [2, 4])
     assert_equal(x.grad, [12, 20])
+
+
+polar = tn.primitive(
+    lambda x, y: (np.hypot(x, y), np.arctan2(y, x), x > 0),
+    lambda g, out, x, y: (g[0] * x - g[1] * y / out[0]) / out[0],
+    lambda g, out, x, y: (g[0] * y + g[1] * x / out[0]) / out[0],
+    name="polar",
+)
+
+
+def spiral(x, y):
+    radius, angle, _ = polar(x, y)
+    return (radius * angle + radius).sum()
+
+
+def test_an_op_may_have_several_results():
+    x, y = Value([3.0, -1.0]), Value(4.0)
+    radius, angle, is_right = polar(x, y)
+    assert_close(radius, [5, 17**0.5], 1e-15)
+    assert is_right.tolist() == [True, False] and not is_right.requires_grad
+    angle.sum().backward()  # the unused radius has a gradient of 0
+    assert_close(x.grad, [-4 / 25, -4 / 17], 1e-15)
+    assert_close(y.grad, 3 / 25 - 1 / 17, 1e-15)
+
+
+def test_its_rules_run_once_however_many_results_are_used():
+    calls = []
+    pair = tn.primitive(
+        lambda x: (2 * x, 3 * x), lambda g, out, x: calls.append(g) or 2 * g[0] + 3 * g[1]
+    )
+    a, b = pair(x := Value(1.0))
+    (a * a + b).backward()
+    assert (x.grad.item(), calls) == (11, [(4, 1)])
+
+
+def test_several_results_under_every_transform():
+    def composed(x, y):
+        return (tn.hypot(x, y) * (tn.arctan2(y, x) + 1)).sum()
+
+    x, y = Tensor([3.0, -1.0]), Tensor([4.0, 2.0])
+    for transform in [
+        tn.hessian,
+        lambda f: tn.jit(tn.grad(f)),
+        lambda f: tn.vmap(tn.grad(f)),
+        lambda f: tn.grad(lambda *xs: tn.vmap(f)(*xs).sum()),
+        lambda f: lambda *xs: tn.jvp(f, xs, (y, x))[1],
+        lambda f: tn.detect_anomaly()(tn.grad(f)),
+    ]:
+        assert_close(transform(spiral)(x, y), transform(composed)(x, y).numpy(), 1e-13)
+    tn.gradcheck(spiral, x, y, order=2)
+    drawing = tn.draw(spiral(Value(x), y))
+    assert "polar" in drawing.svg and "polar" in drawing.html
+
+
+def test_a_wrong_rule_for_several_results_is_named():
+    pair = tn.primitive(lambda x: (2 * x, 3 * x), lambda g, out, x: 2 * g[0] + g[1], name="pair")
+    with pytest.raises(tn.GradientError, match="pair"):
+        tn.gradcheck(lambda x: tn.multiply(*pair(x)), [1.0, 2.0])
+
+
+def test_several_results_with_a_rule_that_runs_only_on_arrays():
+    both = tn.primitive(
+        lambda x: (np.sin(x), x), lambda g, out, x: g[0] * math.cos(x) + g[1], name="both"
+    )
+    slope = tn.grad(lambda x: sum(both(x)))
+    assert_close(slope(Value(1.0)), math.cos(1) + 1, 1e-15)
+    with pytest.raises(TypeError, match="both runs only on arrays"):
+        tn.grad(slope)(1.0)
+
+
+def test_a_rule_that_writes_to_g_changes_no_other_share():
+    def rule(g, out, x):
+        g = g * 1 if isinstance(g, np.ndarray) else g
+        g *= 2
+        return g
+
+    double = tn.primitive(lambda x: 2 * x, rule)
+    assert_equal(gradients(lambda x: x + double(x), [1.0, 2.0]), [3, 3])

@@ -49,10 +49,10 @@ def test_every_op(name, data, seed):
     record = data.draw(st.sampled_from([r for r in RECORDS if r.subject == name]))
     inputs = record.draw(seed=seed)
     op = ops.OPS[name]
-    if op.elementwise:  # in any shapes that broadcast, unless it takes only one
-        count = 1 if len(op.exact) > 1 else len(inputs)
+    if op.elementwise:  # in any shapes that broadcast
+        count = len(inputs)
         shapes = arrays.mutually_broadcastable_shapes(num_shapes=count, max_dims=3, min_side=0)
-        inputs = list(map(np.resize, inputs, data.draw(shapes).input_shapes * len(inputs)))
+        inputs = list(map(np.resize, inputs, data.draw(shapes).input_shapes))
     check(record.function, record.expected, inputs, seed)
 
 

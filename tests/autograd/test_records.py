@@ -10,7 +10,7 @@ from tests.autograd.references import NUMPY
 from tests.autograd.tools import assert_close
 from tinygrad_nn import Tensor, maths
 from tinygrad_nn.autograd import ops
-from tinygrad_nn.autograd.modes import Interpreter, changed_mode
+from tinygrad_nn.autograd.interpreter import Interpreter
 from tinygrad_nn.autograd.tensor import wrap
 
 
@@ -26,11 +26,11 @@ def ops_run_by(record):
     seen = set()
 
     class Recorder(Interpreter):
-        def run(self, op, inputs):
+        def apply(self, op, args):
             seen.add(op.name)
-            return super().run(op, inputs)
+            return super().apply(op, args)
 
-    with changed_mode(interpreter=Recorder()):
+    with Recorder().running():
         record.function(*tools.leaves(record.draw()))
     return seen
 
@@ -49,7 +49,7 @@ class AsMethods:
     """A namespace whose `f(x, ...)` is `x.f(...)`, where there is such a method."""
 
     def __getattr__(self, name):
-        method = getattr(Tensor, name, None)
+        method = None if name == "sort" else getattr(Tensor, name, None)  # which is in place
         function = getattr(tn, name)
         return lambda x, *rest, **keywords: (
             method if method and isinstance(x, Tensor) else function

@@ -10,14 +10,14 @@ import tinygrad_nn as tn
 @contextmanager
 def planted(op, position, spoil):
     """Pass what one of the engine's own rules returns through `spoil`."""
-    rules = op.vjps
+    rules = op.rules
     spoilt = list(rules)
     spoilt[position] = lambda *args: spoil(rules[position](*args), *args)
-    op.vjps = tuple(spoilt)
+    op.rules = tuple(spoilt)
     try:
         yield
     finally:
-        op.vjps = rules
+        op.rules = rules
 
 
 def failure(verdict, *args, **options):

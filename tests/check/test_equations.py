@@ -28,7 +28,7 @@ class Case(NamedTuple):
     cost: str
 
     def loss(self, a):
-        """The cost as a textbook writes it: from a, with nothing fused."""
+        """The cost as a textbook writes it: from a, with nothing ops."""
         if self.cost == "quadratic":
             return F.quadratic_cost(a, self.y)
         if self.cost == "cross_entropy":

@@ -35,7 +35,7 @@ def test_the_worked_values():
 
 
 def test_the_worked_values_without_the_transpose():
-    slip = planted(ops.linear_of_any_shape, 0, lambda share, g, out, x, w, b: g @ w.T)
+    slip = planted(ops.linear, 0, lambda share, g, out, x, w, b: g @ w.T)
     with slip, pytest.raises(tn.GradientError) as caught:
         verify(worked_net(), [1, 2], [1, 0])
     report = caught.value.report

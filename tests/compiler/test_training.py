@@ -50,7 +50,7 @@ class Twins(RuleBasedStateMachine):
     @rule(which=st.integers(0, 3))
     def read(self, which):
         parameter = self.twins[0].model.parameters()[which]
-        for value in (parameter.data, parameter.detach(), parameter[0], parameter.grad):
+        for value in (parameter.data, parameter.detach(), parameter[0].detach(), parameter.grad):
             if value is not None:
                 self.keep(value)
 

@@ -189,7 +189,7 @@ def attend(keys=(3, 2, 4), **masks):
         (lambda: nn.GRU(2, 3, 2)(np.ones((4, 2)), np.ones(3)), r"GRU.*num_layers=2.*\(2, 3\)"),
         (lambda: F.pad(np.ones(3), (1, 1, 1, 1)), "up to 1 axes"),
         (lambda: nn.init.normal_(nn.Linear(2, 2).weight.data), "not its .data"),
-        (lambda: nn.init.ones_(nn.Linear(2, 2).bias[:1]), "slice under.*no_grad"),
+        (lambda: nn.init.ones_(nn.Linear(2, 2).bias * 2), "computed from others"),
         (lambda: nn.Softmax(None)(np.ones((2, 2))), "axis of the classes"),
         (lambda: setattr(nn.Linear(2, 1, False), "bias", [1.0]), "bias=False"),
         (lambda: nn.MultiheadAttention(5, 2), "multiple of"),

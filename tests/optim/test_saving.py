@@ -36,7 +36,9 @@ MOMENTUM = partial(optim.SGD, lr=0.01, momentum=0.9)
 
 
 @pytest.mark.parametrize("rule", [MOMENTUM, optim.Adam])
-@pytest.mark.parametrize("given", [nn.Module.named_parameters, lambda model: model])
+@pytest.mark.parametrize(
+    "given", [nn.Module.named_parameters, nn.Module.parameters, lambda model: model]
+)
 def test_named_parameters_are_matched_by_name(tmp_path, rule, given):
     model, other = Pair("ab"), Pair("ba")
     opt, resumed = rule(given(model)), rule(given(other))
@@ -49,7 +51,7 @@ def test_named_parameters_are_matched_by_name(tmp_path, rule, given):
 @pytest.mark.parametrize("saves_objects", [True, False])
 def test_a_run_is_refused_if_unnamed_parameters_have_changed_places(tmp_path, saves_objects):
     model, other, path = Pair("ab"), Pair("ba"), tmp_path / "run"
-    opt = MOMENTUM(model.parameters())
+    opt = MOMENTUM([model.a, model.b])
     push(model, opt)
     run = {"model": model, "opt": opt}
     tn.save(run if saves_objects else {key: run[key].state_dict() for key in run}, path)

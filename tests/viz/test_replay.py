@@ -9,7 +9,7 @@ import tinygrad_nn as tn
 from tests.autograd.records import RECORDS
 from tests.viz.reading import neuron, steps_in, worked_cost, worked_net
 from tinygrad_nn import Tensor, Value
-from tinygrad_nn.autograd.ops.op import OPS
+from tinygrad_nn.autograd.op import OPS
 from tinygrad_nn.nn import functional as F
 from tinygrad_nn.viz import formulas, page
 from tinygrad_nn.viz.collect import collect
@@ -110,7 +110,7 @@ def test_written_slopes_are_the_engines(name, first):
         name == "squared_error"
     )
     out = op.forward(*inputs)
-    for form, rule in zip(forms, op.vjps, strict=True):
+    for form, rule in zip(forms, op.rules, strict=True):
         written = formulas.filled(form, [str(v) for v in inputs], str(out))
         code = written.replace("×", "*").replace("−", "-").replace("²", "**2")
         value = eval(code, {**vars(np), "sigmoid": OPS["sigmoid"]})

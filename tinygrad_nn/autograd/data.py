@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable
 from numbers import Number
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import trees
-from .ops import Array, Operand
+from .op import Array, Operand
 
 _UNREAL = (complex, np.complexfloating, np.timedelta64)
 
@@ -41,7 +38,7 @@ def copy_in(data: Any, dtype: DTypeLike | None = None) -> Array:
     if dtype is not None:
         array = array.astype(real_dtype(dtype))
     elif array.ndim and type(data) is not list:
-        array = array.copy("K")
+        array = array.copy()
     return array if array.ndim else array[()]
 
 
@@ -79,58 +76,3 @@ def read_only(value: Array) -> Array:
     view = value.view()
     view.setflags(write=False)
     return view
-
-
-def _augmented(plain: Callable[[Any, Any], Any], in_place: Callable[[Any, Any], Any]) -> Any:
-    def method(self: FrozenArray, other: Any) -> Any:
-        # No tensor is given the result for a part, as in `for row in p.data`: NumPy refuses that.
-        is_whole_data = not (self.flags.writeable or isinstance(self.base, FrozenArray))
-        return (plain if is_whole_data else in_place)(self, other)
-
-    return method
-
-
-def _plain(value: Any) -> Any:
-    return np.asarray(value) if isinstance(value, FrozenArray) else value
-
-
-class FrozenArray(np.ndarray[Any, Any]):
-    """A tensor's `.data`. `p.data -= x` makes a new array, which `p` is then given."""
-
-    __iadd__ = _augmented(operator.add, np.ndarray.__iadd__)
-    __isub__ = _augmented(operator.sub, np.ndarray.__isub__)
-    __imul__ = _augmented(operator.mul, np.ndarray.__imul__)
-    __itruediv__ = _augmented(operator.truediv, np.ndarray.__itruediv__)
-    __ipow__ = _augmented(operator.pow, np.ndarray.__ipow__)
-
-    def _check_writable(self) -> None:
-        if not self.flags.writeable:
-            raise ValueError(
-                "a tensor's .data is read-only; write `t[i] = value` (under tn.no_grad() for a "
-                "parameter), or assign a whole array with `t.data = array`"
-            )
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        self._check_writable()
-        super().__setitem__(index, value)
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
-        # np.add.at would write even to a read-only array.
-        for target in args[:1] if method == "at" else kwargs.get("out", ()):
-            if isinstance(target, FrozenArray):
-                target._check_writable()
-        if kwargs:
-            kwargs = trees.map_leaves(_plain, kwargs)
-        return getattr(ufunc, method)(*map(_plain, args), **kwargs)
-
-    def __array_wrap__(self, array: Any, context: Any = None, scalar: bool = False, /) -> Any:
-        return array[()] if scalar else array
-
-    def copy(self, order: Any = "C") -> Any:
-        return np.array(self, order=order)
-
-    def __reduce_ex__(self, protocol: Any, /) -> Any:
-        return self.copy().__reduce_ex__(protocol)
-
-    def __repr__(self) -> str:
-        return repr(np.asarray(self))

@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, TypeAlias
 
-from .modes import Scope
-from .ops import Array, Op, Patch, add_patches, unbroadcast, where
+from .modes import current_scope
+from .op import Array, Op
+from .ops import Patches, add_shares, unbroadcast
 
 next_number = itertools.count().__next__
-_number = attrgetter("number")
 
 
 class Node:
@@ -30,8 +30,9 @@ class Node:
         "grad", "inputs", "name", "number", "op", "parents", "requires_grad", "scope", "source",
         "value", "was_argument",
     )  # fmt: skip
-    source: str  # the user's line of code; set only under detect_anomaly
-    was_argument: bool  # set only on a transform's argument, and on the node that stands for it
+    # Other parts of the library leave these notes on a few nodes.
+    source: str  # the user's line of code, under detect_anomaly
+    was_argument: bool  # of a function that was differentiated
 
     def __init__(
         self,
@@ -39,51 +40,61 @@ class Node:
         inputs: Sequence[Any] = (),
         parents: Sequence[Node | None] = (),
         value: Array = None,
-        scope: Scope | None = None,
     ) -> None:
         self.op: Op = op
         self.inputs = inputs
         self.parents = parents  # one per input; None for a constant or a setting
         self.value = value
-        self.scope = scope
         self.number = next_number()
         self.requires_grad = True
         self.grad: Array = None
         self.name: str | None = None
+        self.scope = current_scope()  # the module that is running, for drawings
 
-    def pull(self, position: int, g: Array, used: Array = None) -> Array:
+    def pull(self, position: int, g: Array) -> Array:
         """The share of this node's gradient `g` that belongs to the input at `position`."""
-        op, inputs = self.op, self.inputs
+        op, seen = self.op, self.inputs[position]
         if op.variadic:
-            share = op.vjps[0](g, position, inputs)
+            share = op.rules[0](g, position, self.inputs)
         else:
-            share = op.vjps[position](g, self.value, *inputs)
-        if used is not None:  # see unselected.py
-            share = where(used, share, 0)
-        if position not in op.exact:
-            seen = inputs[position]
-            if share.shape != seen.shape or share.dtype is not seen.dtype:
-                return unbroadcast(share, seen)
-        return share
+            share = op.rules[position](g, self.value, *self.inputs)
+        fits = share.shape == seen.shape and share.dtype is seen.dtype
+        return share if fits else unbroadcast(share, seen)
 
 
-Pull: TypeAlias = Callable[..., Array]  # Node.pull, or something that stands in for it
+Pull: TypeAlias = Callable[[Node, int, Array], Array]  # Node.pull, or something in its place
 
 
 def history(roots: Iterable[Node], since: int = 0) -> list[Node]:
     """The nodes behind `roots` that need a gradient, newest first, back to number `since`."""
-    seen: set[Any] = set(roots)
-    found: list[Node] = list(seen)
-    seen.add(None)
+    seen = set(roots)
+    found = list(seen)
     for node in found:  # the list grows as we go, so there is no recursion to run out of
         for parent in node.parents:
-            if parent not in seen:
+            if parent is not None and parent not in seen:
                 seen.add(parent)
-                if parent.requires_grad and parent.number >= since:  # type: ignore[union-attr]
-                    found.append(parent)  # type: ignore[arg-type]
+                if parent.requires_grad and parent.number >= since:
+                    found.append(parent)
     # A node is always newer than its parents, so this is a topological order.
-    found.sort(key=_number, reverse=True)
+    found.sort(key=attrgetter("number"), reverse=True)
     return found
+
+
+def backpropagate(nodes: list[Node], seed: Array, pull: Pull = Node.pull) -> dict[Node, Array]:
+    """The gradient at each of `nodes`, newest first, given the gradient `seed` at the first."""
+    grads: dict[Any, Array] = dict.fromkeys(nodes)
+    grads[nodes[0]] = seed
+    for node in nodes:
+        g = grads[node]
+        if type(g) is Patches:  # x[i] passes back one element, and not a whole array of zeros
+            g = grads[node] = g.whole()
+        for position, parent in enumerate(node.parents):
+            if parent in grads:
+                share = pull(node, position, g)
+                # A value that was used several times gets the sum of the shares.
+                total = grads[parent]
+                grads[parent] = share if total is None else add_shares(total, share)
+    return grads
 
 
 def depending_on(sources: Iterable[Node | None], nodes: list[Node]) -> list[Node]:
@@ -93,26 +104,3 @@ def depending_on(sources: Iterable[Node | None], nodes: list[Node]) -> list[Node
         if not dependent.isdisjoint(node.parents):
             dependent.add(node)
     return [node for node in nodes if node in dependent]
-
-
-def backpropagate(nodes: list[Node], seed: Array, pull: Pull = Node.pull) -> dict[Node, Array]:
-    """The gradient at each of `nodes`, newest first, given the gradient `seed` at the first."""
-    grads: dict[Any, Array] = dict.fromkeys(nodes)
-    grads[nodes[0]] = seed
-    patches: dict[Node | None, list[Patch]] = {}
-    for node in nodes:
-        if patches and node in patches:
-            dense, g = add_patches(patches.pop(node)), grads[node]
-            grads[node] = dense if g is None else g + dense
-        position = -1
-        for parent in node.parents:
-            position += 1  # quicker than enumerate
-            if parent in grads:
-                share = pull(node, position, grads[node])
-                if type(share) is Patch:
-                    patches.setdefault(parent, []).append(share)
-                else:
-                    # A value that was used several times gets the sum of the shares.
-                    total = grads[parent]
-                    grads[parent] = share if total is None else total + share
-    return grads

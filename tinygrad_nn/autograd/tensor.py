@@ -1,44 +1,39 @@
-"""`Tensor`, a handle on a value and on the node that made it, and `apply`, which records ops."""
+"""`Tensor`, a handle on a value and on the node that made it, and `apply`, which runs ops."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy import ndarray
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-import tinygrad_nn
-
-from .. import autograd
 from . import ops
-from .data import FrozenArray, HiddenValueError, copy_in, read_only
+from .data import HiddenValueError, copy_in, real_dtype
 from .graph import Node
-from .hints import Hints
-from .methods import Methods
-from .modes import current_mode, current_scope, is_tracing
-from .ops import Array, Op, Shape
+from .modes import current_mode
+from .op import Array, Op, Operand, Shape
+
+# tanh, backward and the other methods are built on this file. `maths/methods.py` adds them.
+if TYPE_CHECKING:
+    from ..maths.methods import Methods
+else:
+    Methods = Operand
 
 TensorLike: TypeAlias = "Tensor | ArrayLike | Sequence[Any]"
 
-_new = object.__new__
-# Python numbers stay as they are: in an array, they would widen float32.
-_NUMBERS = frozenset((float, int, bool))
-_BARE_VALUES = (".data", ".item()", ".numpy()", ".tolist()")
 
-
-class Tensor(Methods, Hints):
-    """An immutable array that records what is computed from it, so as to find gradients.
+class Tensor(Methods):
+    """An array that records what is computed from it, so as to find gradients.
 
     `data` is copied. It may be a number, an array, a DataFrame, a tensor, or nested lists of
     these. A gradient flows back to any tensor in it.
     """
 
-    __slots__ = ("__weakref__", "_node", "_value", "_view_of")
-    _value: Array
+    __slots__ = ("__weakref__", "_node", "_source", "_value")
+    _value: Array  # never changed in place, so a node can keep it without a copy
     _node: Node | None  # None for a constant with no name
-    _view_of: autograd.assignment.ViewOf  # set only on views
+    _source: Any  # where a view's value comes from; see writes/views.py
 
     def __init__(
         self,
@@ -56,7 +51,7 @@ class Tensor(Methods, Hints):
         if requires_grad and source.dtype.kind != "f":
             if dtype is not None:
                 raise TypeError(f"only floating-point tensors have gradients, not {source.dtype}")
-            source = source.astype(np.float64)
+            source = as_tensor(source, float)
         if source is data:
             source = apply(ops.identity, source)
         self._value, self._node = source._value, source._node
@@ -65,67 +60,36 @@ class Tensor(Methods, Hints):
         if name is not None:
             self.name = name
 
-    def _apply(self, op: Op, args: tuple[Any, ...]) -> Tensor:
-        return apply(op, *args)
+    def __add__(self, other: TensorLike) -> Tensor:
+        return apply(ops.add, self, operand(other))
 
-    def backward(self, gradient: TensorLike | None = None) -> None:
-        """Find the gradient of this tensor with respect to every tensor behind it.
+    def __radd__(self, other: TensorLike) -> Tensor:
+        return apply(ops.add, operand(other), self)
 
-        Leaves add it to their `.grad`; inner tensors keep that of the latest pass. `gradient`
-        weights the elements of a tensor that has more than one.
-        """
-        autograd.backward.run(self, gradient)
+    def __sub__(self, other: TensorLike) -> Tensor:
+        return apply(ops.subtract, self, operand(other))
 
-    @property
-    def grad(self) -> Tensor | None:
-        """The gradient that `backward()` left here, if any."""
-        return None if self._node is None else autograd.backward.stored_gradient(self._node)
+    def __rsub__(self, other: TensorLike) -> Tensor:
+        return apply(ops.subtract, operand(other), self)
 
-    @grad.setter
-    def grad(self, gradient: TensorLike | None) -> None:
-        autograd.assignment.set_grad(self, gradient)
+    def __mul__(self, other: TensorLike) -> Tensor:
+        return apply(ops.multiply, self, operand(other))
 
-    def zero_grad(self) -> None:
-        """Forget the gradient."""
-        autograd.assignment.set_grad(self, None)
+    def __rmul__(self, other: TensorLike) -> Tensor:
+        return apply(ops.multiply, operand(other), self)
 
-    @property
-    def requires_grad(self) -> bool:
-        """Whether this is a leaf that collects a gradient, or was computed from one."""
-        return self._node is not None and self._node.requires_grad
+    def __truediv__(self, other: TensorLike) -> Tensor:
+        return apply(ops.divide, self, operand(other))
 
-    @requires_grad.setter
-    def requires_grad(self, wanted: bool) -> None:
-        autograd.assignment.set_requires_grad(self, wanted)
+    def __rtruediv__(self, other: TensorLike) -> Tensor:
+        return apply(ops.divide, operand(other), self)
 
-    @property
-    def is_leaf(self) -> bool:
-        """Whether no gradient flows further back than this tensor."""
-        return self._node is None or not (self._node.requires_grad and self._node.parents)
+    def __neg__(self) -> Tensor:
+        return apply(ops.negative, self)
 
-    @property
-    def name(self) -> str | None:
-        """The label in drawings and reports."""
-        return None if self._node is None else self._node.name
-
-    @name.setter
-    def name(self, name: str | None) -> None:
-        if self._node is None:
-            self._node = Node()
-            self._node.requires_grad = False
-        self._node.name = None if name is None else str(name)
-
-    @property
-    def data(self) -> Any:
-        """The value, as a NumPy scalar or a read-only array. Assign to it to update a leaf."""
-        if is_tracing():
-            return autograd.assignment.view(ops.detach, self)
-        value = self._reveal(".data") if current_mode().in_rule else self._value
-        return read_only(value).view(FrozenArray) if value.ndim else value[()]
-
-    @data.setter
-    def data(self, data: TensorLike) -> None:
-        autograd.assignment.set_data(self, data)
+    def detach(self) -> Tensor:
+        """The same value as a constant."""
+        return apply(ops.detach, self)
 
     @property
     def shape(self) -> Shape:
@@ -133,126 +97,13 @@ class Tensor(Methods, Hints):
         return self._value.shape  # type: ignore[no-any-return]
 
     @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return self._value.ndim  # type: ignore[no-any-return]
-
-    @property
-    def size(self) -> int:
-        """The number of elements."""
-        return self._value.size  # type: ignore[no-any-return]
-
-    @property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type of the elements."""
         return self._value.dtype  # type: ignore[no-any-return]
 
-    def detach(self) -> Tensor:
-        """The same value as a constant."""
-        return apply(ops.detach, self)
-
-    def numpy(self) -> NDArray[Any]:
-        """A plain, writable copy of the value."""
-        return np.array(self._reveal(".numpy()"), order="C")
-
-    def item(self) -> Any:
-        """The only element, as a Python number."""
-        if self.size != 1:
-            raise ValueError(f".item() needs one element, but the shape is {self.shape}")
-        return self._reveal(".item()").item()
-
-    def tolist(self) -> Any:
-        """The value as nested lists of Python numbers."""
-        return self._reveal(".tolist()").tolist()
-
-    def _reveal(self, how: str, cure: str | None = None) -> Array:
-        """The value. An implicit conversion names its `cure`, and may not drop a gradient."""
-        mode = current_mode()
-        if mode.in_rule and how in _BARE_VALUES:
-            cure = "an array"
-        if cure and mode.recording and self.requires_grad:
-            raise HiddenValueError(
-                f"{how} would drop this tensor's gradient. Use a tensor operation to keep it, "
-                f"or {cure} for the bare value"
-            )
-        if mode.interpreter is not None:
-            mode.interpreter.reveal(self, how)
-        return self._value
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        value = self._reveal("conversion to a NumPy array", ".numpy()")
-        if copy is None:  # np.add.at writes even to a read-only array, so that must be a copy
-            return read_only(np.array(value, dtype))  # type: ignore[no-any-return]
-        return np.array(read_only(value), dtype, copy=copy)
-
-    def __float__(self) -> float:
-        self._reveal("float()", ".item()")
-        return float(self.item())
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __index__(self) -> int:
-        return self._reveal("use as a Python integer").__index__()  # type: ignore[no-any-return]
-
-    def __bool__(self) -> bool:
-        return bool(self._reveal("a branch on a tensor's value"))
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a scalar tensor has no length")
-        return self.shape[0]
-
-    def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else str(self)
-
-    def __repr__(self) -> str:
-        prefix = f"{type(self).__name__}("
-        parts = [
-            np.array2string(np.asarray(self._reveal("printing")), separator=", ", prefix=prefix)
-        ]
-        if self.dtype.name not in ("float64", "int64", "bool"):
-            parts.append(f"dtype={self.dtype.name}")
-        if self.requires_grad:
-            parts.append("requires_grad=True")
-        if self.name is not None:
-            parts.append(f"name={self.name!r}")
-        return f"{prefix}{', '.join(parts)})"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if current_mode().transforming and not self.is_leaf:
-            raise HiddenValueError(_COPIED)
-        grad = self.grad if self.is_leaf else None
-        state = (self.numpy()[()], self.requires_grad, self.is_leaf, self.name, grad)
-        return _restore, (type(self), *state), getattr(self, "__dict__", None)
-
-    # Operators are here, not with the other methods, to save a call on the hottest path.
-    def __add__(self, other: TensorLike) -> Tensor:
-        return apply_to_pair(ops.add, self, other)
-
-    def __radd__(self, other: TensorLike) -> Tensor:
-        return apply(ops.add, other, self)
-
-    def __sub__(self, other: TensorLike) -> Tensor:
-        return apply_to_pair(ops.subtract, self, other)
-
-    def __rsub__(self, other: TensorLike) -> Tensor:
-        return apply(ops.subtract, other, self)
-
-    def __mul__(self, other: TensorLike) -> Tensor:
-        return apply_to_pair(ops.multiply, self, other)
-
-    def __rmul__(self, other: TensorLike) -> Tensor:
-        return apply(ops.multiply, other, self)
-
-    def __truediv__(self, other: TensorLike) -> Tensor:
-        return apply_to_pair(ops.divide, self, other)
-
-    def __rtruediv__(self, other: TensorLike) -> Tensor:
-        return apply(ops.divide, other, self)
-
-    def __neg__(self) -> Tensor:
-        return apply_to_one(ops.negative, self)
+    def _apply(self, op: Op, args: tuple[Any, ...]) -> Tensor:
+        """Carry out `op(*args)` for a rule, which may mix tensors with arrays of its own."""
+        return apply(op, *[as_tensor(x) if isinstance(x, _ARRAYS) else x for x in args])
 
 
 def Value(data: TensorLike, name: str | None = None) -> Tensor:
@@ -261,67 +112,46 @@ def Value(data: TensorLike, name: str | None = None) -> Tensor:
 
 
 def apply(op: Op, *args: Any) -> Tensor:
-    """Run an op and, if any input needs a gradient, record it in the graph."""
+    """Run an op on tensors, numbers and settings. Every computation comes through here."""
     interpreter = current_mode().interpreter
-    inputs: list[Any] = []
-    parents: list[Node | None] = []
+    if interpreter is not None:  # something such as tn.jit sees the op first, then sends it back
+        return interpreter.take(op, args)  # type: ignore[no-any-return]
+    inputs, parents = [], []
     for arg in args:
-        if not isinstance(arg, Tensor):
-            is_setting = len(inputs) >= len(op.vjps) or op.variadic
-            if type(arg) in _NUMBERS or (is_setting and not isinstance(arg, ndarray)):
-                inputs.append(arg)
-                parents.append(None)
-                continue
-            arg = as_tensor(arg)
-        if interpreter is not None:
-            interpreter.touch(arg)
-        inputs.append(arg._value)
-        parents.append(arg._node)
-    return record(op, tuple(inputs), tuple(parents))
+        if isinstance(arg, Tensor):
+            inputs.append(arg._value)
+            parents.append(arg._node)
+        else:
+            inputs.append(arg)
+            parents.append(None)
+    return record(op, inputs, parents, op.forward(*inputs))
 
 
-def apply_to_one(op: Op, x: Tensor, *settings: Any) -> Tensor:
-    """`apply`, made quicker for one tensor, followed by nothing but numbers and settings."""
-    if current_mode().interpreter is not None:
-        return apply(op, x, *settings)
-    if settings:
-        return record(op, (x._value, *settings), (x._node,) + (None,) * len(settings))
-    return record(op, (x._value,), (x._node,))
-
-
-def apply_to_pair(op: Op, a: Tensor, b: Any) -> Tensor:
-    """`apply`, made quicker for an operator."""
-    if current_mode().interpreter is None:
-        if isinstance(b, Tensor):
-            return record(op, (a._value, b._value), (a._node, b._node))
-        if type(b) in _NUMBERS:
-            return record(op, (a._value, b), (a._node, None))
-    return apply(op, a, b)
-
-
-def record(op: Op, inputs: tuple[Any, ...], parents: tuple[Node | None, ...]) -> Tensor:
-    """Run an op on bare values, each with the node that it came from, if any."""
-    mode = current_mode()
-    interpreter = mode.interpreter
-    out = _new(Tensor)
-    out._value = value = op.forward(*inputs) if interpreter is None else interpreter.run(op, inputs)
-    out._node = None
-    if mode.recording and op.differentiable:
+def record(op: Op, inputs: list[Any], parents: list[Node | None], value: Array) -> Tensor:
+    """The result of an op as a tensor. If any input needs a gradient, it gets a node."""
+    if op.differentiable and current_mode().recording:
         for parent in parents:
             if parent is not None and parent.requires_grad:
-                out._node = Node(op, inputs, parents, value, current_scope())
-                if interpreter is not None:
-                    interpreter.recorded(out._node)
-                break
-    return out
+                return wrap(value, Node(op, tuple(inputs), tuple(parents), value))
+    return wrap(value)
 
 
 def wrap(value: Array, node: Node | None = None) -> Tensor:
     """A tensor on a value that the engine already owns, with no copy."""
-    tensor = _new(Tensor)
+    tensor = object.__new__(Tensor)
     tensor._value = value
     tensor._node = node
     return tensor
+
+
+# The rest turns users' data into tensors.
+
+_ARRAYS = (np.ndarray, np.generic)
+
+
+def operand(data: Any) -> Any:
+    """`data` as a tensor, unless it is a Python number: in an array, that would widen float32."""
+    return data if isinstance(data, Tensor) or type(data) in (float, int, bool) else as_tensor(data)
 
 
 def constant(value: Array) -> Tensor:
@@ -332,42 +162,15 @@ def constant(value: Array) -> Tensor:
 
 def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
     """`data` itself if it is a tensor of that dtype, or else a tensor made from it."""
+    tensor: Tensor = data
     if not isinstance(data, Tensor):
         try:
             return constant(copy_in(data, dtype))
         except HiddenValueError:
             if not (isinstance(data, list | tuple) or getattr(data, "dtype", None) == "O"):
                 raise
-        data = tinygrad_nn.maths.stack(data)  # it holds tensors whose gradients must flow
-    return data if dtype is None or data._value.dtype == dtype else data.astype(dtype)  # type: ignore[no-any-return]
-
-
-def without_graph(value: Array, reason: str) -> Tensor:
-    """A computed tensor that has lost its graph. Differentiating it raises, giving `reason`."""
-    return wrap(value, Node(LOST_GRAPH, (value, reason), (_BEYOND, None), value))
-
-
-def _refuse(g: Array, out: Array, value: Array, reason: str) -> Array:
-    raise RuntimeError(reason)
-
-
-LOST_GRAPH = Op("detached", lambda value, reason: value, _refuse)
-_BEYOND = Node()
-_COPIED = (
-    "the copy and pickle modules cut a computed tensor from its graph. Use .copy() to keep the "
-    "gradient, or .detach() to drop it"
-)
-
-
-def _restore(
-    kind: type[Tensor], value: Array, requires_grad: bool, is_leaf: bool, name: Any, grad: Any
-) -> Tensor:
-    if is_leaf:
-        tensor = _new(kind)
-        Tensor.__init__(tensor, value, requires_grad)
-        tensor.grad = grad
-    else:
-        tensor = without_graph(value, _COPIED)
-    if name is not None:
-        tensor.name = name
-    return tensor
+        tensor = apply(ops.stack, *map(as_tensor, data))  # its tensors' gradients must flow
+    if dtype is None or tensor._value.dtype == dtype:
+        return tensor
+    dtype = real_dtype(dtype)  # integers and booleans have no gradient
+    return apply(ops.astype, tensor if dtype.kind == "f" else tensor.detach(), dtype)

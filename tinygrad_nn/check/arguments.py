@@ -8,8 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..autograd import trees
 from ..autograd.tensor import Tensor, as_tensor
+from ..autograd.writes.assignment import State
+from ..autograd.writes.views import View
 from ..nn.rows import Row
+from ..transforms.lists import FromList
 
 
 def is_model(candidate: Any) -> bool:
@@ -47,6 +51,7 @@ class Arguments:
 
     def __init__(self, function: Callable[..., Any], given: Sequence[Any]) -> None:
         self.variables: dict[str, Tensor] = {}
+        self._lists: set[int] = set()
         for self._kinds in ("f", "iu"):
             self.integers: list[str] = []
             self._passed: set[int] = set()
@@ -60,6 +65,19 @@ class Arguments:
             "gradcheck has nothing to differentiate. After the function, pass its inputs: "
             "numbers, arrays or tensors that are not empty, or a model"
         )
+
+    def given(self) -> Any:
+        """The arguments for one call. As under `tn.grad`, the function may write to them."""
+        varying = {id(x) for x in self.variables.values() if not isinstance(x, State)}
+
+        def own(leaf: Any) -> Any:
+            if id(leaf) not in varying:
+                return leaf
+            copy = leaf.copy()
+            copy.__class__ = FromList if id(leaf) in self._lists else Tensor
+            return copy
+
+        return trees.map_leaves(own, self.values)
 
     def _prepare(self, argument: Any, name: str) -> Any:
         if is_model(argument):
@@ -79,8 +97,12 @@ class Arguments:
             if tensor.dtype.kind != "b":
                 self.integers.append(name)
             return argument
-        if id(tensor) in self._passed:  # f(x, x): each place is varied on its own
-            tensor = Tensor(tensor.numpy())
+        if id(tensor) in self._passed or isinstance(tensor, View):  # each is varied on its own
+            tensor = Tensor(
+                tensor.numpy(), name=None if id(tensor) in self._passed else tensor.name
+            )
+        if type(argument) is list:
+            self._lists.add(id(tensor))
         self._passed.add(id(tensor))
         self._add(tensor.name or name, tensor)
         return tensor

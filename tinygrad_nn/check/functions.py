@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import maths
-from ..autograd import backward, trees
+from ..autograd import backward, passes, trees
 from ..autograd.graph import Node, depending_on, history
+from ..autograd.ops import flat_results
 from ..autograd.tensor import Tensor, as_tensor, wrap
 from .arguments import Arguments
 from .comparison import index_of, norm
@@ -109,12 +110,16 @@ class TensorFunction(Function):
         """The gradient of seed · output at every node."""
         if not self.nodes:
             return {}
-        return backward.gradients_as_arrays(self.nodes, seed.reshape(self.first.output.shape)[()])
+        return backward.gradients(self.nodes, seed.reshape(self.first.output.shape)[()])
 
     def pull(self, seed: Floats) -> tuple[list[Floats], float]:
         grads = self.gradients(seed)
         # Rounding a node's value v moves the output by about eps * v * (its gradient).
-        rounded = [np.ravel(g * node.value) for node, g in grads.items() if node.parents]
+        rounded = [
+            np.ravel(flat_results(g) * flat_results(node.value))
+            for node, g in grads.items()
+            if node.parents
+        ]
         gradients = [
             grads[leaf] if leaf in grads else np.zeros(x.shape)
             for leaf, x in zip(self.first.leaves, self.point, strict=True)
@@ -133,7 +138,7 @@ class TensorFunction(Function):
             inputs = [wrap(x._value, x._node) for x in self.variables.values()]
             run = self._record([x._node for x in inputs if x._node is not None])
             nodes = run.nodes()
-            grads = backward.gradients_as_tensors(nodes, weights) if nodes else {}
+            grads = passes.gradients_as_tensors(nodes, weights) if nodes else {}
             return [
                 grads[leaf] if leaf in grads else np.zeros(x.shape)
                 for leaf, x in zip(run.leaves, inputs, strict=True)

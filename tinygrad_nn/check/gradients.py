@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..autograd import ops
-from ..autograd.anomaly import AnomalyError, detect_anomaly
 from ..autograd.data import HiddenValueError
 from ..autograd.modes import changed_mode, is_tracing
+from ..autograd.safety.anomaly import AnomalyError, detect_anomaly
 from .arguments import Arguments, is_model
 from .comparison import Comparison, index_of
 from .functions import ArrayFunction, Function, TensorFunction
@@ -49,7 +49,7 @@ def gradcheck(
     arguments = Arguments(f, inputs if loss is None else inputs[:-1])
 
     def call() -> Any:
-        result = f(*arguments.values)
+        result = f(*arguments.given())
         return result if loss is None else loss(result, inputs[-1])
 
     rng = np.random.default_rng(0)
@@ -241,7 +241,7 @@ def _not_finite(function: Function) -> str | None:
     value = str(function.output[bad[0]]).replace("nan", "NaN")
     message = f"The function gives {value} at output{subscript(function.locate(int(bad[0])))}."
     for node in reversed(function.nodes) if isinstance(function, TensorFunction) else ():
-        if node.parents and not np.isfinite(node.value).all():
+        if node.parents and not np.isfinite(ops.flat_results(node.value)).all():
             return f"{message} The first op to do so is {node.op.name}.\n  at {source_of(node)}"
     return message
 

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from ..autograd.graph import Node
-from ..autograd.ops import Patch, add_patches
+from ..autograd.ops import Results, flat_results, result, whole
+from ..autograd.safety.unselected import share_of_used
 from .comparison import OUTSIDE_THE_DOMAIN, Comparison, index_of, norm, random_direction
 from .differences import EPS, Floats
 from .functions import Run, TensorFunction
@@ -29,6 +30,14 @@ def _is_real(value: Any) -> bool:
     )
 
 
+def _like(value: Any, g: Floats) -> Any:
+    """Undo `flat_results` for a gradient."""
+    if type(value) is not Results:
+        return g
+    parts = np.split(g, np.cumsum([part.size for part in value])[:-1])
+    return Results(part.reshape(like.shape)[()] for part, like in zip(parts, value, strict=True))
+
+
 def source_of(node: Node) -> str:
     """The user's line that made a node."""
     return getattr(node, "source", "an unknown line")
@@ -39,22 +48,22 @@ class _Rule:
 
     def __init__(self, node: Node, position: int, used: Floats) -> None:
         self.node, self.position = node, position
-        self.used = np.asarray(used & np.isfinite(node.value))
+        self.used = np.asarray(used & np.isfinite(flat_results(node.value)))
         self.point = [np.array(node.inputs[position], np.float64, order="C")]
-        self.output = np.asarray(node.value, np.float64)[self.used]
-        self.eps = max(EPS, float(np.finfo(np.result_type(node.value, 1.0)).eps))
+        self.output = np.asarray(flat_results(node.value), np.float64)[self.used]
+        self.eps = max(EPS, float(np.finfo(np.result_type(flat_results(node.value), 1.0)).eps))
 
     def at(self, which: int, value: Floats) -> Floats:
         inputs = list(self.node.inputs)
         inputs[self.position] = value[()]
-        return np.asarray(self.node.op.forward(*inputs), np.float64)[self.used]  # type: ignore[no-any-return]
+        return np.asarray(flat_results(self.node.op.forward(*inputs)), np.float64)[self.used]  # type: ignore[no-any-return]
 
     def pull(self, seed: Floats) -> tuple[list[Floats], float]:
         g = np.zeros(self.used.shape)
         g[self.used] = seed
-        mask = self.used if self.node.op.elementwise and not self.used.all() else None
-        share = self.node.pull(self.position, g[()], mask)
-        return [add_patches([share]) if type(share) is Patch else share], 0.0
+        if self.node.op.elementwise and not self.used.all():
+            return [share_of_used(self.node, self.position, g[()], self.used)], 0.0
+        return [whole(self.node.pull(self.position, _like(self.node.value, g[()])))], 0.0
 
     def locate(self, row: int) -> tuple[int, ...]:
         return index_of(int(np.flatnonzero(self.used)[row]), self.used.shape)
@@ -78,7 +87,7 @@ class _Rule:
     def at_moderate_inputs(self, rng: np.random.Generator) -> _Rule | None:
         """The same rule away from saturation, kinks and huge terms, if the op allows that."""
         op, inputs = self.node.op, list(self.node.inputs)
-        for k, value in enumerate(inputs if op.variadic else inputs[: len(op.vjps)]):
+        for k, value in enumerate(inputs if op.variadic else inputs[: len(op.rules)]):
             if type(value) in (int, float):  # perhaps an exponent, which must stay whole
                 inputs[k] = value if op.variadic or 1e-3 < abs(value) < 1e3 else type(value)(2)
             elif _is_real(value):
@@ -87,7 +96,7 @@ class _Rule:
             node = Node(op, tuple(inputs), self.node.parents, op.forward(*inputs))
         except OUTSIDE_THE_DOMAIN:
             return None
-        return _Rule(node, self.position, np.ones(node.value.shape, bool))
+        return _Rule(node, self.position, np.ones(flat_results(node.value).shape, bool))
 
 
 class RuleCheck:
@@ -113,11 +122,12 @@ class RuleCheck:
         for node in function.nodes:
             for position, parent in enumerate(node.parents):
                 kind = (node.op, 0 if node.op.variadic else position)
-                if parent not in grads or kind in faulty or not np.size(node.inputs[position]):
+                is_checkable = parent in grads and node.op is not result and kind not in faulty
+                if not (is_checkable and np.size(node.inputs[position])):
                     continue
                 if uses[kind] >= _SAMPLE and not every:
                     self.complete = False
-                elif (used := grads[node] != 0).any():
+                elif (used := flat_results(grads[node]) != 0).any():
                     uses[kind] += 1
                     twice = unconfirmed and uses[kind] <= _SAMPLE
                     if evidence := self._accuse(_Rule(node, position, used), twice):

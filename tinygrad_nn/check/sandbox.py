@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ..autograd import ops
-from ..autograd.anomaly import users_line
 from ..autograd.graph import Node
-from ..autograd.modes import Interpreter, changed_mode
-from ..autograd.ops import Array, Op
+from ..autograd.interpreter import Interpreter
+from ..autograd.op import Array, Op
+from ..autograd.safety.anomaly import users_line
+from ..autograd.safety.undo import Snapshot
 from ..autograd.tensor import Tensor
+from ..autograd.writes import views
 
 
 class Sandbox(Interpreter):
@@ -21,30 +23,31 @@ class Sandbox(Interpreter):
 
     def __init__(self, with_sources: bool) -> None:
         self.with_sources = with_sources
-        self.tensors: dict[int, tuple[Tensor, Array, Node | None]] = {}
-        self.grads: dict[Node, Array] = {}
+        self.before = Snapshot(random_state=False)
 
     def touch(self, tensor: Tensor) -> None:
-        value = tensor._value
-        self.tensors.setdefault(id(tensor), (tensor, value, tensor._node))
-        if value.dtype.kind == "f" and value.dtype.itemsize < 8:
-            tensor._value = value.astype(np.float64)
+        super().touch(tensor)
+        if (owner := views.owner(tensor)) is not None:
+            self.before.keep(owner)
+            value = owner._value
+            if isinstance(value, np.ndarray | np.generic) and value.dtype.char in "ef":
+                owner._value = value.astype(np.float64)
 
     def touch_grad(self, node: Node, reading: bool) -> None:
-        self.grads.setdefault(node, node.grad)
+        super().touch_grad(node, reading)
+        self.before.keep_grad(node)
 
-    def run(self, op: Op, inputs: Sequence[Any]) -> Array:
-        if op is ops.astype and inputs[1].kind == "f":  # as when a float32 layer casts its input
-            return op.forward(inputs[0], np.dtype(np.float64))
-        return op.forward(*inputs)
-
-    def recorded(self, node: Node) -> None:
-        if self.with_sources:
-            node.source = users_line()
+    def apply(self, op: Op, args: list[Any]) -> Tensor:
+        if op is ops.astype and args[1].kind == "f":  # as when a float32 layer casts its input
+            args = [args[0], np.dtype(np.float64)]
+        out = super().apply(op, args)
+        if self.with_sources and out._node is not None:
+            out._node.source = users_line()
+        return out
 
     def lend(self, tensor: Tensor, value: Array) -> Node:
         """Make `tensor` a new leaf with this value, for any code that reads it."""
-        self.tensors.setdefault(id(tensor), (tensor, tensor._value, tensor._node))
+        self.before.keep(tensor, with_node=True)
         leaf = Node()
         leaf.name = tensor.name
         tensor._value, tensor._node = value if value.ndim else value[()], leaf
@@ -56,13 +59,7 @@ def sandboxed(with_sources: bool = False) -> Iterator[Sandbox]:
     """Record a graph in float64. Afterwards every tensor has its old value and gradient."""
     sandbox = Sandbox(with_sources)
     try:
-        with (
-            changed_mode(interpreter=sandbox, recording=True, transforming=True),
-            np.errstate(all="ignore"),
-        ):
+        with sandbox.running(recording=True, transforming=True), np.errstate(all="ignore"):
             yield sandbox
     finally:
-        for tensor, value, node in sandbox.tensors.values():
-            tensor._value, tensor._node = value, node
-        for leaf, grad in sandbox.grads.items():
-            leaf.grad = grad
+        sandbox.before.restore()

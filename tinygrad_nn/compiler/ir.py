@@ -84,7 +84,10 @@ class Check(NamedTuple):
 
 
 class Call(NamedTuple):
-    """Run an op's NumPy forward. `arguments` has a `View` class where each operand goes."""
+    """Run an op's NumPy forward. `arguments` has a `View` class where each operand goes.
+
+    An op with several results gives the first. Calls of `ops.result` follow for the others.
+    """
 
     op: Op
     arguments: tuple[Any, ...]

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from types import FrameType
 from typing import Any
 
-from ..autograd.anomaly import describe_line
+from ..autograd.safety.anomaly import describe_line
 
 _PACKAGE = __name__.partition(".")[0]
 _STANDARD_FOLDER = os.path.dirname(os.__file__)

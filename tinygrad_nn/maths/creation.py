@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from ..autograd import ops
 from ..autograd.data import HiddenValueError, copy_in
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from .axes import as_shape
+from .arguments import as_shape
 from .elementwise import subtract
 
 
@@ -23,7 +23,7 @@ def full(
 ) -> Tensor:
     """A tensor filled with one value."""
     filled = apply(ops.broadcast_to, as_tensor(fill_value, dtype), as_shape(shape))
-    return Tensor(filled, **options) if options else filled
+    return Tensor(filled, **options)
 
 
 def zeros(shape: int | Sequence[int], dtype: DTypeLike | None = None, **options: Any) -> Tensor:

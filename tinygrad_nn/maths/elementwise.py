@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from ..autograd import ops
 from ..autograd.data import real_dtype
 from ..autograd.ops import Op
-from ..autograd.tensor import Tensor, TensorLike, apply, apply_to_one, apply_to_pair, as_tensor
+from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor, operand
+from .arguments import as_float
 
 
 def _unary(op: Op, doc: str) -> Callable[[TensorLike], Tensor]:
     def function(x: TensorLike) -> Tensor:
-        return apply_to_one(op, x if type(x) is Tensor else as_tensor(x))
+        return apply(op, x if isinstance(x, Tensor) else as_tensor(x))
 
     function.__name__ = function.__qualname__ = op.name
     function.__doc__ = doc
@@ -25,10 +25,9 @@ def _unary(op: Op, doc: str) -> Callable[[TensorLike], Tensor]:
 
 def _binary(op: Op, doc: str) -> Callable[[TensorLike, TensorLike], Tensor]:
     def function(a: TensorLike, b: TensorLike) -> Tensor:
-        if isinstance(a, Tensor):
-            return apply_to_pair(op, a, b)
         # A Python number takes the other operand's dtype, so it is converted only beside another.
-        return apply(op, as_tensor(a) if type(b) in (float, int, bool) else a, b)
+        b = operand(b)
+        return apply(op, operand(a) if isinstance(b, Tensor) else as_tensor(a), b)
 
     function.__name__ = function.__qualname__ = op.name
     function.__doc__ = doc
@@ -93,12 +92,6 @@ bitwise_xor = _binary(ops.bitwise_xor, "a ^ b.")
 abs: Callable[[TensorLike], Tensor] = absolute
 
 
-def as_float(x: TensorLike) -> Tensor:
-    """`x` as a tensor, with integers and booleans turned to float64."""
-    tensor = x if type(x) is Tensor else as_tensor(x)
-    return tensor if tensor._value.dtype.kind == "f" else astype(tensor, np.float64)
-
-
 def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
     """Convert to another dtype. Integers and booleans have no gradient."""
     target, tensor = real_dtype(dtype), as_tensor(x)
@@ -106,7 +99,7 @@ def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
 
 
 def copy(x: TensorLike) -> Tensor:
-    """A tensor that can be assigned into without changing `x`. The gradient flows back to `x`."""
+    """A tensor that can be written to without changing `x`. The gradient flows back to `x`."""
     return apply(ops.identity, as_tensor(x))
 
 
@@ -135,7 +128,7 @@ def round(x: TensorLike, decimals: int = 0) -> Tensor:
 
 def where(condition: TensorLike, a: TensorLike, b: TensorLike) -> Tensor:
     """`a` where the condition holds, else `b`. A NaN in the other stays out of the gradient."""
-    return apply(ops.where, as_tensor(condition, bool), a, b)
+    return apply(ops.where, as_tensor(condition, bool), operand(a), operand(b))
 
 
 def clip(x: TensorLike, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
@@ -180,7 +173,7 @@ def logical_not(x: TensorLike) -> Tensor:
 
 def sigmoid(x: TensorLike) -> Tensor:
     """1 / (1 + exp(-x))."""
-    return apply_to_one(ops.sigmoid, as_float(x))
+    return apply(ops.sigmoid, as_float(x))
 
 
 def leaky_relu(x: TensorLike, negative_slope: float = 0.01) -> Tensor:

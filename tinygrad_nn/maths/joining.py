@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..autograd import ops
-from ..autograd.assignment import view
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from .axes import Axes, along, as_shape, one_axis
+from ..autograd.writes.views import view
+from .arguments import Axes, along, as_shape, one_axis
 from .shapes import atleast_1d, atleast_2d, moveaxis
 
 
@@ -37,12 +37,8 @@ def concatenate(parts: Iterable[TensorLike], axis: int | None = 0) -> Tensor:
 
 def stack(parts: Iterable[TensorLike], axis: int = 0) -> Tensor:
     """Join tensors of one shape along a new axis."""
-    tensors = _tensors(parts, "stack")
-    shapes = {tensor.shape for tensor in tensors}
-    if len(shapes) > 1:
-        raise ValueError(f"the data is ragged: cannot stack shapes {sorted(shapes)}")
-    stacked = apply(ops.stack, *tensors)
-    return stacked if axis == 0 else moveaxis(stacked, 0, axis)
+    stacked = apply(ops.stack, *_tensors(parts, "stack"))
+    return stacked if axis == 0 else moveaxis(stacked, 0, axis).copy()
 
 
 def hstack(parts: Iterable[TensorLike]) -> Tensor:
@@ -92,7 +88,7 @@ def pad(
     if mode == "constant" and type(constant_values) is int and not constant_values and pairs:
         spans = [slice(before, before + n) for (before, _), n in zip(pairs, out.shape, strict=True)]
         shape = tuple([n + sum(pair) for pair, n in zip(pairs, out.shape, strict=True)])
-        return as_tensor(ops.add_patches([ops.Patch(out, tuple(spans), shape)]))  # with one copy
+        return as_tensor(ops.scattered(shape, [(out, tuple(spans))]))  # with one copy
     fills = as_tensor(constant_values, out.dtype).broadcast_to((out.ndim, 2))
     for axis, width in enumerate(pairs):
         if not any(width):
@@ -115,7 +111,7 @@ def tile(x: TensorLike, reps: int | Sequence[int]) -> Tensor:
     pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, shape, strict=True))
     spaced = x.reshape([n for length in shape for n in (1, length)])
     copies = spaced.broadcast_to([n for pair in pairs for n in pair])
-    return apply(ops.reshape, copies, tuple(count * length for count, length in pairs))
+    return apply(ops.reshape, copies.copy(), tuple(count * length for count, length in pairs))
 
 
 def repeat(x: TensorLike, repeats: int | Sequence[int], axis: int | None = None) -> Tensor:
@@ -127,7 +123,7 @@ def repeat(x: TensorLike, repeats: int | Sequence[int], axis: int | None = None)
     (count,) = as_shape(repeats)
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     copies = x.expand_dims(axis + 1).broadcast_to((*before, length, count, *after))
-    return apply(ops.reshape, copies, (*before, length * count, *after))
+    return apply(ops.reshape, copies.copy(), (*before, length * count, *after))
 
 
 def roll(x: TensorLike, shift: int | Sequence[int], axis: Axes = None) -> Tensor:

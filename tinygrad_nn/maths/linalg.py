@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from ..autograd import ops
 from ..autograd.ops import Shape
+from ..autograd.several import results_of
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from .axes import Axes, some_axes
-from .elementwise import as_float, where
+from .arguments import Axes, as_float, some_axes
+from .elementwise import where
 
 __all__: list[str] = ["cholesky", "det", "inv", "norm", "slogdet", "solve"]
 
@@ -83,8 +84,8 @@ class SlogdetResult(NamedTuple):
 
 def slogdet(a: TensorLike) -> SlogdetResult:
     """The sign and the logarithm of the size of the determinant."""
-    a = as_tensor(a)
-    return SlogdetResult(apply(ops.det_sign, a), apply(ops.log_abs_det, a))
+    sign, logarithm = results_of(apply(ops.slogdet, as_tensor(a)))
+    return SlogdetResult(sign.detach(), logarithm)
 
 
 def cholesky(a: TensorLike) -> Tensor:

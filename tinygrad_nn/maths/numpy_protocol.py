@@ -8,26 +8,38 @@ from typing import Any
 
 import numpy as np
 
-from .. import maths
 from ..autograd import trees
 from ..autograd.data import HiddenValueError, read_only
 from ..autograd.modes import current_mode
 from ..autograd.tensor import Tensor
+from . import creation, elementwise, joining, linalg, picking, products, reductions, shapes
 
+# The maths functions by name.
+OURS: dict[str, Callable[..., Any]] = {
+    name: function
+    for file in (creation, elementwise, joining, linalg, picking, products, reductions, shapes)
+    for name, function in vars(file).items()
+    if inspect.isfunction(function) and function.__module__ == file.__name__ and name[0] != "_"
+}
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    getattr(namespace, name): getattr(maths, name)
+    getattr(namespace, name): OURS[name]
     for namespace in (np, np.linalg)
-    for name in maths.__all__
+    for name in OURS
     if callable(getattr(namespace, name, None))
     # np.linalg's trace and diagonal take other axes than NumPy's own, and its outer no matrices.
     and (namespace is np or name not in ("trace", "diagonal", "outer"))
 }
-_FUNCTIONS |= {np.amax: maths.max, np.amin: maths.min, np.around: maths.round, np.fabs: maths.abs}
+_FUNCTIONS |= {
+    np.amax: reductions.max,
+    np.amin: reductions.min,
+    np.around: elementwise.round,
+    np.fabs: elementwise.abs,
+}
 _REDUCTIONS: dict[Any, Callable[..., Any]] = {
-    np.add: maths.sum,
-    np.multiply: maths.prod,
-    np.maximum: maths.max,
-    np.minimum: maths.min,
+    np.add: reductions.sum,
+    np.multiply: reductions.prod,
+    np.maximum: reductions.max,
+    np.minimum: reductions.min,
 }
 
 # These need no value at all.
@@ -130,7 +142,7 @@ def _on_values(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         if not isinstance(leaf, Tensor):
             return leaf
         if function in _ABOUT_FORM:
-            return leaf._value
+            return np.broadcast_to(leaf.dtype.type(0), leaf.shape)
         is_harmless = function in _ABOUT_VALUES or function is np.where
         if leaf.requires_grad and current_mode().recording and not is_harmless:
             raise HiddenValueError(

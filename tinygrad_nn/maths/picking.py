@@ -2,48 +2,16 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
 
 from ..autograd import ops
-from ..autograd.assignment import view
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from .axes import along, one_axis
+from ..autograd.writes.views import view
+from .arguments import along, index_parts, one_axis
 from .elementwise import where
 from .shapes import moveaxis
-
-_PLAIN_ENDS = frozenset((int, type(None)))
-
-
-def index_parts(index: Any) -> tuple[tuple[Any, ...], bool]:
-    """An index as a tuple whose arrays are tensors, and whether NumPy would copy by it."""
-    parts, fancy = [], False
-    for part in index if type(index) is tuple else (index,):
-        if type(part) is slice:
-            ends = (part.start, part.stop, part.step)
-            if not _PLAIN_ENDS.issuperset(map(type, ends)):  # a tensor or an array may change
-                part = slice(*(end if end is None else operator.index(end) for end in ends))
-        elif isinstance(part, np.integer):
-            part = int(part)
-        elif not (type(part) is int or part is None or part is ...):
-            if not (
-                isinstance(part, Tensor) or np.ndim(part) or np.asarray(part).dtype.kind in "iub"
-            ):
-                raise IndexError(f"an index holds integers, slices or masks, not {part!r}")
-            part = as_tensor(part)
-            fancy = fancy or part.ndim > 0 or part.dtype == bool
-            if part.size == 0 and part.dtype.kind == "f":
-                part = part.astype(np.intp)  # an empty list
-        parts.append(part)
-    return tuple(parts), fancy
-
-
-def getitem(x: Tensor, index: Any) -> Tensor:
-    """Carry out `x[index]`."""
-    parts, fancy = index_parts(index)
-    return apply(ops.getitem, x, *parts) if fancy else view(ops.getitem, x, *parts)
 
 
 def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:

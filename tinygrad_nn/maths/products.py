@@ -10,23 +10,16 @@ from typing import Any
 import numpy as np
 
 from ..autograd import ops
-from ..autograd.assignment import view
 from ..autograd.ops import Shape
-from ..autograd.tensor import Tensor, TensorLike, apply, apply_to_pair, as_tensor
-from .axes import some_axes
+from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ..autograd.writes.views import view
+from .arguments import some_axes
 from .picking import diagonal
 
 
 def matmul(a: TensorLike, b: TensorLike) -> Tensor:
     """a @ b, for vectors, matrices and batches of matrices."""
-    a, b = as_tensor(a), as_tensor(b)
-    try:
-        return apply_to_pair(ops.matmul, a, b)
-    except ValueError:
-        raise ValueError(
-            f"cannot multiply shapes {a.shape} and {b.shape}: the columns of the first must "
-            "match the rows of the second, and any batch axes must broadcast"
-        ) from None
+    return apply(ops.matmul, as_tensor(a), as_tensor(b))
 
 
 def dot(a: TensorLike, b: TensorLike) -> Tensor:

@@ -9,15 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..autograd import ops
-from ..autograd.ops import Op
-from ..autograd.ops.reductions import count
-from ..autograd.tensor import Tensor, TensorLike, apply, apply_to_one, as_tensor
-from .axes import Axes, one_axis, some_axes
-from .elementwise import as_float
+from ..autograd.ops import Op, count
+from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from .arguments import Axes, as_float, one_axis, some_axes
 
 
 def _reduce(op: Op, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    return apply_to_one(op, x, some_axes(axis, x._value.ndim), bool(keepdims))
+    return apply(op, x, some_axes(axis, x._value.ndim), bool(keepdims))
 
 
 def sum(

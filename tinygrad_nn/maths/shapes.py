@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..autograd import ops
-from ..autograd.assignment import view
-from ..autograd.tensor import Tensor, TensorLike, as_tensor
-from .axes import Axes, as_shape, one_axis, some_axes
+from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ..autograd.writes.views import is_diagonal, origin, view
+from .arguments import Axes, as_shape, one_axis, some_axes
 
 
 def reshape(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
@@ -17,7 +17,9 @@ def reshape(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
 
 def ravel(x: TensorLike) -> Tensor:
     """The elements as a vector."""
-    return view(ops.reshape, as_tensor(x), (-1,))
+    x = as_tensor(x)  # unlike reshape, NumPy's ravel copies whatever has gaps
+    has_gaps = not x._value.flags.c_contiguous or (x.size > 1 and is_diagonal(origin(x)[1]))
+    return apply(ops.reshape, x.copy(), (-1,)) if has_gaps else view(ops.reshape, x, (-1,))
 
 
 def transpose(x: TensorLike, axes: Sequence[int] | None = None) -> Tensor:
@@ -65,7 +67,10 @@ def moveaxis(
 def squeeze(x: TensorLike, axis: Axes = None) -> Tensor:
     """Drop axes of length 1."""
     x = as_tensor(x)
-    return view(ops.reshape, x, x._value.squeeze(None if axis is None else as_shape(axis)).shape)
+    axes = some_axes(axis, x.ndim)
+    if axis is not None and any(x.shape[k] != 1 for k in axes):
+        raise ValueError(f"cannot squeeze axis {axis} of {x.shape}: its length is not equal to one")
+    return view(ops.reshape, x, tuple(n for k, n in enumerate(x.shape) if n != 1 or k not in axes))
 
 
 def expand_dims(x: TensorLike, axis: int | Sequence[int]) -> Tensor:

@@ -13,7 +13,6 @@ from numpy.typing import DTypeLike
 from ..autograd import ops
 from ..autograd.modes import current_mode, current_scope
 from ..autograd.ops import Array
-from ..autograd.ops.shortcuts import is_plainly_within
 from ..autograd.tensor import Tensor, as_tensor
 from .describe import heading
 
@@ -100,14 +99,6 @@ def broadcasts_to(shape: tuple[int, ...], full: tuple[int, ...]) -> bool:
 def bare(tensor: Tensor) -> Array:
     """A value with no gradient to compute on: the array, unless an interpreter must see it."""
     return tensor._value if current_mode().interpreter is None else tensor.detach()
-
-
-def require_within(
-    values: Array, least: float, most: float, error: type[Exception], message: str
-) -> None:
-    """Refuse bare values outside a range, and NaN. `message` has a {} for the first of them."""
-    if not is_plainly_within(values, least, most):
-        ops.require((values >= least) & (values <= most), values, error, message)
 
 
 def as_indices(data: Tensor, what: str) -> Array:

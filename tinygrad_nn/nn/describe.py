@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import Any, TypeAlias
 
 from ..autograd.tensor import Tensor
 from .parameter import is_parameter
 
-if TYPE_CHECKING:
-    from .module import Module
+Module: TypeAlias = Any  # `module.py` is built on this file
 
 
 def heading(module: Module) -> str:

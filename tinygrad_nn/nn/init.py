@@ -24,8 +24,6 @@ SCHEMES = ("scaled", "normal", "xavier", "he", "uniform")
 def _fill(tensor: Tensor, values: TensorLike) -> Tensor:
     if not isinstance(tensor, Tensor):
         raise TypeError("an array cannot be filled; pass the parameter itself, not its .data")
-    if not tensor.is_leaf:
-        raise ValueError("to fill part of a parameter, take the slice under `with tn.no_grad():`")
     tensor.data = values
     return tensor
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from .. import maths
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
-from ..maths.axes import as_shape, one_axis
+from ..maths.arguments import as_shape, one_axis
 from . import functional as F
 from .checks import number, parameter_dtype, whole
 from .init import Init

@@ -12,7 +12,7 @@ from weakref import ref
 
 from numpy.typing import DTypeLike
 
-from ..autograd.modes import SCOPE, changed_mode, current_mode, current_scope
+from ..autograd.modes import SCOPE, current_mode, current_scope
 from ..autograd.tensor import Tensor, TensorLike
 from . import describe
 from .checks import one_of, parameter_dtype
@@ -51,13 +51,9 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} must define forward()")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        mode = current_mode()
         # Ops note the scope they ran in, so that drawings and errors can name the layer.
         token = SCOPE.set((ref(self), type(self), current_scope()))
         try:
-            if mode.updating or mode.in_rule:
-                with changed_mode(updating=False, in_rule=False):
-                    return self.forward(*args, **kwargs)
             return self.forward(*args, **kwargs)
         finally:
             SCOPE.reset(token)
@@ -159,7 +155,7 @@ class Module:
 
     def parameters(self) -> list[Tensor]:
         """Every parameter, once."""
-        return _Parameters([parameter for _, parameter in self.named_parameters()])
+        return Parameters(self.named_parameters())
 
     def buffers(self) -> list[Tensor]:
         """Every buffer, once."""
@@ -272,8 +268,18 @@ class Module:
         return describe.table(self)
 
 
-class _Parameters(list[Tensor]):
+class Parameters(list[Tensor]):
     """A list, as in micrograd, that also serves PyTorch's idiom `next(model.parameters())`."""
+
+    def __init__(self, named: Iterable[Any] = ()) -> None:
+        pairs = [entry if isinstance(entry, tuple) else ("", entry) for entry in named]
+        super().__init__(parameter for _, parameter in pairs)
+        self._named = pairs
+
+    def named(self) -> list[tuple[str, Tensor]]:
+        """Each with its path, by which an optimizer matches it to saved state."""
+        names = {id(parameter): name for name, parameter in self._named}
+        return [(names.get(id(parameter), ""), parameter) for parameter in self]
 
     def __next__(self) -> Tensor:
         if not self:

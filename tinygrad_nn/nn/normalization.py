@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
-from ..maths.axes import as_shape
+from ..maths.arguments import as_shape
 from . import functional as F
 from .checks import caller, number, parameter_dtype, whole
 from .module import Module

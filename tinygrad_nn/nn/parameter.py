@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterable
-from typing import Any, Self
+from collections.abc import Iterable
 
 from numpy.typing import DTypeLike
 
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
+from ..autograd.writes.assignment import State
 
 
-class Parameter(Tensor):
+class Parameter(State):
     """A leaf that a module owns and an optimizer trains. `requires_grad=False` freezes it."""
 
     def __init__(
@@ -25,33 +24,7 @@ class Parameter(Tensor):
         self.requires_grad = requires_grad
 
 
-class UpdatedInPlace(Tensor):
-    """A tensor that others hold too, so `+=` must change it, not just the name on the left."""
-
-    def _update(self, operation: Callable[[Any, Any], Tensor], other: TensorLike) -> Self:
-        result = operation(self.data, other)
-        if isinstance(result, Tensor) and result.requires_grad:
-            raise TypeError("an update in place would drop the operand's gradient; .detach() it")
-        self.data = result
-        return self
-
-    def __iadd__(self, other: TensorLike) -> Self:
-        return self._update(operator.add, other)
-
-    def __isub__(self, other: TensorLike) -> Self:
-        return self._update(operator.sub, other)
-
-    def __imul__(self, other: TensorLike) -> Self:
-        return self._update(operator.mul, other)
-
-    def __itruediv__(self, other: TensorLike) -> Self:
-        return self._update(operator.truediv, other)
-
-    def __ipow__(self, other: TensorLike) -> Self:
-        return self._update(operator.pow, other)
-
-
-class Buffer(UpdatedInPlace):
+class Buffer(State):
     """State that has no gradient, such as a running mean. If `persistent`, it is saved."""
 
     def __init__(

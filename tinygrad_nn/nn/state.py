@@ -10,6 +10,7 @@ import numpy as np
 from ..autograd.data import HiddenValueError
 from ..autograd.ops import Array
 from ..autograd.tensor import Tensor, as_tensor
+from ..autograd.writes.assignment import held
 from .atomic import set_all
 from .checks import bare
 
@@ -25,7 +26,7 @@ class UnmatchedKeys(NamedTuple):
 
 def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """The present values. Later training does not change them."""
-    return {key: tensor.detach() for key, tensor in tensors.items()}
+    return {key: held(tensor) for key, tensor in tensors.items()}
 
 
 def load_into(

@@ -8,19 +8,26 @@ joined into one vector. Any other parameter is a bundle of one.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
+from ..autograd.fast.tools import SMALL
 from ..autograd.modes import current_mode
 from ..autograd.ops import Array, astype
-from ..autograd.ops.shortcuts import SMALL
 from ..autograd.tensor import Tensor
 from ..nn.atomic import Change
 from ..nn.checks import bare
 
-if TYPE_CHECKING:
-    from .optimizer import ParamGroup
+
+class Group(Protocol):
+    """What is needed here of a `ParamGroup`."""
+
+    params: list[Tensor]
+    states: list[dict[str, Tensor]]
+    rate: Tensor
+    options: dict[str, Any]
+
 
 Update: TypeAlias = Callable[..., tuple[Array, dict[str, Array]]]
 _Member: TypeAlias = tuple[Tensor, Array, dict[str, Tensor]]  # a parameter, its gradient, its state
@@ -37,7 +44,7 @@ def by_element(update: _Update) -> _Update:
     return update
 
 
-def changes_in(group: ParamGroup, update: Update) -> list[Change]:
+def changes_in(group: Group, update: Update) -> list[Change]:
     """The next values of a group's parameters, and of their state."""
     is_watched = current_mode().interpreter is not None
     is_ours = not is_watched and update in BY_ELEMENT
@@ -59,7 +66,7 @@ def changes_in(group: ParamGroup, update: Update) -> list[Change]:
     return changes
 
 
-def _bundles(group: ParamGroup, is_watched: bool, may_join: bool) -> list[_Bundle]:
+def _bundles(group: Group, is_watched: bool, may_join: bool) -> list[_Bundle]:
     """The parameters that have a gradient. With state, an owner is a list of members."""
     if len(group.params) != len(group.states):
         raise ValueError("a group's list of parameters has been edited; use add_param_group")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from inspect import GEN_CLOSED, getgeneratorstate, isgenerator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from ..autograd import ops
 from ..autograd.modes import current_mode, is_tracing
@@ -12,14 +12,11 @@ from ..autograd.ops import Array
 from ..autograd.tensor import Tensor
 from ..nn.atomic import set_all, uninterrupted
 from ..nn.checks import bare, number, one_of
-from ..nn.module import Module
+from ..nn.module import Module, Parameters
 from ..nn.parameter import clear_gradients, is_parameter
 from ..nn.utils import check_all_frozen
 from . import saving
 from .bundles import changes_in
-
-if TYPE_CHECKING:
-    from .lr_scheduler import Opening
 
 Options: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Array]
@@ -32,6 +29,8 @@ def listed(params: Any) -> list[Any]:
         raise TypeError("a set has no order, so saved state could not be matched to it; use a list")
     if isinstance(params, Module):
         return params.named_parameters()
+    if isinstance(params, Parameters):
+        return params.named()
     if isgenerator(params) and getgeneratorstate(params) == GEN_CLOSED:
         raise ValueError("this generator has been used up, so it has no parameters; use a list")
     return [params] if isinstance(params, Tensor | Mapping) else list(params)
@@ -41,7 +40,7 @@ class ParamGroup(Mapping[str, Any]):
     """Parameters that share settings. Read and set them as in a dict: `group["lr"] = 0.1`."""
 
     names: tuple[str, ...] = ()  # of the parameters; "" for one that came without
-    opening: Opening | None = None  # left by a schedule, for the next one that is made
+    opening: Any = None  # left by a schedule, for the next one that is made
 
     def __init__(self, params: list[Tensor], lr: float, options: Options, rule: type[Optimizer]):
         self.params = params
@@ -93,7 +92,7 @@ class Optimizer:
 
     `params` is a list of parameters, or of dicts with "params" and any settings that differ
     for them. A parameter that is listed twice gets one update; one with no gradient gets none.
-    Given as `named_parameters()`, they are matched to saved state by name and not by position.
+    Taken from a model, they are matched to saved state by name and not by position.
     """
 
     def __init__(self, params: Params, lr: float, **defaults: Any) -> None:

@@ -8,7 +8,7 @@ group, any names of parameters, and the settings that are not numbers.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,9 +19,10 @@ from ..nn.checks import bare, number, shaped
 from ..nn.state import matched, mismatch, snapshot
 from .labels import Labels, as_entries, is_numeric, labels_for, take_labels
 
-if TYPE_CHECKING:
-    from .optimizer import Optimizer, Options, ParamGroup
-
+# `optimizer.py`, which defines these two, is built on this file.
+Optimizer: TypeAlias = Any
+ParamGroup: TypeAlias = Any
+Options: TypeAlias = dict[str, Any]
 States = list[dict[str, Tensor]]  # one for each parameter
 
 
@@ -107,7 +108,7 @@ def _settings(group: ParamGroup, prefix: str, entries: Mapping[str, Any]) -> Opt
             value = as_tensor(entries[key]).numpy()
             value = value if isinstance(live, np.ndarray) else value.tolist()
             options[name] = (*value,) if type(live) is tuple and type(value) is list else value
-    return group.rule.checked(options)
+    return dict(group.rule.checked(options))
 
 
 def _places(group: ParamGroup, start: int, labels: Labels) -> list[int]:

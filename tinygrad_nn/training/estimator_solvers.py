@@ -6,7 +6,7 @@ import importlib.util
 import math
 from collections.abc import Callable
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +28,7 @@ from .scorer import Scorer
 from .stepper import Stepper
 from .values import set_all
 
-if TYPE_CHECKING:
-    from .estimator_base import BaseMLP
-
+BaseMLP: TypeAlias = Any  # `estimator_base.py` is built on this file
 _WORTH_COMPILING = 1000  # steps; fewer are over before the compiler has paid for itself
 PREDICTION_ROWS = 2048
 

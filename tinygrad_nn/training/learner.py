@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from .. import optim
+from ..autograd.safety.undo import Snapshot
 from ..autograd.tensor import Tensor
 from ..nn import Module
 from ..nn.checks import number
 from ..nn.parameter import clear_gradients
 from .forward import outputs_of
 from .scorer import Scorer, detached
-from .snapshot import Snapshot
 
 
 class Learner:

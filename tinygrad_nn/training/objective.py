@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import maths
 from ..autograd.modes import no_grad
+from ..autograd.safety.undo import Snapshot
 from ..autograd.tensor import Tensor
 from ..extras import require
 from ..nn import Module
@@ -21,7 +22,6 @@ from .dataset import Dataset, Reader, batches_of
 from .forward import outputs_of
 from .metrics import Score, share_of
 from .scorer import Scorer
-from .snapshot import Snapshot
 from .stepper import DivergenceError
 from .threads import in_own_context, taking_turns
 from .values import set_all

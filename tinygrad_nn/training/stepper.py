@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 
 from .. import compiler
 from ..autograd import ops
+from ..autograd.safety.undo import Snapshot
 from ..autograd.tensor import Tensor, wrap
 from .batches import Batches
 from .dataset import Dataset
 from .history import EpochMeans
 from .learner import Learner
-from .snapshot import Snapshot
 from .threads import taking_turns
 
 _CHUNK_SECONDS = 0.05  # how long Ctrl-C and the progress bar may have to wait

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..autograd.tensor import Tensor
+from ..autograd.writes.assignment import fitted
+from ..nn import atomic
+from ..nn.checks import bare
 from .dataset import batches_of
-from .snapshot import Snapshot
 
 
 def checksum(tensors: Iterable[Tensor]) -> int:
@@ -23,11 +25,6 @@ def checksum(tensors: Iterable[Tensor]) -> int:
 
 
 def set_all(values: Mapping[Tensor, Any]) -> None:
-    """Give each tensor its value or, if that is cut short, none."""
-    before = Snapshot(list(values))
-    try:
-        for tensor, value in values.items():
-            tensor.data = value
-    except BaseException:
-        before.restore(random_state=False)
-        raise
+    """Give each tensor its value or, if one does not fit, none."""
+    fitting = [(t, bare(fitted(value, t, "the tensor"))) for t, value in values.items()]
+    atomic.set_all(fitting)

@@ -21,6 +21,7 @@ class Var:
     shape: Shape
     dtype: np.dtype[Any]
     constant: NDArray[Any] | None = None
+    parts: tuple[Var, ...] = ()  # if it stands for all the results of an op that has several
 
     @property
     def size(self) -> int:

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from ..autograd.graph import Node
 from ..autograd.ops import Array
-from ..autograd.tensor import LOST_GRAPH
+from ..autograd.safety.values import LOST_GRAPH
 from . import formulas
 from .calls import Call
 from .text import printable

@@ -78,6 +78,8 @@ def built_in(node: Node) -> str | None:
 
 def setting(value: Any) -> str:
     """An input that has no box of its own, in the same words on every run."""
+    if value is ops.NO_BIAS:
+        return "0"
     if isinstance(value, slice):
         parts = (value.start, value.stop) + (() if value.step is None else (value.step,))
         return ":".join("" if part is None else str(part) for part in parts)
@@ -125,10 +127,10 @@ def _arguments(node: Node, name: str | None, operands: list[str]) -> list[str]:
         return [*operands[2:], f"axis={operands[0]}"]
     if name == "scatter":
         return [operands[2 + start] for start in node.inputs[1]]
-    if name is None or node.op.variadic or len(operands) == len(node.op.vjps):
+    if name is None or node.op.variadic or len(operands) == len(node.op.rules):
         return operands
-    arguments = operands[: len(node.op.vjps)]
-    keywords = inspect.signature(node.op.forward).parameters
+    arguments = operands[: len(node.op.rules)]
+    keywords = inspect.signature(node.op.definition).parameters
     for keyword, value, text in list(zip(keywords, node.inputs, operands, strict=False))[
         len(arguments) :
     ]:

@@ -6,9 +6,9 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from ..autograd.backward import stored_value
 from ..autograd.modes import changed_mode
 from ..autograd.tensor import Tensor
+from ..autograd.writes.leaves import stored_value
 from ..nn import Module
 from ..nn.checks import one_of, whole
 from ..nn.functional import quadratic_cost

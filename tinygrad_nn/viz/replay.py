@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..autograd import ops
-from ..autograd.backward import gradients_as_arrays
+from ..autograd.backward import gradients
 from ..autograd.graph import Node, Pull, history
-from ..autograd.modes import Interpreter, changed_mode
+from ..autograd.interpreter import Interpreter
 from ..autograd.ops import Array, Op
 from . import formulas, text
 from .collect import original
@@ -86,11 +86,11 @@ class _Backward(Interpreter):
             return []
         values, parents = zip(*((item.value, item.node) for item in self.roots), strict=True)
         self.total = Node(_TOTAL, values, parents, np.float64(0))
-        with changed_mode(interpreter=self):
+        with self.running():
             nodes = history([self.total])
             beyond = {node.parents[0] for node in nodes if has_lost_graph(node)}
             path = [node for node in nodes if node not in beyond]
-            gradients_as_arrays(path, np.float64(1))
+            gradients(path, np.float64(1))
         self.seed.lit = [self.diagram.box_of[item].id for item in self.roots]
         if self.is_sum:
             names = ", ".join(item.name for item in self.roots[:8]) + ", …" * (len(self.roots) > 8)
@@ -119,7 +119,7 @@ class _Backward(Interpreter):
         item = self.diagram.item_of.get(parent if node is self.total else original(parent))  # type: ignore[arg-type]
         if item is None or not item.needs_gradient:
             return share
-        dense = ops.add_patches([share]) if isinstance(share, ops.Patch) else share
+        dense = ops.whole(share)
         before = self.totals.get(item)
         self.totals[item] = dense if before is None else before + dense
         step = self.seed if node is self.total else self.rest if box is None else self.steps[box]
@@ -185,9 +185,8 @@ def _local_slope(node: Node, position: int) -> Array:
     """The derivative of an elementwise op, or of a scalar one: its rule applied to 1."""
     ones = np.ones_like(node.value)[()]
     if node.op.elementwise:  # `pull` would add up the slopes of an input that was broadcast
-        return node.op.vjps[position](ones, node.value, *node.inputs)
-    slope = node.pull(position, ones)
-    return ops.add_patches([slope]) if isinstance(slope, ops.Patch) else slope
+        return node.op.rules[position](ones, node.value, *node.inputs)
+    return ops.whole(node.pull(position, ones))
 
 
 def _product(

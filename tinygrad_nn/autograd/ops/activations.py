@@ -2,32 +2,17 @@
 
 import numpy as np
 
-from .arithmetic import astype, flat, only_where, where
-from .op import Array, elementwise
-from .shortcuts import QUIET, SMALL, filled
+from ..op import Array, elementwise
+from .arithmetic import astype, flat, where
 
 
+@np.errstate(over="ignore")  # exp(1000) is inf, and 1 / inf is the right answer
 def _sigmoid(z: Array) -> Array:
-    """1 / (1 + exp(-z)). exp(1000) is inf, and 1 / inf is the right answer."""
-    out = QUIET.copy().run(np.exp, -z)
-    if not out.ndim:
-        return 1 / (1 + out)
-    out += filled(1, (), out.dtype)
-    return np.reciprocal(out, out)
-
-
-def _relu(z: Array) -> Array:
-    if z.dtype.kind != "f":
-        return np.maximum(z, 0)
-    # Against a lone 0, np.maximum takes one element at a time.
-    if z.size <= SMALL:
-        return np.maximum(z, filled(0, z.shape, z.dtype))
-    zeros = np.zeros_like(z)
-    return np.maximum(z, zeros, out=zeros)
+    return 1 / (1 + np.exp(-z))
 
 
 sigmoid = elementwise("sigmoid", _sigmoid, lambda g, out, z: g * out * (1 - out))
-relu = elementwise("relu", _relu, lambda g, out, z: only_where(z > 0, g))
+relu = elementwise("relu", lambda z: np.maximum(z, 0), lambda g, out, z: where(z > 0, g, 0))
 step = elementwise("step", lambda z: astype(z >= 0, z.dtype), flat, composite=True)
 
 
@@ -47,6 +32,19 @@ softplus = elementwise(
     lambda z: relu(z) + np.log1p(np.exp(-abs(z))),
     lambda g, out, z: g * sigmoid(z),
     composite=True,
+)
+
+
+def _elu_rule(g: Array, out: Array, z: Array, alpha: float) -> Array:
+    slope = np.exp(np.minimum(z, 0))  # which is 1 on the right
+    if alpha == 1:
+        return g * slope
+    # At 0 the slopes are alpha and 1, and the gradient is the smaller.
+    return g * where(z > 0 if alpha < 1 else z >= 0, 1, slope * alpha)
+
+
+elu = elementwise(
+    "elu", lambda z, alpha: relu(z) + np.expm1(np.minimum(z, 0)) * alpha, _elu_rule, composite=True
 )
 
 

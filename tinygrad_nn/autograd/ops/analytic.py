@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
+from ..op import Array, elementwise
 from .arithmetic import where
-from .op import Array, Op, elementwise
-from .shortcuts import filled
 
 
 def on_cone(top: Array, out: Array, squares: Array) -> Array:
@@ -56,41 +55,7 @@ arctan2 = elementwise(
 
 sinh = elementwise("sinh", np.sinh, lambda g, out, a: g * np.cosh(a))
 cosh = elementwise("cosh", np.cosh, lambda g, out, a: g * np.sinh(a))
-tanh = elementwise("tanh", np.tanh, lambda g, out, a: through_tanh(g, out))
-
-
-def _through_tanh(g: Array, out: Array) -> Array:
-    share = filled(1, (), out.dtype) - out * out
-    share *= g
-    return share
-
-
-def _tanh_bend(a: Array, b: Array, out: Array) -> Array:
-    product = a * b
-    product *= out
-    product *= filled(-2, (), out.dtype)
-    return product
-
-
-# tanh's rule g · (1 - out²) is one op and not three, and so is that op's own rule, since
-# physics-informed nets differentiate tanh three times. Their inputs have one shape and dtype.
-through_tanh: Op = elementwise(
-    "through_tanh",
-    _through_tanh,
-    lambda h, _, g, out: through_tanh(h, out),
-    lambda h, _, g, out: tanh_bend(h, g, out),
-    composite=True,
-    exact=(0, 1),
-)
-tanh_bend: Op = elementwise(
-    "tanh_bend",
-    _tanh_bend,
-    lambda g, _, a, b, out: tanh_bend(g, b, out),
-    lambda g, _, a, b, out: tanh_bend(g, a, out),
-    lambda g, _, a, b, out: tanh_bend(g, a, b),
-    composite=True,
-    exact=(0, 1, 2),
-)
+tanh = elementwise("tanh", np.tanh, lambda g, out, a: g * (1 - out * out))
 arcsinh = elementwise("arcsinh", np.arcsinh, lambda g, out, a: g / np.hypot(a, 1))
 arccosh = elementwise(
     "arccosh", np.arccosh, lambda g, out, a: g / (np.sqrt(a - 1) * np.sqrt(a + 1))

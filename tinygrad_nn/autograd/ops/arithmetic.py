@@ -4,16 +4,8 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
 
-from .op import Array, Op, declare, elementwise
-from .shortcuts import SMALL
-
-
-def flat(g: Array, out: Array, *inputs: Array) -> Array:
-    """The rule of a staircase: its slope is 0 wherever it has one."""
-    return np.zeros(g.shape, g.dtype)[()]
-
+from ..op import Array, Op, elementwise
 
 add = elementwise("add", operator.add, lambda g, out, a, b: g, lambda g, out, a, b: g)
 subtract = elementwise("subtract", operator.sub, lambda g, out, a, b: g, lambda g, out, a, b: -g)
@@ -24,8 +16,12 @@ divide = elementwise(
     "divide", operator.truediv, lambda g, out, a, b: g / b, lambda g, out, a, b: -g * out / b
 )
 negative = elementwise("negative", operator.neg, lambda g, out, a: -g)
-identity = elementwise("identity", lambda a: a, lambda g, out, a: g)
 absolute = elementwise("abs", operator.abs, lambda g, out, a: g * np.sign(a))
+
+
+def flat(g: Array, out: Array, *inputs: Array) -> Array:
+    """The rule of a staircase: its slope is 0 wherever it has one."""
+    return np.zeros(g.shape, g.dtype)[()]
 
 
 def _power_by_base(g: Array, out: Array, a: Array, b: Array) -> Array:
@@ -54,9 +50,7 @@ rint = elementwise("rint", np.rint, flat)
 
 def _share(g: Array, wins: Array, ties: Array) -> Array:
     """All of the gradient for a winner, and half for each side of a tie."""
-    if type(ties) is ndarray and not np.count_nonzero(ties):
-        return only_where(wins, g)
-    return where(ties, g * 0.5, only_where(wins, g))
+    return where(ties, g * 0.5, where(wins, g, 0))
 
 
 maximum = elementwise(
@@ -72,38 +66,11 @@ minimum = elementwise(
     lambda g, out, a, b: _share(g, b < a, a == b),
 )
 
-_BITS = {np.dtype(f"f{size}"): np.dtype(f"i{size}") for size in (4, 8)}
-_MANY = 512  # elements, from which one pass over the bits beats np.where
-
-
-def _choose(condition: Array, a: Array, b: Array) -> Array:
-    """np.where branches on each element, which is slow if there are many and no pattern.
-
-    Multiplying the bits by the condition chooses with no branch, and without the NaN of inf * 0.
-    """
-    if type(condition) is ndarray and condition.size > SMALL:
-        dtype = np.result_type(a, b)
-        if bits := _BITS.get(dtype):
-            first: Array = np.asarray(a, dtype).view(bits)
-            second: Array = np.asarray(b, dtype).view(bits)
-            return ((first ^ second) * condition ^ second).view(dtype)
-    chosen: Array = np.where(condition, a, b)
-    return chosen if chosen.ndim else chosen[()]
-
-
-def only_where(condition: Array, g: Array) -> Array:
-    """where(condition, g, 0), which many rules need."""
-    is_plain = type(condition) is type(g) is ndarray
-    if is_plain and g.size > _MANY and (bits := _BITS.get(g.dtype)):
-        return (g.view(bits) * condition).view(g.dtype)
-    return where(condition, g, 0)
-
-
 where: Op = elementwise(
     "where",
-    _choose,
+    lambda condition, a, b: np.asarray(np.where(condition, a, b))[()],
     None,
-    lambda g, out, condition, a, b: only_where(condition, g),
+    lambda g, out, condition, a, b: where(condition, g, 0),
     lambda g, out, condition, a, b: where(condition, 0, g),
     selects=True,
 )
@@ -114,6 +81,10 @@ def _cast(a: Array, dtype: np.dtype[Any]) -> Array:
 
 
 astype: Op = elementwise("astype", _cast, lambda g, out, a, dtype: astype(g, a.dtype))
+# A copy. Values never change, so only one that is laid out unusually needs new memory.
+identity = elementwise(
+    "identity", lambda a: a if a.flags.c_contiguous else a.copy(), lambda g, out, a: g
+)
 detach = elementwise("detach", lambda a: a, None)
 
 equal = elementwise("equal", operator.eq, None, None)
@@ -129,14 +100,3 @@ invert = elementwise("invert", operator.invert, None)
 isnan = elementwise("isnan", np.isnan, None)
 isinf = elementwise("isinf", np.isinf, None)
 isfinite = elementwise("isfinite", np.isfinite, None)
-
-
-def _require(ok: Array, values: Array, error: type[Exception], message: str) -> Array:
-    if np.count_nonzero(ok) != ok.size:
-        raise error(message.format(np.broadcast_to(values, ok.shape)[~ok].flat[0]))
-    return np.True_
-
-
-# Raises error(message.format(the first value that is not ok)). As an op, a check on values
-# is also made by compiled code, where a Python `if` would run only once.
-require = declare("require", _require, None, None, effect=True)

@@ -1,55 +1,35 @@
-"""Costs that are single ops, for speed and for a gradient that is exact at the extremes."""
+"""Costs that are single ops, so that their gradients are exact at the extremes."""
 
 import numpy as np
-from numpy import ndarray
 
+from ..op import Array, declare, elementwise
 from .activations import relu, sigmoid, softplus
-from .op import Array, declare, elementwise
-from .reductions import max, softmax
-from .shortcuts import SMALL, total
-
-
-def _squared_error(a: Array, y: Array, scale: float) -> Array:
-    error = a - y
-    if type(error) is ndarray and error.size <= SMALL and error.itemsize > 2:
-        return np.vdot(error, error) * scale  # one quick call in place of two
-    return (error * error).sum() * scale
-
+from .reductions import log_softmax, softmax
 
 # scale * Σ (a - y)². Its first rule is the ∇ₐC of BP1.
 squared_error = declare(
     "squared_error",
-    _squared_error,
+    lambda a, y, scale: ((a - y) ** 2).sum() * scale,
     lambda g, out, a, y, scale: (a - y) * (g * (2 * scale)),
     lambda g, out, a, y, scale: (y - a) * (g * (2 * scale)),
     composite=True,
-    exact=(0, 1),
 )
-
-
-def _cross_entropy(logits: Array, labels: Array) -> Array:
-    """-log softmax(logits)[label] for each row."""
-    shifted = logits - max(logits, (1,), True)
-    return np.log(total(np.exp(shifted), (1,)))[:, 0] - shifted[np.arange(len(labels)), labels]
 
 
 def _cross_entropy_rule(g: Array, out: Array, logits: Array, labels: Array) -> Array:
     """δ = a - y, where y is 1 at the label and 0 elsewhere."""
-    a = softmax(logits, (1,))
-    if type(a) is not ndarray:
-        return g[:, None] * (a - (labels[:, None] == np.arange(logits.shape[1])))
-    a[np.arange(len(labels)), labels] -= 1
-    return g[:, None] * a
+    y = labels[:, None] == np.arange(logits.shape[1])
+    return g[:, None] * (softmax(logits, (1,)) - y)
 
 
+# -log softmax(logits)[label] for each row.
 cross_entropy = declare(
     "cross_entropy",
-    _cross_entropy,
+    lambda logits, labels: -log_softmax(logits, (1,))[np.arange(len(labels)), labels],
     _cross_entropy_rule,
     None,
-    by_lane=True,  # its lanes are always the rows
+    along_axes=True,  # always along axis 1
     composite=True,
-    exact=(0,),
 )
 
 # -y log σ(z) - (1 - y) log(1 - σ(z)). The σ' of BP1 cancels, which leaves δ = σ(z) - y.
@@ -59,4 +39,38 @@ logistic_loss = elementwise(
     lambda g, out, z, y: g * (sigmoid(z) - y),
     lambda g, out, z, y: -g * z,
     composite=True,
+)
+
+
+def _logarithms(a: Array) -> tuple[Array, Array]:
+    """ln a and ln(1 - a). Where one would be infinite its factor is 0, so it is taken as 0."""
+    return np.log(a + (a == 0)), np.log1p((a == 1) - a)
+
+
+def _log_loss(a: Array, y: Array) -> Array:
+    yes, no = _logarithms(a)
+    return (y - 1) * no - y * yes
+
+
+# The same cost, from the probability a = σ(z).
+log_loss = elementwise(
+    "log_loss",
+    _log_loss,
+    lambda g, out, a, y: g * ((1 - y) / (1 - a + (a == 1)) - y / (a + (a == 0))),
+    lambda g, out, a, y: -g * np.subtract(*_logarithms(a)),
+    composite=True,
+)
+
+
+def _within(error: Array, delta: float) -> Array:
+    return np.minimum(np.maximum(error, -delta), delta)
+
+
+def _huber(error: Array, delta: float) -> Array:
+    near = _within(error, delta)
+    return near * (error - near * 0.5)
+
+
+huber = elementwise(
+    "huber", _huber, lambda g, out, error, delta: g * _within(error, delta), composite=True
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .op import Array, Shape, declare
+from ..op import Array, Shape, declare
 
 
 @functools.cache  # on first use, because importing numpy.random is slow

@@ -1,83 +1,18 @@
 """Reading and writing by index. An index's parts are an op's last arguments."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from ..op import Array, Op, declare
 from .arithmetic import where
-from .op import Array, Op, Operand, Shape, declare
-
-_BASIC = frozenset((int, slice, type(None), type(...)))
-
-
-class Patch(NamedTuple):
-    """A gradient that is zero except at `at`.
-
-    Keeping it sparse is what makes a loop over `x[i]` take linear time.
-    """
-
-    values: Array
-    at: tuple[Any, ...]
-    shape: Shape
-
-
-def is_fancy(index: Sequence[Any]) -> bool:
-    """Whether an index holds arrays, and so may pick an element twice."""
-    return not _BASIC.issuperset(map(type, index)) and any(
-        isinstance(part, np.ndarray | Operand) for part in index
-    )
-
-
-def _is_integers(part: Any) -> bool:
-    return type(part) is np.ndarray and part.dtype.kind == "i"
-
-
-def _scatter(shape: Shape, ends: dict[int, int], *parts: Any) -> Array:
-    out = np.zeros(shape, parts[0].dtype)
-    for start, end in ends.items():
-        values, index = parts[start], parts[start + 1 : end]
-        if not is_fancy(index):
-            if start:
-                out[index] += values
-            else:
-                out[index] = values  # there is nothing to add to yet
-        elif len(index) == 1 and index[0].dtype != bool and out.ndim > 1 and out.size:
-            # Whole rows, as for an embedding: add.at is quick only in one dimension.
-            width = out.size // len(out)
-            cells = (index[0].astype(np.intp) * width)[..., None] + np.arange(width)
-            np.add.at(out.reshape(-1), cells.reshape(-1), values.reshape(-1))
-        elif len(index) == out.ndim > 1 and all(map(_is_integers, index)) and out.size:
-            cells = np.ravel_multi_index(index, shape, "wrap")  # they were checked on the way out
-            np.add.at(out.reshape(-1), cells.reshape(-1), values.reshape(-1))
-        else:
-            np.add.at(out, index, values)
-    return out[()]
-
-
-def _scatter_rule(g: Array, position: int, inputs: tuple[Any, ...]) -> Array:
-    return g[inputs[position + 1 : inputs[1][position - 2] + 2]]
-
-
-scatter = declare("scatter", _scatter, _scatter_rule, variadic=True, moves=True)
-
-
-def add_patches(patches: Sequence[Patch]) -> Array:
-    """The dense sum of some patches of one shape."""
-    parts: list[Any] = []
-    ends = {}
-    for patch in patches:
-        start = len(parts)
-        parts += (patch.values, *patch.at)
-        ends[start] = len(parts)
-    return scatter(patches[0].shape, ends, *parts)
-
+from .shares import Patches, is_fancy
 
 getitem = declare(
     "getitem",
     lambda a, *index: a[index],
-    lambda g, out, a, *index: Patch(g, index, a.shape),
+    lambda g, out, a, *index: Patches(a, g, index),
     selects=True,
 )
 

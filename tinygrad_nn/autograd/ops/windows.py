@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arithmetic import only_where
-from .indexing import Patch, add_patches
-from .op import Array, Op, declare
+from ..op import Array, Op, declare
+from .arithmetic import where
+from .shares import scattered
 
 _BATCH_LAST = (1, 2, 3, 0)
 _BATCH_FIRST = (3, 0, 1, 2)
@@ -102,28 +102,15 @@ convolve_to_weight: Op = declare(
 
 def _unpool(shares: list[Array], x: Array, window: Window) -> Array:
     """The gradient at `x`, given the share of the pixels that each tap meets."""
-    taps = window.taps()
-    if type(x) is np.ndarray and type(shares[0]) is np.ndarray and _is_disjoint(window):
-        gradient = np.zeros_like(x, shares[0].dtype)
-        for tap, share in zip(taps, shares, strict=True):
-            gradient[..., *tap] = share
-        return gradient
-    pairs = zip(taps, shares, strict=True)
-    return add_patches([Patch(share, (..., *tap), x.shape) for tap, share in pairs])
-
-
-@functools.lru_cache(256)
-def _is_disjoint(window: Window) -> bool:
-    """Whether no pixel is in two windows, so that no shares have to be added up."""
-    _, *settings = window
-    return all(gap * (size - 1) < stride for size, stride, gap in zip(*settings, strict=True))
+    places = [(..., *tap) for tap in window.taps()]
+    return scattered(x.shape, list(zip(shares, places, strict=True)))
 
 
 def _max_pool_rule(g: Array, out: Array, x: Array, window: Window) -> Array:
     shares, claimed = [], None
     for tap in window.taps():
         wins = x[..., *tap] == out
-        shares.append(only_where(wins if claimed is None else wins & ~claimed, g))
+        shares.append(where(wins if claimed is None else wins & ~claimed, g, 0))
         claimed = wins if claimed is None else claimed | wins
     return _unpool(shares, x, window)
 
@@ -139,5 +126,5 @@ sum_pool = declare(
     lambda x, window: functools.reduce(np.add, [x[..., *tap] for tap in window.taps()]),
     lambda g, out, x, window: _unpool([g] * len(window.taps()), x, window),
     composite=True,
-    moves=True,
+    copies_or_sums=True,
 )

@@ -142,7 +142,7 @@ def _by_engine(model: nn.Module, net: Problem, cost: CostLike) -> Pass:
         sums = [first_use[w if b is None else b] for w, b in zip(weights, biases, strict=True)]
         z = wrap(sums[-1].value, sums[-1]).reshape(net.y.shape)
         total: Any = _loss(cost, z, output, net)
-        grads = backward.gradients_as_arrays(history([total._node]), np.float64(1))
+        grads = backward.gradients(history([total._node]), np.float64(1))
     outputs = [*(node.inputs[0] for node in sums[1:]), output._value]
     layers = []
     for node, a, w, b in zip(sums, outputs, weights, biases, strict=True):

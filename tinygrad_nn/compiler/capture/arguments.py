@@ -13,9 +13,11 @@ import numpy as np
 
 from ...autograd.data import copy_in
 from ...autograd.tensor import Tensor
+from ...autograd.writes.views import View
 from ...transforms.trace import Var
 from ..errors import JitError, refusal
 from ..origins import Origin, origin_of, origin_of_class
+from .aliases import ViewArguments, own_type
 from .guards import Guard, Guards
 from .state import StateFinder
 from .tracer import Tracer
@@ -26,12 +28,8 @@ class ArrayArgument(Tensor):
     """Stands in for an array argument. The caller's array would not see a write, so none works."""
 
     __slots__ = ()
-
-    def _refuse_write(self, *_: Any) -> Any:
-        cure = "Write `x = x + y` for `x += y`, or change a .copy()"
-        raise JitError(refusal("a write into an argument that is not a Tensor", cure))
-
-    __setitem__ = __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse_write
+    _is_internal = True
+    _why_not_compiled = "a write into an argument that is not a Tensor"
 
 
 def _unless_from_user(name: str) -> Callable[..., Any]:
@@ -83,7 +81,11 @@ def _is_tree(value: Any) -> bool:
 class Arguments:
     """`args` and `kwargs` with tensors for data. A place is an expression such as `args[0]`."""
 
-    def __init__(self, args: Any, kwargs: Any, tracer: Tracer, finder: StateFinder) -> None:
+    def __init__(
+        self, args: Any, kwargs: Any, tracer: Tracer, finder: StateFinder, pins_views: bool
+    ) -> None:
+        self.views = ViewArguments(finder.guards, pins_views)
+        self.pinned: dict[int, str] = {}  # the places of views that are passed as they are
         self.arrays: list[tuple[str, Var]] = []
         self.tensors: list[tuple[str, Tensor]] = []
         self._tracer, self._finder, self._guards = tracer, finder, finder.guards
@@ -92,7 +94,7 @@ class Arguments:
         self.kwargs = self._replace(kwargs, "kwargs", is_typed=True)
 
     def _replace(self, value: Any, place: str, is_typed: bool = False) -> Any:
-        guards, kind = self._guards, type(value)
+        guards, kind = self._guards, own_type(value)
         is_tensor = isinstance(value, Tensor) and not getattr(value, "__dict__", None)
         is_array = not isinstance(value, Tensor | type | str) and hasattr(value, "__array__")
         if not (is_tensor or is_array or _is_tree(value)):
@@ -100,7 +102,16 @@ class Arguments:
             self._finder.follow(value, place)
             return value
         if not is_typed:
-            guards.add(f"type({place}) is {guards.name(kind)}", f"the type of {place}")
+            test = f"type({place}) is {guards.name(kind)}"
+            if is_tensor:
+                test = f"({test} or {guards.name(own_type)}({place}) is {guards.name(kind)})"
+            guards.add(test, f"the type of {place}")
+        if isinstance(value, View) and self.views.are_pinned:
+            self._finder.follow(self.views.pin(value, place), place)
+            self.pinned[id(value)] = place
+            return value
+        if isinstance(value, View):
+            value = self.views.stand_in(value, place)
         if is_tensor:
             self._tracer.touch(value)
             self.tensors.append((place, value))
@@ -151,17 +162,13 @@ class Arguments:
         """
         guards, places = self._guards, dict[int, str]()
         for place, tensor in self.tensors:
-            cell = self._tracer.cells[id(tensor)]
-            is_written = self._tracer.var_of(tensor._value) is not cell.var
-            if id(tensor) in captured or (is_written and hasattr(tensor, "_view_of")):
+            if id(tensor) in captured:
                 guards.add(f"{place} is {guards.name(tensor)}", place)
             elif id(tensor) in places:
                 guards.add(f"{place} is {places[id(tensor)]}", place)
             else:
                 places[id(tensor)] = place
-                _guard_kind(guards, place, cell.node)
-                if is_written:
-                    guards.add(f"not hasattr({place}, '_view_of')", place)
+                _guard_kind(guards, place, self._tracer.cells[id(tensor)].node)
         about = "which arguments are the same tensor"
         if len(places) > 3:
             ids = ", ".join(f"id({place})" for place in places.values())
@@ -170,6 +177,7 @@ class Arguments:
             guards.add(f"{first} is not {second}", about)
         for place in places.values() if captured else ():
             guards.add(f"id({place}) not in {guards.name(captured)}", about)
+        self.views.guard(self._tracer.written, places)
         return places
 
 

@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...autograd import trees
-from ...autograd.backward import stored_gradient, stored_value
-from ...autograd.modes import changed_mode, current_mode
-from ...autograd.tensor import Tensor, without_graph, wrap
+from ...autograd.modes import current_mode
+from ...autograd.op import Op
+from ...autograd.safety.values import without_graph
+from ...autograd.tensor import Tensor, wrap
+from ...autograd.writes import views
+from ...autograd.writes.leaves import stored_gradient, stored_value
 from ...transforms.trace import CallArray, Trace, Var, without_dead_steps
 from ..errors import JitError, refusal
+from .aliases import SharedElementsError, live_views, view_again
 from .arguments import Arguments
 from .effects import Effects
 from .guards import Guard, Guards, own_node
@@ -43,21 +47,29 @@ class Recording:
     def __init__(
         self, function: Callable[..., Any], args: Any, kwargs: Any, suspects: Collection[str] = ()
     ) -> None:
+        try:
+            self._record(function, args, kwargs, suspects, pins_views=False)
+        except SharedElementsError:
+            self._record(function, args, kwargs, suspects, pins_views=True)
+
+    def _record(
+        self, function: Callable[..., Any], args: Any, kwargs: Any, suspects: Collection[str],
+        pins_views: bool,
+    ) -> None:  # fmt: skip
         self.guards = Guards()
         self._tracer = tracer = Tracer()
         self._finder = finder = StateFinder(self.guards)
         mode = current_mode()
-        for setting in ("recording", "updating"):
-            self.guards.add(f"mode.{setting} is {getattr(mode, setting)}", "tn.no_grad()")
+        self.guards.add(f"mode.recording is {mode.recording}", "tn.no_grad()")
         observer = Observer(finder, suspects)
         call = {"args": args, "kwargs": kwargs, "mode": mode}
         try:
-            self._arguments = arguments = Arguments(args, kwargs, tracer, finder)
+            self._arguments = arguments = Arguments(args, kwargs, tracer, finder, pins_views)
             shapes = arguments.shapes()
             finder.follow(function, getattr(function, "__name__", type(function).__name__))
-            with changed_mode(interpreter=tracer):
-                self._result = observer.call(function, arguments.args, arguments.kwargs)
+            self._result = tracer.trace(observer.call, function, arguments.args, arguments.kwargs)
             self.line = observer.culprit
+            arguments.views.check(tracer.written)
             tracer.check_refusals()
             tracer.check_generator()
             arguments.check_unchanged(self.line)
@@ -104,16 +116,23 @@ class Recording:
     def keep(self) -> Any:
         """Let the call stand as an eager one, and give its result."""
 
+        live, made = live_views(self._result, self._is_older), self._arguments.views.originals()
+
         def cut(leaf: Any) -> Any:
-            if not isinstance(leaf, Tensor) or self._is_older(leaf):
-                return leaf
-            return without_graph(leaf._value, NO_GRAPH) if leaf.requires_grad else wrap(leaf._value)
+            if id(leaf) in made or not isinstance(leaf, Tensor) or self._is_older(leaf):
+                return made.get(id(leaf), leaf)
+            if id(leaf) in live:
+                root, steps = views.origin(leaf)
+                return view_again(cut(root), leaf._source.is_constant, steps)
+            value = leaf._value
+            made[id(leaf)] = without_graph(value, NO_GRAPH) if leaf.requires_grad else wrap(value)
+            return made[id(leaf)]
 
         return trees.map_leaves(cut, self._result)
 
     def _is_older(self, value: Any) -> bool:
         is_cell = id(value) in self._tracer.cells and id(value) not in self._handles
-        return is_cell or id(value) in self._finder.reached
+        return is_cell or id(value) in self._arguments.pinned or id(value) in self._finder.reached
 
     def interface(self) -> Interface:
         """What the call reads, writes and returns. Ask before `undo`."""
@@ -138,6 +157,8 @@ class Recording:
             made.add(call_array, Source(place, "_value", self._places.get(key, "a tensor")))
         for node, cell in tracer.grads.items():
             self._add_gradient(made, cell, node_places.get(node) or guards.name(node))
+        self._places |= self._arguments.pinned
+        self._live = live_views(self._result, self._is_older)
         made.result = self._expression(self._result, made)
         made.trace = without_dead_steps(Trace(made.trace.call_arrays, tracer.steps))
         return made
@@ -182,12 +203,22 @@ class Recording:
         name = self.guards.name
         if isinstance(value, ATOMS) or self._is_older(value):
             return self._place(value)
+        if id(value) in self._live:
+            root, steps = views.origin(value)
+            parts = [root, value._source.is_constant, steps]
+            return f"{name(view_again)}(*{self._expression(parts, made)})"
         if isinstance(value, Tensor):
-            array = made.add(CallArray(None, self._var(value)), Source(None))
-            array += "" if value.ndim else "[()]"
-            if value.requires_grad:
-                return f"{name(without_graph)}({array}, {name(NO_GRAPH)})"
-            return f"{name(wrap)}({array})"
+            if id(value) not in made.names:  # one that is returned twice is one tensor
+                array = made.add(CallArray(None, self._var(value)), Source(None))
+                array += "" if value.ndim else "[()]"
+                tensor = f"{name(wrap)}({array})"
+                if value.requires_grad:
+                    tensor = f"{name(without_graph)}({array}, {name(NO_GRAPH)})"
+                made.names[id(value)] = f"result{len(made.names)}"
+                return f"({made.names[id(value)]} := {tensor})"
+            return made.names[id(value)]
+        if isinstance(value, Op) or value is ...:  # in the steps of a view
+            return name(value)
         if type(value) is np.ndarray and value.dtype != object:
             return f"{name(value.copy())}.copy()"
         if isinstance(value, dict) and type(value).__name__ in ("dict", "OrderedDict"):
@@ -214,6 +245,7 @@ class Interface:
         self.sources: list[Source] = []
         self.writes = writes  # statements to run after a call that succeeds
         self.result = "None"
+        self.names: dict[int, str] = {}  # of the tensors in the result
         self.is_steady = not writes  # a call leaves its own guards true
 
     def add(self, call_array: CallArray, source: Source) -> str:

@@ -28,6 +28,7 @@ import numpy as np
 
 from ...autograd.ops import Op
 from ...autograd.tensor import Tensor
+from ...autograd.writes.views import View
 from ..errors import JitError, refusal
 from ..origins import Origin, origin_of, origin_of_class
 from .guards import Guard, Guards, content
@@ -140,7 +141,9 @@ class StateFinder:
         kind = type(value)
         if isinstance(value, _OUTSIDE):
             return
-        if isinstance(value, Tensor):
+        if isinstance(value, View):  # it has no value or node of its own
+            self._later(value._source.root, path)
+        elif isinstance(value, Tensor):
             self.guards.expect_node(value, value._node, f"the graph or requires_grad of {path}")
         elif isinstance(value, types.FunctionType):
             self._function(value, path, is_named)
@@ -149,7 +152,7 @@ class StateFinder:
                 self._later(getattr(value, part), path)
             return
         elif isinstance(value, Op):
-            self._later(None if value.is_built_in else value.vjps, path)
+            self._later(None if value.is_built_in else value.rules, path)
         elif isinstance(value, _CACHED):
             self._cache(value, path)
         elif isinstance(value, contextvars.ContextVar):

@@ -1,19 +1,20 @@
-"""The interpreter that records a call's ops, and notes which older tensors it reads and rebinds."""
+"""The tracer for a compiled call. It simplifies as it goes, and refuses what it cannot repeat."""
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ...autograd import ops
+from ...autograd import ops, trees
 from ...autograd.graph import Node, next_number
-from ...autograd.modes import Interpreter, changed_mode
-from ...autograd.ops import Array, Op
-from ...autograd.tensor import Tensor, as_tensor, wrap
-from ...transforms.trace import Step, Var, has_effect, may_raise
+from ...autograd.op import Array, Op
+from ...autograd.tensor import Tensor
+from ...autograd.writes import views
+from ...autograd.writes.leaves import gradient_handle
+from ...transforms import tracing
+from ...transforms.trace import Var, has_effect, may_raise
 from ..errors import JitError, RevealedValueError, refusal
 from ..origins import Origin, origin_of
 from .guards import own_node
@@ -41,93 +42,86 @@ class GradCell(NamedTuple):
     handle: Tensor | None
 
 
-class Tracer(Interpreter):
-    """Values are real, so the call runs as it would eagerly. Each is known by its identity."""
-
-    tracing = True
+class Tracer(tracing.Tracer):
+    """Folds constants, drops repeated ops, and notes the older gradients that the call uses."""
 
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        super().__init__()
         self.cells: dict[int, Cell] = {}
         self.grads: dict[Node, GradCell] = {}
         self.has_failed = False  # an op has raised, which with other values it might not
+        self.written: set[int] = set()  # the ids of the older tensors that it wrote to
         self._refusals: list[JitError] = []
         self._start = next_number()
-        self._vars: dict[int, tuple[weakref.ref[Any], Var]] = {}
         self._known: dict[Any, Var] = {}
-        self._first_draw = self._next_draw = ops.generator().bit_generator.state
+        self._next_draw = ops.generator().bit_generator.state
 
-    def var_of(self, value: Array) -> Var | None:
-        """The trace's name for a value, if it has one."""
-        reference, var = self._vars.get(id(value), (None, None))
-        return var if reference is not None and reference() is value else None
+    def trace(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Call a function, and record it in ops that are not composite."""
+        return self.call(self._trace, function, args)
 
-    def _named(self, value: Array, var: Var) -> Array:
-        """`value` as an object of its own, which stands for `var`."""
-        view = np.asarray(value).view()
-        self._vars[id(view)] = weakref.ref(view), var
-        return view
+    def _trace(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        result = tracing.Expander().call(function, *args)
+        for leaf in trees.leaves(result):  # a view may have to catch up with a write
+            if isinstance(leaf, views.View) and self.var_of(leaf._source.root._value):
+                views.now(leaf)
+        return result
 
-    def _new_var(self, value: Array) -> Var:
-        if value.dtype.kind == "f" and value.dtype.itemsize not in (4, 8):
+    def new_var(self, value: Array) -> Var:
+        if value.dtype is not None and value.dtype.kind == "f" and value.itemsize not in (4, 8):
             raise JitError(refusal(f"{value.dtype} values", "Convert them to float32 or float64"))
-        return Var(value.shape, value.dtype)
-
-    def unknown(self, value: Array) -> tuple[Array, Var]:
-        """An input: a value that the next call may bring another of."""
-        var = self._new_var(value)
-        return self._named(value, var), var
+        return super().new_var(value)
 
     def created(self, value: Array) -> Array:
+        return self.named(value, self._constant(value))
+
+    def _constant(self, value: Array) -> Var:
         value = np.asarray(value)
-        var = self._new_var(value)
+        var = self.new_var(value)
         var.constant = value
         if value.nbytes <= _INTERNED_BYTES:
             var = self._known.setdefault((value.dtype, value.shape, value.tobytes()), var)
-        return self._named(value, var)
+        return var
 
-    def run(self, op: Op, inputs: Sequence[Any]) -> Array:
-        if op.composite:
-            parts = [wrap(x) if isinstance(x, np.ndarray) else x for x in inputs]
-            with changed_mode(updating=False):  # on its own temporaries, `+=` is only a sum
-                return as_tensor(op.forward(*parts))._value
-        arguments = tuple(self.var_of(x) or x for x in inputs)
-        variables = [x for x in arguments if isinstance(x, Var)]
-        if op is ops.getitem and any(map(_is_changing_mask, arguments[1:])):
+    def compute(self, op: Op, args: list[Any]) -> Tensor:
+        variables: list[Any] = [self.var_of(x._value) for x in args if isinstance(x, Tensor)]
+        if op is ops.getitem and any(map(_is_changing_mask, variables[1:])):
             what = "indexing by a computed mask, since the result's shape depends on the values"
-            cure = "Use tn.where(mask, x, 0), or multiply by the mask"
-            self._refuse(JitError(refusal(what, cure)))
+            self._refuse(
+                JitError(refusal(what, "Use tn.where(mask, x, 0), or multiply by the mask"))
+            )
+        if op in DRAWS:
+            self.check_generator()
         try:
-            value = self._draw(op, inputs) if op in DRAWS else op.forward(*inputs)
+            out = super().compute(op, args)
         except Exception:
             self.has_failed |= may_raise(op, variables)
             raise
+        if op in DRAWS:
+            self._next_draw = ops.generator().bit_generator.state
+        return out
+
+    def step(self, op: Op, arguments: tuple[Any, ...], value: Array) -> Var:
+        variables = [x for x in arguments if isinstance(x, Var)]
         if has_effect(op) and (op is not ops.require or variables[0].constant is None):
-            return self._named(value, self._record(op, arguments, value))
-        if self.var_of(value) is not None:  # the op handed back its input
-            return value
+            return self._record(op, arguments, value)
+        if _changes_nothing(op, arguments, value):
+            return variables[0]
         is_constant = all(var.constant is not None for var in variables)
-        if is_constant or not np.size(value):
+        if type(value) is not ops.Results and (is_constant or not np.size(value)):
             if not is_constant and may_raise(op, variables):
                 self._record(op, arguments, value)  # an index is checked, though it picks nothing
-            return self.created(value)
+            return self._constant(value)
         key = (op, *(x if isinstance(x, Var) else repr(x) for x in arguments))
         if key not in self._known:
             self._known[key] = self._record(op, arguments, value)
-        return self._named(value, self._known[key])
+        return self._known[key]
 
     def _record(self, op: Op, arguments: tuple[Any, ...], value: Array) -> Var:
         if len(self.steps) == MOST_STEPS:
             cure = "Work on arrays instead of scalars, or compile one turn of the loop"
             raise JitError(refusal(f"more than {MOST_STEPS:,} ops", cure))
-        self.steps.append(Step(op, arguments, self._new_var(value)))
-        return self.steps[-1].out
-
-    def _draw(self, op: Op, inputs: Sequence[Any]) -> Array:
-        self.check_generator()
-        value = op.forward(*inputs)
-        self._next_draw = ops.generator().bit_generator.state
-        return value
+        return super().step(op, arguments, value)
 
     def check_generator(self) -> None:
         """Refuse numbers that were drawn from the library's generator by anything but an op."""
@@ -147,15 +141,22 @@ class Tracer(Interpreter):
                 raise error
 
     def touch(self, tensor: Tensor) -> None:
-        if self.var_of(tensor._value) is None:
-            value = tensor._value
-            tensor._value, var = self.unknown(value)
-            self.cells[id(tensor)] = Cell(tensor, value, tensor._node, var)
+        count = len(self.inputs)
+        super().touch(tensor)
+        if len(self.inputs) > count:
+            key, var = next(reversed(self.inputs.items()))
+            self.cells[key] = Cell(*self.before.tensors[key], var)
+
+    def overwriting(self, tensor: Tensor) -> None:
+        if reason := getattr(tensor, "_why_not_compiled", None):
+            cure = "Write `x = x + y` for `x += y`, or change a .copy()"
+            self._refuse(JitError(refusal(reason, cure)))
+        if id(tensor) in self.cells:
+            self.written.add(id(tensor))
 
     def touch_grad(self, node: Node, reading: bool) -> None:
-        node = (
-            node if reading else own_node(node)
-        )  # a frozen leaf's reads as None, but can be cleared
+        if not reading:  # a frozen leaf's gradient reads as None, but can be cleared
+            node = own_node(node)
         if node is not own_node(node) or node.number > self._start or node in self.grads:
             return
         if node.parents:
@@ -163,9 +164,9 @@ class Tracer(Interpreter):
             raise JitError(
                 refusal(what, "Compute that tensor inside the function, or .detach() it")
             )
-        found, handle = node.grad, None
-        if reading and found is not None:
-            handle = node.grad = found if isinstance(found, Tensor) else wrap(found)
+        self.before.keep_grad(node)
+        found, handle = node.grad, gradient_handle(node) if reading else None
+        if handle is not None:
             self.touch(handle)
         self.grads[node] = GradCell(node, found, reading, handle)
 
@@ -180,14 +181,17 @@ class Tracer(Interpreter):
 
     def undo(self) -> None:
         """Put back every value and gradient, and the random generator."""
-        for cell in self.cells.values():
-            cell.tensor._value = cell.value
-            if not cell.tensor.is_leaf:  # freezing is left to the guards, which saw the start
-                cell.tensor._node = cell.node
-        for node, grad, _, _ in self.grads.values():
-            node.grad = grad
-        ops.generator().bit_generator.state = self._first_draw
+        self.before.restore()
 
 
-def _is_changing_mask(part: Any) -> bool:
-    return isinstance(part, Var) and part.dtype == bool and part.constant is None
+def _changes_nothing(op: Op, arguments: tuple[Any, ...], value: Array) -> bool:
+    """Whether an op only gives its first input another place in the graph."""
+    if op is ops.add:
+        return arguments[1] is ops.NO_BIAS and arguments[0].dtype == value.dtype
+    return op in (ops.identity, ops.detach) or (
+        op is ops.astype and arguments[0].dtype == arguments[1]
+    )
+
+
+def _is_changing_mask(part: Var) -> bool:
+    return part.dtype == bool and part.constant is None

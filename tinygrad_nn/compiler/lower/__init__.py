@@ -37,10 +37,25 @@ def lower(trace: Trace, machine: Machine) -> list[Lowered]:
         if step.out in deferred and (put := _attempt(context, indexing.prepare_put, step)):
             puts[step.out] = put
             continue
+        if step.out.parts or step.op is ops.result:
+            _several(context, step)
+            continue
         view = _attempt(context, RULES.get(step.op), step) or _call(context, step)
         context.views[step.out] = view
         context.orders.settle(step.out, view)
     return commit(context, trace.call_arrays, buffers, puts)
+
+
+def _several(context: Lowering, step: Step) -> None:
+    """Each result gets a view under its own name, where `ops.result` then finds it."""
+    if step.op is ops.result:
+        results, k = step.arguments
+        context.views[step.out] = context.views[results.parts[k]]
+        return
+    context.views[step.out.parts[0]] = _call(context, step)
+    for k, var in enumerate(step.out.parts[1:], 1):
+        context.views[var] = temporary(var.shape, var.dtype)
+        context.statements.append(Call(ops.result, (k,), context.views[var], ()))
 
 
 def _attempt(context: Lowering, rule: Rule | None, step: Step) -> ops.Array:
@@ -57,6 +72,7 @@ def _call(context: Lowering, step: Step) -> View:
     operands = [context.view_of(var) for var in step.inputs]
     # NumPy is shown only the program's own memory, whose address never changes.
     operands = [x if x.buffer.call_array is None else context.copy(x) for x in operands]
-    target = temporary(step.out.shape, step.out.dtype)
+    first, *_ = step.out.parts or [step.out]
+    target = temporary(first.shape, first.dtype)
     context.statements.append(Call(step.op, arguments, target, tuple(operands)))
     return target

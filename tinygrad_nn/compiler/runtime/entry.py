@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from ...autograd import ops
-from ...autograd.backward import stored_value
 from ...autograd.data import copy_in
 from ...autograd.tensor import Tensor
+from ...autograd.writes.leaves import stored_value
 from ..capture.recording import Interface, Source
 from ..passes.memory import aligned_array
 from .program import Program, canonical, is_overwritten

@@ -50,6 +50,7 @@ class Program:
         self._code = machine_code((template for each in templates for template, _ in each), machine)
         self._memory = allocate(statements)
         self._addresses = {b: array.ctypes.data for b, array in self._memory.items()}
+        self._results = ops.Results()  # of the latest op that had several
         self._calls: dict[int, tuple[ops.Op, list[Any], Any]] = {}
 
         words = [len(self.call_arrays), 0, 0, 0, *[0] * len(self.call_arrays)]
@@ -105,9 +106,11 @@ class Program:
         if not op.is_built_in:  # a user's function may keep what it is given
             arguments = [x.copy()[()] if isinstance(x, np.ndarray) else x for x in arguments]
         try:
-            value = op.forward(*arguments)
+            value = self._results[arguments[0]] if op is ops.result else op.forward(*arguments)
         except Exception:  # it is raised again in Python, where the function may catch it
             return None
+        if type(value) is ops.Results:
+            self._results, value = value, value[0]
         if value.shape != target.shape or value.dtype != target.dtype:
             what = (
                 f"{op.name}, whose result was {target.dtype} {target.shape} and is now "

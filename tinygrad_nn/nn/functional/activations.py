@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from ... import maths
+from ...autograd import ops
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ...maths.arguments import as_float
 from ...maths.elementwise import (
-    as_float,
     leaky_relu,
     log_sigmoid,
     relu,
@@ -18,8 +19,6 @@ from ...maths.elementwise import (
     tanh,
 )
 from ..checks import number, one_of
-from . import fused
-from .gaussian import normal_cdf
 
 Activation: TypeAlias = str | Callable[[Tensor], Tensor] | None
 
@@ -33,7 +32,7 @@ def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
     """x · Φ(x), where Φ is the normal distribution function. "tanh" approximates Φ."""
     x = as_float(x)
     if one_of("approximate", approximate, ("none", "tanh")) == "none":
-        return x * apply(normal_cdf, x)
+        return x * apply(ops.normal_cdf, x)
     # (1 + tanh(u)) / 2 is sigmoid(2u).
     return x * sigmoid(x * (x * x * 0.044715 + 1) * math.sqrt(8 / math.pi))
 
@@ -46,7 +45,7 @@ def silu(x: TensorLike) -> Tensor:
 
 def elu(x: TensorLike, alpha: float = 1.0) -> Tensor:
     """x where it is positive, else alpha · (exp(x) - 1)."""
-    return apply(fused.elu, as_float(x), number("alpha", alpha))
+    return apply(ops.elu, as_float(x), number("alpha", alpha))
 
 
 def softplus(x: TensorLike, beta: float = 1.0) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import maths
 from ...autograd.tensor import Tensor, TensorLike, as_tensor
-from ...maths.elementwise import as_float
+from ...maths.arguments import as_float
 from ..checks import broadcasts_to
 from .dense import dropout
 

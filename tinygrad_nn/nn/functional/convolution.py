@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ... import maths
 from ...autograd import ops
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from ...maths.elementwise import as_float
+from ...maths.arguments import as_float
 from ..checks import caller, one_of, shaped, whole
 from .windows import Margins, Size, check_batch, padded, per_axis, shaped_like, window_on
 

@@ -6,39 +6,22 @@ import numpy as np
 
 from ... import maths
 from ...autograd import ops
-from ...autograd.modes import current_mode
-from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor, record
-from ...maths.elementwise import as_float
-from ..checks import as_indices, check_width, number, require_within, shaped, whole
+from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ...maths.arguments import as_float
+from ..checks import as_indices, check_width, number, shaped, whole
 
 
 def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
     """z = Wa + b for each sample a along the last axis of `x`. `weight` is (nout, nin)."""
-    # This is the hottest path in a net, so what is already right costs no further call.
-    if not isinstance(weight, Tensor) or weight._value.dtype.kind != "f":
-        weight = as_float(weight)
-    matrix = weight._value
-    if matrix.ndim != 2:
-        raise ValueError(f"the weight must have shape (nout, nin), but has shape {matrix.shape}")
-    (nout, nin), dtype = matrix.shape, matrix.dtype
-    if not (isinstance(x, Tensor) and x._value.dtype is dtype):
-        x = as_tensor(x, dtype)
-    shape = x._value.shape
-    is_usual = len(shape) == 2 and shape[1] == nin and shape[0] > 1 and nin + nout > 2
-    if not is_usual:
-        x = maths.atleast_1d(x)
-        check_width(x, nin, "linear")
-    offsets, source = 0.0, None
-    if bias is not None:
-        if not (
-            isinstance(bias, Tensor) and bias._value.dtype is dtype and bias._value.shape == (nout,)
-        ):
-            bias = shaped("the bias", bias, (nout,), dtype)
-        offsets, source = bias._value, bias._node
-    op = ops.linear if is_usual else ops.linear_of_any_shape
-    if current_mode().interpreter is None:
-        return record(op, (x._value, matrix, offsets), (x._node, weight._node, source))
-    return apply(op, x, weight, offsets if bias is None else bias)
+    weight = as_float(weight)
+    shape, dtype = weight.shape, weight.dtype
+    if len(shape) != 2:
+        raise ValueError(f"the weight must have shape (nout, nin), but has shape {shape}")
+    x = as_tensor(x, dtype)
+    if x.shape[-1:] != shape[1:]:
+        check_width(x := maths.atleast_1d(x), shape[1], "linear")
+    b = ops.NO_BIAS if bias is None else shaped("the bias", bias, shape[:1], dtype)
+    return apply(ops.linear, x, weight, b)
 
 
 def embedding(x: TensorLike, weight: TensorLike, padding_idx: int | None = None) -> Tensor:
@@ -48,7 +31,7 @@ def embedding(x: TensorLike, weight: TensorLike, padding_idx: int | None = None)
         raise ValueError(f"the weight must have shape (ids, width), but has shape {weight.shape}")
     ids, count = as_indices(as_tensor(x), "ids"), len(weight)
     message = f"an embedding of {count} rows takes ids from 0 to {count - 1}, but one is {{}}"
-    require_within(ids, 0, count - 1, IndexError, message)
+    ops.require_within(ids, 0, count - 1, IndexError, message)
     ids = as_tensor(ids)
     rows = weight[ids]
     if padding_idx is None:
@@ -70,7 +53,7 @@ def one_hot(labels: TensorLike, num_classes: int = -1) -> Tensor:
 def class_labels(labels: ops.Array, classes: int, cure: str = "") -> ops.Array:
     """`labels`, if each names one of the classes."""
     message = f"with {classes} classes, labels run from 0 to {classes - 1}, but one is {{}}{cure}"
-    require_within(labels, 0, classes - 1, ValueError, message)
+    ops.require_within(labels, 0, classes - 1, ValueError, message)
     return labels
 
 
@@ -78,6 +61,6 @@ def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
     """Zero each element with probability `p`, and scale the rest to keep the mean."""
     x, p = as_float(x), number("the dropout probability", p, most=1)
     if not training or p == 0:
-        return x
+        return x.copy()  # as in training, a write to the result does not reach x
     kept = maths.rand(x.shape, dtype=np.float32) >= p
     return x * (kept.astype(x.dtype) * (0.0 if p == 1 else 1 / (1 - p)))

@@ -5,15 +5,11 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from ... import maths
 from ...autograd import ops
-from ...autograd.modes import current_mode
-from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor, record
-from ...maths.elementwise import as_float
-from ..checks import bare, broadcasts_to, number, one_of, require_within
-from . import fused
+from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ...maths.arguments import as_float
+from ..checks import bare, broadcasts_to, number, one_of
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -27,7 +23,7 @@ def reduce(losses: Tensor, reduction: str) -> Tensor:
 
 def predictions(data: TensorLike) -> Tensor:
     """`data` as a floating-point tensor that has elements."""
-    tensor = data if isinstance(data, Tensor) and data._value.dtype.kind == "f" else as_float(data)
+    tensor = as_float(data)
     if not tensor._value.size:
         raise ValueError(f"the batch is empty (shape {tensor.shape}); a loss needs a sample")
     return tensor
@@ -65,14 +61,7 @@ def _weighted(losses: Tensor, weight: TensorLike | None, name: str = "weight") -
 def check_probabilities(target: Tensor) -> None:
     """Refuse targets outside [0, 1]."""
     message = "the targets are probabilities, from 0 to 1, but one is {}"
-    require_within(bare(target), 0, 1, ValueError, message)
-
-
-def _squared_error(a: Tensor, y: Tensor, scale: float) -> Tensor:
-    """Every step of a regression comes here, so it skips the loop in `apply`."""
-    if current_mode().interpreter is None:
-        return record(ops.squared_error, (a._value, y._value, scale), (a._node, y._node, None))
-    return apply(ops.squared_error, a, y, scale)
+    ops.require_within(bare(target), 0, 1, ValueError, message)
 
 
 def quadratic_cost(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
@@ -85,7 +74,7 @@ def quadratic_cost(input: TensorLike, target: TensorLike, *, reduction: str = "m
     a, y = _paired(input, target)
     is_batch = a._value.ndim > 1 or target._value.ndim > 1
     if reduction == "mean":
-        return _squared_error(a, y, 0.5 / len(a._value) if is_batch else 0.5)
+        return apply(ops.squared_error, a, y, 0.5 / len(a) if is_batch else 0.5)
     return reduce(((a - y) ** 2).sum(tuple(range(is_batch, a.ndim))) * 0.5, reduction)
 
 
@@ -93,7 +82,7 @@ def mse_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") 
     """(a - y)², averaged over every element."""
     a, y = _paired(input, target)
     if reduction == "mean":
-        return _squared_error(a, y, 1 / a._value.size)
+        return apply(ops.squared_error, a, y, 1 / a._value.size)
     return reduce((a - y) ** 2, reduction)
 
 
@@ -111,7 +100,7 @@ def huber_loss(
     delta = number("delta", delta)
     if delta == 0:
         raise ValueError("delta must be above 0; for a loss with no quadratic part, use l1_loss")
-    return reduce(apply(fused.huber, a - y, delta), reduction)
+    return reduce(apply(ops.huber, a - y, delta), reduction)
 
 
 def hinge_loss(
@@ -161,16 +150,5 @@ def binary_cross_entropy(
     """
     a, y = _paired(input, target)
     check_probabilities(y)
-    _check_not_saturated(bare(a), bare(y))
-    return reduce(_weighted(apply(fused.log_loss, a, y), weight), reduction)
-
-
-def _check_not_saturated(p: ops.Array, wanted: ops.Array) -> None:
-    if fused.is_plainly_inside(p):
-        return
-    cure = " Pass the values from before the sigmoid to F.binary_cross_entropy_with_logits"
-    message = "binary_cross_entropy takes probabilities, from 0 to 1, but one is {}."
-    ops.require(~((p < 0) | (p > 1)), p, ValueError, message + cure)
-    lost = ((p == 1) & (wanted < 1)) | ((p < float(np.finfo(p.dtype).tiny)) & (wanted > 0))
-    message = "a probability has rounded to {} against its target, so its gradient is lost."
-    ops.require(~lost, p, ValueError, message + cure)
+    ops.require_unsaturated(bare(a), bare(y))
+    return reduce(_weighted(apply(ops.log_loss, a, y), weight), reduction)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...autograd import ops
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from ...maths.axes import as_shape
-from ...maths.elementwise import as_float
+from ...maths.arguments import as_float, as_shape
 from ..checks import bare, caller, number, shaped
-from . import fused
 
 
 def _cast(input: TensorLike, *parameters: TensorLike | None) -> Tensor:
@@ -39,7 +38,7 @@ def layer_norm(
             f"{caller('layer_norm')} takes inputs whose shape ends in {shape}, but got {x.shape}"
         )
     axes = tuple(range(x.ndim - len(shape), x.ndim))
-    out = apply(fused.standardize, x, axes, number("eps", eps))
+    out = apply(ops.standardize, x, axes, number("eps", eps))
     if weight is not None:
         out = out * shaped("the weight", weight, shape, x.dtype)
     return out if bias is None else out + shaped("the bias", bias, shape, x.dtype)
@@ -78,7 +77,7 @@ def batch_norm(
     if training:
         axes = (0, *range(2, x.ndim))
         _track(x, axes, running_mean, running_var, momentum)
-        out = apply(fused.standardize, x, axes, eps)
+        out = apply(ops.standardize, x, axes, eps)
     elif mean is None or variance is None:
         raise ValueError("outside training, batch_norm needs running_mean and running_var")
     else:
@@ -106,7 +105,7 @@ def _track(
     share = bare(momentum) if isinstance(momentum, Tensor) else number("momentum", momentum, most=1)
     if running_mean is None and running_var is None:
         return
-    mean, _, variance = fused.moments(bare(x), axes)
+    mean, _, variance = ops.moments(bare(x), axes)
     for running, latest in ((running_mean, mean), (running_var, variance * (count / (count - 1)))):
         if running is not None:
             running.data = bare(running) * (1 - share) + latest.reshape(-1) * share

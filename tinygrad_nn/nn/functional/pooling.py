@@ -10,8 +10,7 @@ from ... import maths
 from ...autograd import ops
 from ...autograd.ops.windows import Window
 from ...autograd.tensor import Tensor, TensorLike, apply
-from ...maths.axes import along
-from ...maths.elementwise import as_float
+from ...maths.arguments import along, as_float
 from .windows import Margins, Size, check_batch, padded, per_axis, shaped_like, window_on
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ...autograd.ops import Array, Op, where
-from ...autograd.ops.shortcuts import filled, is_plainly_within
+from ..op import Array, elementwise
+from .arithmetic import where
 
 _L = 4.0
 _TERMS = 64
@@ -28,13 +28,11 @@ def _coefficients(dtype: np.dtype[Any]) -> list[Array]:
     # On [-1, 1], a Chebyshev series reaches the same accuracy with half the terms.
     chebyshev = np.polynomial.chebyshev
     short = chebyshev.chebtrim(chebyshev.poly2cheb(series), float(np.finfo(dtype).eps))
-    return [filled(c, (), dtype) for c in chebyshev.cheb2poly(short)[::-1]]
+    return list(chebyshev.cheb2poly(short)[::-1].astype(dtype))
 
 
 def _normal_cdf(x: Array) -> Array:
-    distance = abs(x)
-    if not is_plainly_within(distance, 0, _FAR):
-        distance = np.minimum(distance, _FAR)
+    distance = np.minimum(abs(x), _FAR)
     r = 1 / (distance * math.sqrt(0.5) + _L)
     u = r * (2 * _L) - 1
     first, second, *rest = _coefficients(x.dtype)
@@ -50,4 +48,4 @@ def _rule(g: Array, out: Array, x: Array) -> Array:
     return g * np.exp(x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
 
 
-normal_cdf = Op("normal_cdf", _normal_cdf, _rule, elementwise=True, composite=True)
+normal_cdf = elementwise("normal_cdf", _normal_cdf, _rule, composite=True)

@@ -12,14 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from . import ops
-from .graph import Node, Pull
-from .modes import Interpreter, changed_mode, current_mode, is_tracing
-from .ops import Array, Op, Patch, Shape
-from .tensor import Tensor
+from .. import ops
+from ..graph import Node, Pull
+from ..interpreter import Interpreter
+from ..modes import current_mode
+from ..op import Array, Op, Shape
+from ..tensor import Tensor
+from ..writes.views import array_in
 
 _PACKAGES = (
-    f"{Path(__file__).parents[1]}{os.sep}",
+    f"{Path(__file__).parents[2]}{os.sep}",
     f"{Path(np.__file__).parent}{os.sep}",
     inspect.getfile(contextmanager),
 )
@@ -45,19 +47,23 @@ def describe_line(file: str, number: int) -> str:
 
 
 def _bare(value: Any) -> Any:
-    return value._value if isinstance(value, Tensor) else value
+    """The numbers in a value: those of a whole batch under `vmap`, and of all an op's results."""
+    value = array_in(value)
+    is_several = type(value) is ops.Results
+    return ops.flat_results(ops.Results(map(array_in, value))) if is_several else value
 
 
 def _data(op: Op, inputs: Sequence[Any]) -> list[Array]:
     """An op's inputs as arrays, without its settings."""
     if op.variadic:
         return [_bare(x) for x in inputs if hasattr(x, "shape")]
-    return [np.asarray(_bare(x), float) for x in inputs[: len(op.vjps)]]
+    return [np.asarray(_bare(x), float) for x in inputs[: len(op.rules)]]
 
 
 def _lines_up(value: Array, shape: Shape, op: Op) -> bool:
     """Whether each element of a result of that shape comes from one element of `value`."""
-    return op.elementwise and np.broadcast_shapes(np.shape(value), shape) == shape
+    lengths = zip(np.shape(value)[::-1], shape[::-1], strict=False)
+    return op.elementwise and np.ndim(value) <= len(shape) and all(a in (1, b) for a, b in lengths)
 
 
 def _first_made(result: Array, given: list[Array], op: Op) -> Shape | None:
@@ -87,10 +93,12 @@ def _add_share(
     totals: dict[Node | None, Array], node: Node, position: int, share: Array
 ) -> tuple[Array, Shape | None]:
     """Add a share to an input's total. Gives the part that changed, and where that overflowed."""
-    parent, seen = node.parents[position], node.inputs[position]
+    parent = node.parents[position]
+    values, at = share.pieces[0] if type(share) is ops.Patches else (share, (...,))
+    if node.op is ops.result or _bare(values).shape != values.shape:
+        return _bare(values), None
     if parent not in totals:
-        totals[parent] = np.zeros(seen.shape, seen.dtype)
-    values, at = share[:2] if type(share) is Patch else (share, (...,))
+        totals[parent] = np.zeros(share.shape, share.dtype)
     total, values, at = totals[parent], _bare(values), tuple(map(_bare, at))
     before = np.array(total[at])
     if ops.is_fancy(at):
@@ -102,43 +110,37 @@ def _add_share(
     return after, _first_made(after, [before, values], node.op)
 
 
-class _Rule(Interpreter):
-    """Runs a rule unchecked, so that its op takes the blame, and gives its steps the op's line."""
-
-    def __init__(self, source: str) -> None:
-        self.source = source
-
-    def recorded(self, node: Node) -> None:
-        node.source = self.source
-
-
 class _Detector(Interpreter):
-    def run(self, op: Op, inputs: Sequence[Any]) -> Array:
-        with np.errstate(all="ignore"):
-            out = op.forward(*inputs)
-        if np.isfinite(out).all():
-            return out
-        given = _data(op, inputs)
-        index = _first_made(out, given, op)
-        if index is not None:
-            raise AnomalyError(
-                f"{op.name} made {out[index]} at index {index} in the forward pass, from input "
-                f"{_describe(given, index, out.shape, op)}\n  at {users_line()}"
-            )
-        return out
+    rule_source: str | None = None  # while a rule runs: its op takes the blame for what it does
 
-    def recorded(self, node: Node) -> None:
-        node.source = users_line()
+    def apply(self, op: Op, args: list[Any]) -> Tensor:
+        with np.errstate(all="ignore"):
+            out = super().apply(op, args)
+        if out._node is not None:
+            out._node.source = self.rule_source or users_line()
+        value = _bare(out)
+        if self.rule_source is None and not np.isfinite(value).all():
+            given = _data(op, args)
+            if (index := _first_made(value, given, op)) is not None:
+                raise AnomalyError(
+                    f"{op.name} made {value[index]} at index {index} in the forward pass, from "
+                    f"input {_describe(given, index, value.shape, op)}\n  at {users_line()}"
+                )
+        return out
 
     def around(self, pull: Pull) -> Pull:
         totals: dict[Node | None, Array] = {}
+        pull = super().around(pull)
 
         def checked(node: Node, position: int, g: Array) -> Array:
             source = getattr(node, "source", "a line that ran outside detect_anomaly()")
-            with changed_mode(interpreter=_Rule(source)):
+            earlier, self.rule_source = self.rule_source, source
+            try:
                 share = pull(node, position, g)
+            finally:
+                self.rule_source = earlier
             totals.pop(node, None)
-            values = _bare(share.values if type(share) is Patch else share)
+            values = _bare(share.pieces[0][0] if type(share) is ops.Patches else share)
             index, what = _first_made(values, [_bare(g)], node.op), "the gradient"
             if index is None:  # finite shares may still add up to an infinity
                 values, index = _add_share(totals, node, position, share)
@@ -160,9 +162,10 @@ def detect_anomaly() -> Iterator[None]:
 
     Compiled functions run eagerly in this block, so that their ops are seen.
     """
-    if is_tracing():
+    outer = current_mode().interpreter
+    if outer is not None and outer.replayed:
         raise RuntimeError(
             "put `with tn.detect_anomaly():` round the call of the compiled function"
         )
-    with changed_mode(interpreter=current_mode().interpreter or _Detector()):
+    with _Detector().running():
         yield

@@ -1,4 +1,4 @@
-"""The quick ways on plain arrays give what the usual ways on tensors give."""
+"""The quick forms give what the plain ones give."""
 
 import itertools
 import warnings
@@ -10,37 +10,80 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import tinygrad_nn as tn
+from tests.autograd import tools
+from tests.autograd.records import RECORDS
 from tinygrad_nn import Tensor, Value
-from tinygrad_nn.autograd.ops import shortcuts
+from tinygrad_nn.autograd import ops
+from tinygrad_nn.autograd.fast import plain_forms, registry
+from tinygrad_nn.autograd.fast.tools import is_plainly_within
 from tinygrad_nn.nn import functional as F
 
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 
-@given(st.data(), st.sampled_from("efd"), st.sampled_from("CF"))
-def test_total_is_the_sum_over_any_axes(data, dtype, order):
+def test_the_quick_forms_can_be_turned_off_and_on():
+    quick = [op for op in ops.OPS.values() if op.forward is not op.definition]
+    rules = ops.tanh.rules
+    assert len(quick) > 10
+    with plain_forms():
+        assert all(op.forward is op.definition for op in ops.OPS.values())
+        assert ops.tanh.rules == registry.PLAIN_RULES[ops.tanh] != rules
+    assert all(op.forward is not op.definition for op in quick) and ops.tanh.rules == rules
+
+
+def derivatives(function, inputs):
+    """The value, the gradient from the pass on arrays, and a second derivative."""
+    found = [function(*tools.leaves(inputs)).numpy()]
+    if tools.float_positions(inputs):
+        cost = tools.scalar(function)
+        found += tools.by_backward(cost, inputs)
+        found += tools.by_backward(tools.slope_along(cost, tools.directions(inputs)), inputs)
+    return found
+
+
+def assert_same_without_quick_forms(function, inputs, units=50):
+    quick = derivatives(function, inputs)
+    with plain_forms():
+        plain = derivatives(function, inputs)
+    for found, expected in zip(quick, plain, strict=True):
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        rounding = units * np.finfo(found.dtype).eps if found.dtype.kind == "f" else 0
+        scale = np.abs(expected * 1.0).max(initial=1)
+        np.testing.assert_allclose(found * 1.0, expected * 1.0, rtol=0, atol=rounding * scale)
+
+
+@DTYPES
+@pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.name)
+def test_every_op_gives_the_same_without_them(record, dtype):
+    assert_same_without_quick_forms(record.function, record.draw(dtype))
+
+
+@given(st.data(), st.sampled_from("efd"), st.sampled_from("CF"), st.booleans())
+def test_the_sum_over_any_axes(data, dtype, order, keepdims):
     shape = data.draw(arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=3))
     axes = tuple(k % len(shape) for k in data.draw(arrays.valid_tuple_axes(len(shape))))
     a = np.array(np.arange(np.prod(shape)).reshape(shape) % 7, dtype, order=order)
-    found, expected = shortcuts.total(a, axes), a.sum(axes, keepdims=True)
+    found, expected = ops.sum(a, axes, keepdims), a.sum(axes, keepdims=keepdims)
     assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
     assert np.array_equal(found, expected)
 
 
-@pytest.mark.parametrize("axes", [(0,), (2,), (0, 2), (0, 1), (0, 1, 2)])
-def test_total_of_a_large_array(axes):
-    a = np.random.default_rng(0).integers(0, 9, (70, 60, 80)).astype(np.float32)
-    assert np.array_equal(shortcuts.total(a, axes), a.sum(axes, keepdims=True))
+@pytest.mark.parametrize("axes", [(0,), (1,), (2,), (0, 2), (0, 1), (0, 1, 2)])
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (1, 2, 0)])
+def test_the_sum_of_a_large_array(axes, order):
+    a = np.random.default_rng(0).integers(0, 9, (7, 601, 80)).astype(np.float32).transpose(order)
+    assert np.array_equal(ops.sum(a, axes, False), a.sum(axes))
+    assert np.array_equal(ops.sum(a[::2], axes, True), a[::2].sum(axes, keepdims=True))
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, -0.5, 1.5])
 @pytest.mark.parametrize("order", "CF")
 def test_one_element_anywhere_is_enough_to_be_outside_a_range(bad, order):
-    assert shortcuts.is_plainly_within(np.array([[0.0, 1.0]]), 0, 1)
+    assert is_plainly_within(np.array([[0.0, 1.0]]), 0, 1)
     for index in itertools.product(range(2), range(3)):
         a = np.full((2, 3), 0.5, order=order)
         a[index] = bad
-        assert not shortcuts.is_plainly_within(a, 0, 1)
+        assert not is_plainly_within(a, 0, 1)
 
 
 FUNCTIONS = {
@@ -53,6 +96,10 @@ FUNCTIONS = {
     "where": lambda x: tn.where(x > 0, 0, x),
     "pairs of indices": lambda x: x[[0, -1, 0], [[1], [-2]]],
     "gelu": F.gelu,
+    "sigmoid and tanh": lambda x: x.sigmoid() * x.tanh(),
+    "products": lambda x: F.linear(x.tanh(), x.sin() / 9, x[:, 0].cos()) @ x.cos() / 70,
+    "cross_entropy": lambda x: F.cross_entropy(x, np.arange(len(x)), reduction="none"),
+    "log loss": lambda x: F.binary_cross_entropy(x.sin().sigmoid(), x.cos() ** 2, reduction="none"),
     "huber": lambda x: F.huber_loss(x, np.zeros(x.shape), "none"),
     "max_pool": lambda x: F.max_pool2d(x[None], 2),
     "overlapping max_pool": lambda x: F.max_pool2d(x[None], 2, 1),
@@ -73,6 +120,14 @@ def test_the_pass_on_arrays_matches_the_pass_on_tensors(name, shape, scale, dtyp
     assert x.grad.dtype == recorded.dtype == dtype
     rounding = 50 * np.finfo(dtype).eps
     np.testing.assert_allclose(x.grad.data, recorded.data, rtol=rounding, atol=rounding)
+
+
+@DTYPES
+@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("shape", [(30, 31), (70, 71)])
+def test_larger_arrays_give_the_same_without_them(name, shape, dtype):
+    data = np.random.default_rng(0).normal(size=shape).astype(dtype)
+    assert_same_without_quick_forms(FUNCTIONS[name], [data])
 
 
 @DTYPES

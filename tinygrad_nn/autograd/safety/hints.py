@@ -49,4 +49,5 @@ class Hints:
     retain_grad = _Instead("leave it out: every tensor in a graph keeps its gradient")
 
     def __dir__(self) -> list[str]:
-        return [name for name in super().__dir__() if name[0] == "_" or name not in vars(Hints)]
+        names = object.__dir__(self)
+        return [name for name in names if name[0] == "_" or name not in vars(Hints)]

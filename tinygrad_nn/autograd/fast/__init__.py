@@ -1,0 +1,16 @@
+"""Quicker forms of ops, for plain arrays. The library gives the same results without them.
+
+None of this is needed to follow the mathematics. On small arrays a NumPy call is mostly overhead,
+and on large ones each pass over the memory counts.
+"""
+
+import numpy as np
+
+from . import activations, choices, costs, products, sums
+from .registry import plain_forms
+
+__all__ = ["activations", "choices", "costs", "plain_forms", "products", "sums"]
+
+# Each step frees its whole graph. glibc hands that memory back to the system, and pays for it
+# again page by page, until it has once seen a block this large come and go.
+np.empty(2**24, np.uint8)

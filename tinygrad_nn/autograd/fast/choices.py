@@ -1,0 +1,94 @@
+"""Quick forms of the ops that choose elements, and of their rules."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from .. import ops
+from ..op import Array, Shape
+from .registry import PLAIN_RULES, quick_forward, quick_rule
+from .tools import SMALL
+
+_BITS = {np.dtype(f"f{size}"): np.dtype(f"i{size}") for size in (4, 8)}
+_MANY = 512  # elements, from which one pass over the bits beats np.where
+
+
+@quick_forward(ops.where)
+def _where(condition: Array, a: Array, b: Array) -> Array:
+    """np.where branches on each element, which is slow if there are many and no pattern.
+
+    Multiplying the bits by the condition chooses with no branch, and without the NaN of inf * 0.
+    """
+    if type(condition) is ndarray and condition.size > _MANY:
+        if type(b) is int and not b and type(a) is ndarray and (bits := _BITS.get(a.dtype)):
+            return (a.view(bits) * condition).view(a.dtype)
+        if condition.size > SMALL and (bits := _BITS.get(dtype := np.result_type(a, b))):
+            first: Array = np.asarray(a, dtype).view(bits)
+            second: Array = np.asarray(b, dtype).view(bits)
+            return ((first ^ second) * condition ^ second).view(dtype)
+    chosen: Array = np.where(condition, a, b)
+    return chosen if chosen.ndim else chosen[()]
+
+
+def only_where(condition: Array, g: Array) -> Array:
+    """where(condition, g, 0)."""
+    return (_where if type(condition) is type(g) is ndarray else ops.where)(condition, g, 0)
+
+
+def _register_extreme(op: ops.Op, position: int, wins: Any) -> None:
+    @quick_rule(op, position)
+    def rule(g: Array, out: Array, a: Array, b: Array) -> Array:
+        if type(g) is ndarray and not np.count_nonzero(a == b):  # no tie to share
+            return only_where(wins(a, b), g)
+        return PLAIN_RULES[op][position](g, out, a, b)
+
+
+for _position, (_larger, _smaller) in enumerate([(np.greater, np.less), (np.less, np.greater)]):
+    _register_extreme(ops.maximum, _position, _larger)
+    _register_extreme(ops.minimum, _position, _smaller)
+
+
+@functools.lru_cache(256)
+def _strides(own: Shape, shape: Shape, itemsize: int) -> Shape:
+    return np.broadcast_to(np.empty(own, f"V{itemsize}"), shape).strides
+
+
+@quick_forward(ops.broadcast_to)
+def _broadcast_to(a: Array, shape: Shape) -> Array:
+    """The same view, without the iterator that NumPy builds to find it."""
+    if not (0 < a.size <= SMALL and a.flags.c_contiguous):
+        return np.broadcast_to(a, shape)
+    return ndarray(shape, a.dtype, np.asarray(a), 0, _strides(a.shape, shape, a.itemsize))
+
+
+def _is_integers(part: Any) -> bool:
+    return type(part) is ndarray and part.dtype.kind == "i"
+
+
+@quick_forward(ops.scatter)
+def _scatter(shape: Shape, ends: dict[int, int], *parts: Any) -> Array:
+    """np.add.at is quick only in one dimension, and is needed only if an index may repeat."""
+    first = parts[0]
+    is_alike = type(first) is ndarray and first.ndim == len(shape) == 4  # images, batch innermost
+    out = np.zeros_like(first, shape=shape) if is_alike and len(ends) > 1 else None
+    if out is None or any(ops.is_fancy(parts[start + 1 : end]) for start, end in ends.items()):
+        out = np.zeros(shape, first.dtype)
+    for start, end in ends.items():
+        values, index = parts[start], parts[start + 1 : end]
+        if not ops.is_fancy(index):
+            if start:
+                out[index] += values
+            else:
+                out[index] = values  # there is nothing to add to yet
+        elif len(index) == 1 and index[0].dtype != bool and out.ndim > 1 and out.size:
+            width = out.size // len(out)  # whole rows, as for an embedding
+            cells = (index[0].astype(np.intp) * width)[..., None] + np.arange(width)
+            np.add.at(out.reshape(-1), cells.reshape(-1), values.reshape(-1))
+        elif len(index) == out.ndim > 1 and all(map(_is_integers, index)) and out.size:
+            cells = np.ravel_multi_index(index, shape, "wrap")  # they were checked on the way out
+            np.add.at(out.reshape(-1), cells.reshape(-1), values.reshape(-1))
+        else:
+            np.add.at(out, index, values)
+    return out[()]

@@ -1,0 +1,48 @@
+"""Putting a quicker form in the place of an op's forward function, or of one of its rules.
+
+A quick forward sees only arrays and numbers; a quick rule may see tensors too. For a case that it
+does not cover, each calls the plain form.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from ..op import OPS, Op
+
+_Form = TypeVar("_Form", bound=Callable[..., Any])
+PLAIN_RULES: dict[Op, tuple[Any, ...]] = {}
+
+
+def quick_forward(op: Op) -> Callable[[_Form], _Form]:
+    """A decorator for a function that gives what `op.definition` gives, up to rounding."""
+
+    def register(form: _Form) -> _Form:
+        op.forward = form
+        return form
+
+    return register
+
+
+def quick_rule(op: Op, position: int = 0) -> Callable[[_Form], _Form]:
+    """A decorator for a function that gives the share that `PLAIN_RULES[op][position]` gives."""
+
+    def register(form: _Form) -> _Form:
+        PLAIN_RULES.setdefault(op, op.rules)
+        op.rules = (*op.rules[:position], form, *op.rules[position + 1 :])
+        return form
+
+    return register
+
+
+@contextmanager
+def plain_forms() -> Iterator[None]:
+    """Turn every quick form off for a block, on all threads, to compare the results."""
+    quick = {op: (op.forward, op.rules) for op in OPS.values()}
+    try:
+        for op in quick:
+            op.forward, op.rules = op.definition, PLAIN_RULES.get(op, op.rules)
+        yield
+    finally:
+        for op, (forward, rules) in quick.items():
+            op.forward, op.rules = forward, rules

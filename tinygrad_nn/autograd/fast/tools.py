@@ -1,0 +1,45 @@
+"""What several quick forms need: small constants, and quick tests of a whole array."""
+
+import contextvars
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ..op import Array, Shape
+
+SMALL = 4096  # elements
+_MODERATE = 1e18  # float32 can hold the square of this, and of its reciprocal
+
+# Entering np.errstate costs as much as a small op. NumPy's setting belongs to a context, so it is
+# made once: `QUIET.copy().run(np.exp, x)` gives no warning.
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
+
+
+@functools.lru_cache(256)
+def filled(number: float, shape: int | Shape, dtype: np.dtype[Any]) -> Array:
+    """A small constant array. NumPy takes longer to convert a Python number than to add it."""
+    array = np.full(shape, number, dtype)
+    array.setflags(write=False)
+    return array
+
+
+def is_plainly_finite(a: Array) -> bool:
+    """True only for a plain array with no NaN or infinity. A huge element also gives False."""
+    return type(a) is ndarray and math.isfinite(np.vdot(a, a))
+
+
+def is_plainly_within(a: Array, least: float, most: float) -> bool:
+    """True only for a plain array with every element in a range, and so with no NaN."""
+    if type(a) is not ndarray or not a.size:
+        return False
+    return bool(least <= a.item(a.argmin()) and a.item(a.argmax()) <= most)  # min() is slower
+
+
+def is_plainly_moderate(a: Array) -> bool:
+    """True only for a plain array whose elements are far from both 0 and overflow."""
+    is_wide = type(a) is ndarray and a.itemsize >= 4
+    return is_wide and is_plainly_within(abs(a), 1 / _MODERATE, _MODERATE)

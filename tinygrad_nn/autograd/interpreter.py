@@ -1,0 +1,102 @@
+"""The one way to watch or rewrite ops.
+
+While an interpreter runs, `apply` hands it each op. It does its own part, and then applies ops
+itself, with the interpreter that was running before it in charge. The last one's ops are really
+computed. So tracing, batching, forward mode and the checks nest in any order, and none of them
+knows of the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from .graph import Node, Pull
+from .modes import call_in_mode, changed_mode, current_mode
+from .op import Array, Op
+from .tensor import Tensor, apply, record
+from .writes import drafts, views
+
+_Result = TypeVar("_Result")
+
+
+class Interpreter:
+    """Hands everything on. A subclass overrides what it cares about, and calls `super()`."""
+
+    outer: Interpreter | None = None
+    tracing = False  # values stand for others too, so all arithmetic must be done on tensors
+    replayed = False  # the ops will run again, without the Python that called them
+
+    def call(self, function: Callable[..., _Result], *args: Any, **changes: Any) -> _Result:
+        """Call a function with this as the innermost interpreter, and other changes of mode."""
+        self._nest()
+        try:
+            return call_in_mode(function, *args, interpreter=self, **changes)
+        finally:
+            drafts.finish_all(self.drafts)
+
+    @contextmanager
+    def running(self, **changes: Any) -> Iterator[None]:
+        """The same for a block."""
+        self._nest()
+        try:
+            with changed_mode(interpreter=self, **changes):
+                yield
+        finally:
+            drafts.finish_all(self.drafts)
+
+    def _nest(self) -> None:
+        self.outer = outer = current_mode().interpreter
+        self.drafts = drafts.Unfinished()  # their writes are ops that this has yet to see
+        if outer is not None:
+            self.tracing |= outer.tracing
+            self.replayed |= outer.replayed
+
+    def outside(self, function: Callable[..., _Result], *args: Any, **changes: Any) -> _Result:
+        """Call a function with the next interpreter in charge."""
+        return call_in_mode(function, *args, interpreter=self.outer, **changes)
+
+    def take(self, op: Op, args: tuple[Any, ...]) -> Tensor:
+        """Where `apply` hands over. Views are brought up to date first, which may take ops."""
+        for arg in args:
+            if isinstance(arg, Tensor):
+                self.touch(arg)
+        return self.apply(op, [views.now(x) if isinstance(x, Tensor) else x for x in args])
+
+    def apply(self, op: Op, args: list[Any]) -> Tensor:
+        """The result of an op."""
+        return self.outside(apply, op, *args)
+
+    def with_value(self, op: Op, args: list[Any], value: Array) -> Tensor:
+        """The result of an op whose value this interpreter has found in a way of its own."""
+        inputs = [x._value if isinstance(x, Tensor) else x for x in args]
+        return record(op, inputs, [x._node if isinstance(x, Tensor) else None for x in args], value)
+
+    def around(self, pull: Pull) -> Pull:
+        """The function that a backward pass should call in place of `pull`."""
+        return pull if self.outer is None else self.outer.around(pull)
+
+    def created(self, value: Array) -> Array:
+        """The value for a tensor that is being made from plain data."""
+        return value if self.outer is None else self.outer.created(value)
+
+    def touch(self, tensor: Tensor) -> None:
+        """A tensor's value is about to be used or replaced."""
+        if self.outer is not None:
+            self.outer.touch(tensor)
+
+    def overwriting(self, tensor: Tensor) -> None:
+        """A tensor that has been touched is about to be written to."""
+        if self.outer is not None:
+            self.outer.overwriting(tensor)
+
+    def touch_grad(self, node: Node, reading: bool) -> None:
+        """A node's gradient is about to be used or replaced."""
+        if self.outer is not None:
+            self.outer.touch_grad(node, reading)
+
+    def reveal(self, tensor: Tensor, how: str) -> None:
+        """A tensor's value is about to leave the engine."""
+        if self.outer is not None:
+            self.outer.reveal(tensor, how)

@@ -1,0 +1,1 @@
+"""What keeps a gradient from being lost or spoilt without a word."""

@@ -1,0 +1,59 @@
+"""Going back to an earlier point: after a trace, a gradient check or a step that failed."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from .. import ops
+from ..graph import Node
+from ..op import Array
+from ..tensor import Tensor
+
+
+class _Kept(NamedTuple):
+    tensor: Tensor
+    value: Array
+    node: Node | None
+
+
+class Snapshot:
+    """Some tensors, some gradients and the random state. Values never change, so none is copied.
+
+    More can be added later, as long as each is added before it is changed.
+    """
+
+    def __init__(self, tensors: Iterable[Tensor] = (), random_state: bool = True) -> None:
+        self.tensors = {id(t): _Kept(t, t._value, t._node) for t in tensors}
+        self._with_node: set[int] = set()
+        self.grads: dict[Node, Array] = {}
+        self._random: Any = ops.generator().bit_generator.state if random_state else None
+
+    def keep(self, tensor: Tensor, with_node: bool = False) -> None:
+        """Add a tensor. A recorded write to it is undone; freezing it only if `with_node`."""
+        if id(tensor) not in self.tensors:
+            self.tensors[id(tensor)] = _Kept(tensor, tensor._value, tensor._node)
+        if with_node:
+            self._with_node.add(id(tensor))
+
+    def keep_grad(self, node: Node) -> None:
+        self.grads.setdefault(node, node.grad)
+
+    def restore(self, random_state: bool = True) -> None:
+        """Go back to this point. A second Ctrl-C cannot leave the job half done."""
+        while True:
+            with contextlib.suppress(KeyboardInterrupt):
+                for tensor, value, node in self.tensors.values():
+                    tensor._value = value
+                    if not tensor.is_leaf or id(tensor) in self._with_node:
+                        tensor._node = node
+                for leaf, grad in self.grads.items():
+                    leaf.grad = grad
+                if random_state and self._random is not None:
+                    ops.generator().bit_generator.state = self._random
+                return
+
+    def has_drawn(self) -> bool:
+        """Whether the library has drawn random numbers since."""
+        return bool(ops.generator().bit_generator.state != self._random)

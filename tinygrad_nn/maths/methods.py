@@ -1,0 +1,153 @@
+"""The rest of `Tensor`'s methods. This is the one place where it reaches up to what is built on it.
+
+`t.f(...)` is `tn.f(t, ...)`. They are listed so that editors can complete them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from numbers import Number
+from typing import Any
+
+from ..autograd import ops
+from ..autograd.backward import backward
+from ..autograd.op import Op, Operand
+from ..autograd.safety.hints import Hints
+from ..autograd.safety.values import Values
+from ..autograd.tensor import Tensor, TensorLike
+from ..autograd.writes import assignment
+from ..autograd.writes.leaves import InGraph
+from ..autograd.writes.views import view
+from . import elementwise as each
+from . import joining, linalg, numpy_protocol, picking, products, reductions, shapes
+from .arguments import getitem, index_parts
+
+_Binary = Callable[[Any, Any], Tensor]
+
+
+def _reflected(function: _Binary) -> _Binary:
+    return lambda self, other: function(other, self)
+
+
+def _in_place(op: Op) -> _Binary:
+    return lambda self, other: assignment.augmented(op, self, other)
+
+
+def _is_data(value: Any) -> bool:
+    """Whether a tensor can be compared with `value` element by element."""
+    return isinstance(value, Number | list | tuple | range) or hasattr(value, "__array__")
+
+
+class Methods(Values, InGraph, Hints, Operand):
+    __slots__ = ()
+    __hash__ = object.__hash__  # by identity, although == compares values
+    __pandas_priority__ = 5000  # so that `series * tensor` comes here
+
+    backward = backward
+
+    abs, sign, square, reciprocal = each.abs, each.sign, each.square, each.reciprocal
+    sqrt, power, mod, hypot = each.sqrt, each.power, each.mod, each.hypot
+    exp, expm1, logaddexp = each.exp, each.expm1, each.logaddexp
+    log, log1p, log2, log10 = each.log, each.log1p, each.log2, each.log10
+    sin, cos, tan = each.sin, each.cos, each.tan
+    arcsin, arccos, arctan, arctan2 = each.arcsin, each.arccos, each.arctan, each.arctan2
+    sinh, cosh, tanh = each.sinh, each.cosh, each.tanh
+    arcsinh, arccosh, arctanh = each.arcsinh, each.arccosh, each.arctanh
+    floor, ceil, round, clip = each.floor, each.ceil, each.round, each.clip
+    maximum, minimum, astype, copy = each.maximum, each.minimum, each.astype, each.copy
+    isnan, isinf, isfinite = each.isnan, each.isinf, each.isfinite
+    logical_and, logical_or = each.logical_and, each.logical_or
+    logical_xor, logical_not = each.logical_xor, each.logical_not
+    relu, leaky_relu, step = each.relu, each.leaky_relu, each.step
+    sigmoid, log_sigmoid, softplus = each.sigmoid, each.log_sigmoid, each.softplus
+
+    sum, mean, prod, cumsum = reductions.sum, reductions.mean, reductions.prod, reductions.cumsum
+    max, min, argmax, argmin = reductions.max, reductions.min, reductions.argmax, reductions.argmin
+    var, std, any, all = reductions.var, reductions.std, reductions.any, reductions.all
+    softmax, log_softmax = reductions.softmax, reductions.log_softmax
+    logsumexp = reductions.logsumexp
+
+    ravel, squeeze, expand_dims = shapes.ravel, shapes.squeeze, shapes.expand_dims
+    swapaxes, moveaxis, flip = shapes.swapaxes, shapes.moveaxis, shapes.flip
+    broadcast_to = shapes.broadcast_to
+    split, pad, tile = joining.split, joining.pad, joining.tile
+    repeat, roll, diff = joining.repeat, joining.roll, joining.diff
+    take, take_along_axis, argsort = picking.take, picking.take_along_axis, picking.argsort
+    diagonal, diag, trace = picking.diagonal, picking.diag, picking.trace
+    tril, triu = picking.tril, picking.triu
+
+    matmul, dot, outer = products.matmul, products.dot, products.outer
+    tensordot, norm, solve, inv = products.tensordot, linalg.norm, linalg.solve, linalg.inv
+    det, slogdet, cholesky = linalg.det, linalg.slogdet, linalg.cholesky
+
+    __pow__, __rpow__ = each.power, _reflected(each.power)
+    __mod__, __rmod__ = each.mod, _reflected(each.mod)
+    __floordiv__, __rfloordiv__ = each.floor_divide, _reflected(each.floor_divide)
+    __matmul__, __rmatmul__ = products.matmul, _reflected(products.matmul)
+    __and__, __or__, __xor__ = each.bitwise_and, each.bitwise_or, each.bitwise_xor
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
+    __lt__, __le__, __gt__, __ge__ = each.less, each.less_equal, each.greater, each.greater_equal
+    __abs__, __invert__, __pos__, __round__ = each.abs, each.invert, each.copy, each.round
+    __getitem__ = getitem
+
+    __iadd__, __isub__ = _in_place(ops.add), _in_place(ops.subtract)
+    __imul__, __itruediv__ = _in_place(ops.multiply), _in_place(ops.divide)
+    __ipow__, __imatmul__ = _in_place(ops.power), _in_place(ops.matmul)
+    __ifloordiv__, __imod__ = _in_place(ops.floor_divide), _in_place(ops.mod)
+    __iand__, __ior__ = _in_place(ops.bitwise_and), _in_place(ops.bitwise_or)
+    __ixor__ = _in_place(ops.bitwise_xor)
+
+    @property
+    def T(self: Any) -> Tensor:
+        """The axes reversed."""
+        return shapes.transpose(self)
+
+    @property
+    def mT(self: Any) -> Tensor:
+        """The last two axes exchanged."""
+        return shapes.matrix_transpose(self)
+
+    def reshape(self: Any, *shape: Any) -> Tensor:
+        """See `tn.reshape`."""
+        return shapes.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self: Any, *axes: Any) -> Tensor:
+        """See `tn.transpose`."""
+        return shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self: Any) -> Tensor:
+        """A copy with one axis."""
+        return each.copy(shapes.ravel(self))
+
+    def sort(self: Any, axis: int = -1) -> None:
+        """Sort in place, as an array's method does. `tn.sort` gives a sorted copy."""
+        self[...] = picking.sort(self, axis)
+
+    def __eq__(self: Any, other: Any) -> Any:
+        return each.equal(self, other) if _is_data(other) else NotImplemented
+
+    def __ne__(self: Any, other: Any) -> Any:
+        return each.not_equal(self, other) if _is_data(other) else NotImplemented
+
+    def __setitem__(self: Any, index: Any, value: TensorLike) -> None:
+        assignment.set_item(self, index_parts(index)[0], value)
+
+    def __iter__(self: Any) -> Iterator[Tensor]:
+        return (view(ops.getitem, self, k) for k in range(len(self)))
+
+    def __contains__(self: Any, value: TensorLike) -> bool:
+        return bool(reductions.any(self == value))
+
+    def __array_ufunc__(self: Any, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "__call__":
+            return numpy_protocol.call_function(ufunc, args, kwargs)
+        return numpy_protocol.call_ufunc_method(ufunc, method, args, kwargs)
+
+    def __array_function__(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return numpy_protocol.call_function(function, args, kwargs)
+
+
+for _part in (Values, InGraph, Hints, Methods):
+    for _name, _member in vars(_part).items():
+        if _name not in vars(Tensor) and not _name.startswith("__static"):
+            setattr(Tensor, _name, _member)

@@ -1,0 +1,222 @@
+"""`vmap`: run a function once for a whole batch, as if on each element.
+
+Inside, a tensor shows the shape of one element, and hides a tensor that has the batch as its
+first axis. The interpreter turns each op on the first kind into ops on the second.
+"""
+
+from __future__ import annotations
+
+import functools
+import gc
+import math
+import operator
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from .. import maths
+from ..autograd import ops, trees
+from ..autograd.data import HiddenValueError
+from ..autograd.graph import Node
+from ..autograd.interpreter import Interpreter
+from ..autograd.modes import current_mode
+from ..autograd.op import Array, Op, Shape
+from ..autograd.several import results_of
+from ..autograd.tensor import Tensor, as_tensor, wrap
+from ..autograd.writes.assignment import as_it_is
+from ..maths.arguments import one_axis
+from . import batch_rules
+from .lists import FromList, is_branch
+
+
+class Batched(ops.Standin):
+    """The values of a tensor for every element of a batch."""
+
+    __slots__ = ("__weakref__", "dtype", "ndim", "owner", "shape", "whole")
+
+    def __init__(self, whole: Tensor, owner: Batching) -> None:
+        self.whole, self.owner = whole, owner
+        self.shape: Shape = whole.shape[1:]
+        self.dtype, self.ndim = whole.dtype, len(self.shape)
+
+    size = property(lambda self: math.prod(self.shape))
+    itemsize = property(lambda self: self.dtype.itemsize)
+    flags = property(lambda self: self.whole._value.flags)
+    _value = property(lambda self: self.whole._value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name in self.__slots__:
+            raise AttributeError(name)
+        raise RuntimeError(_ESCAPED)
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        raise RuntimeError(_ESCAPED)
+
+
+_ESCAPED = "this tensor was made inside vmap, for one element of a batch. Return it to use it"
+
+
+class BatchedValueError(HiddenValueError):
+    """Python code asked for a value that differs between the elements of a batch."""
+
+
+class Batching(Interpreter):
+    tracing = True
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._recording = current_mode().recording
+        self._written: dict[int, tuple[Any, Array, Any]] = {}
+
+    def owns(self, x: Any) -> bool:
+        """Whether `x` is a tensor that differs between the elements of this batch."""
+        return isinstance(x, Tensor) and type(x._value) is Batched and x._value.owner is self
+
+    def hidden(self, whole: Tensor) -> Tensor:
+        """One element of `whole`, which stands for all of them."""
+        value, parent = Batched(as_it_is(whole), self), whole._node
+        is_tracked = self._recording and whole.requires_grad
+        return wrap(value, Node(ops.identity, (value,), (parent,), value) if is_tracked else None)
+
+    def revealed(self, x: Tensor) -> Tensor:
+        """The values of `x` for every element. Call it outside this interpreter."""
+        if not self.owns(x):
+            return as_tensor(maths.broadcast_to(x, (self.size, *x.shape)))
+        whole: Tensor = x._value.whole
+        return whole if x.requires_grad else whole.detach()
+
+    def apply(self, op: Op, args: list[Any]) -> Tensor:
+        if op is ops.result and getattr(args[0]._value[args[1]], "owner", None) is self:
+            return self.with_value(op, args, args[0]._value[args[1]])
+        mapped = list(map(self.owns, args))
+        if not (any(mapped) or batch_rules.draws(op, args)):
+            return super().apply(op, args)
+        rule = batch_rules.rule_for(op)
+        if rule is None:  # its parts are batched, in this very interpreter
+            return self.with_value(op, args, as_tensor(op.definition(*args))._value)
+        wholes = [
+            x._value.whole if is_mapped else x for x, is_mapped in zip(args, mapped, strict=True)
+        ]
+        recording = self._recording and current_mode().recording
+        batch = batch_rules.Batch(op, self.size, wholes, mapped)
+        return self.with_value(op, args, self.outside(self._run, rule, batch, recording=recording))
+
+    def _run(self, rule: Callable[..., Any], batch: batch_rules.Batch) -> Array:
+        out = rule(batch)
+        if isinstance(out, Tensor) and type(out._value) is not ops.Results:
+            return Batched(as_it_is(out), self)
+        parts = results_of(out) if isinstance(out, Tensor) else out
+        return ops.Results(Batched(as_it_is(part), self) for part in parts)
+
+    def reveal(self, tensor: Tensor, how: str) -> None:
+        if self.owns(tensor):
+            raise BatchedValueError(
+                f"vmap cannot batch {how}, since each element has its own value. Choose with "
+                "tn.where or tn.cond, loop with tn.while_loop, or return the tensor"
+            )
+        super().reveal(tensor, how)
+
+    def overwriting(self, tensor: Tensor) -> None:
+        super().overwriting(tensor)
+        if id(tensor) not in self.drafts and not self.owns(tensor):
+            self._written[id(tensor)] = weakref.ref(tensor), tensor._value, tensor._node
+
+    def refuse_leaks(self) -> None:
+        """Undo any write of a batch's values to a tensor that outlives the call, and raise."""
+        for is_last_look in (False, True):
+            kept = [(ref(), *old) for ref, *old in self._written.values() if self.owns(ref())]
+            if not kept:
+                return
+            if not is_last_look:
+                del kept
+                gc.collect()
+        for tensor, value, node in kept:
+            tensor._value, tensor._node = value, node
+        raise ValueError(
+            "a function under vmap wrote to a tensor from outside, but each element would write "
+            "its own value. Return the values instead. For batch normalisation, call .eval()"
+        )
+
+
+def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """A function that applies `f` to each element along an axis of its arguments, all at once.
+
+    `in_axes` is that axis, or None for an argument that every element shares. It may also be a
+    tuple with an entry for each argument, nested as they are. `out_axes` says in the same way
+    where the axis goes in the results. Each element gets its own random draws.
+    """
+
+    @functools.wraps(f, updated=())
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        wholes: list[tuple[Tensor, bool]] = []
+
+        def take(x: Any, axis: int) -> Any:
+            if hasattr(x, "named_parameters"):
+                raise TypeError("vmap cannot map over a model; give it None in in_axes")
+            whole = as_tensor(x)
+            if not -whole.ndim <= axis < whole.ndim:
+                raise ValueError(
+                    f"vmap is to map over axis {axis} of an argument of shape {whole.shape}. For "
+                    "an argument that every element shares, put None in in_axes"
+                )
+            wholes.append((whole.moveaxis(axis, 0) if axis else whole, type(x) is list))
+            return _Place(len(wholes) - 1)
+
+        axes = tuple(in_axes) if type(in_axes) is list else in_axes
+        given = _along(take, args, axes, "in_axes"), _along(take, kwargs, 0, "in_axes")
+        sizes = {len(whole) for whole, _ in wholes}
+        if len(sizes) != 1:
+            found = f"have lengths {[len(x) for x, _ in wholes]}" if sizes else "are none"
+            raise ValueError(f"vmap needs axes of one length to map over, but they {found}")
+        batching = Batching(sizes.pop())
+
+        def element(place: Any, _: Any = None) -> Any:
+            whole, was_list = wholes[place.number]
+            tensor = batching.hidden(whole)
+            tensor.__class__ = FromList if was_list and tensor.ndim else Tensor
+            return tensor
+
+        def run() -> Any:
+            own_args, own_kwargs = (
+                _along(element, given[0], axes, ""),
+                _along(element, given[1], 0, ""),
+            )
+            result = f(*own_args, **own_kwargs)
+            return trees.map_leaves(lambda x: x if x is None else as_it_is(as_tensor(x)), result)
+
+        result = batching.call(run)
+        batching.refuse_leaks()
+
+        def put(x: Tensor, axis: int) -> Tensor:
+            whole = batching.revealed(x)
+            return whole.moveaxis(0, one_axis(axis, whole.ndim)).copy() if axis else whole.copy()
+
+        out = _along(put, result, out_axes, "out_axes")
+        if any(map(batching.owns, trees.leaves(out))):
+            raise ValueError("out_axes is None for a result that differs between the elements")
+        return out
+
+    return mapped
+
+
+class _Place:
+    """Stands for a mapped argument until the size of the batch is known."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def _along(function: Callable[[Any, int], Any], tree: Any, axes: Any, name: str) -> Any:
+    """`tree` with `function` applied to each leaf and its axis, unless that is None."""
+    if axes is None or tree is None:
+        return tree
+    if not trees.is_branch(axes):
+        if is_branch(tree):
+            return trees.map_branches(lambda branch: _along(function, branch, axes, name), tree)
+        return function(tree, operator.index(axes))
+    entries = trees.items(axes)
+    if not is_branch(tree) or trees.items(tree).keys() != entries.keys():
+        found = f"{len(trees.items(tree))} items" if is_branch(tree) else "a single array"
+        raise ValueError(f"{name} has {axes!r} where there are {found}; give an entry for each")
+    keys = iter(trees.items(tree))
+    return trees.map_branches(lambda x: _along(function, x, entries[next(keys)], name), tree)

@@ -1,0 +1,253 @@
+"""One recorded run of a function, which every derivative starts from.
+
+An argument may be a number, an array, a tensor, a model, or a list, tuple, dict or dataclass of
+these. A list of plain numbers counts as one array. A model's derivative is a dict by parameter
+name.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..autograd import backward, ops, passes, trees
+from ..autograd.graph import Node, depending_on, history, next_number
+from ..autograd.modes import call_in_mode, current_mode, is_tracing
+from ..autograd.tensor import Tensor, apply, as_tensor, constant, wrap
+from ..autograd.writes.assignment import State, as_it_is
+from ..maths.arguments import as_float, as_shape
+from .lists import FromList, is_branch
+
+Function = Callable[..., Any]
+Positions = int | Sequence[int]
+
+# A model's parameters are shared between threads, so only one at a time may swap their nodes.
+_BORROWING = threading.RLock()
+
+
+class Call:
+    """Runs a function on fresh nodes. Derivatives can then be taken any number of times.
+
+    With `has_aux`, the function returns a pair, whose second part is only passed on.
+    """
+
+    def __init__(self, function: Function, arguments: Sequence[Any], has_aux: bool = False) -> None:
+        self.start = next_number()
+        self.recording = current_mode().recording
+        self.leaves: list[Any] = []  # the tensors in `inputs`
+        self.aux: Any = None
+        self._models: list[Any] = []
+        self._parameters: set[Node | None] = set()  # those that are arguments themselves
+        given = list(map(self._fresh, arguments))
+        (self._run_borrowing if self._models else self._run)(function, given, has_aux)
+        self.nodes = [tensor._node for tensor in self.leaves]
+        self.outputs: list[Tensor] = trees.leaves(self.output)
+        asides = [x for x in trees.leaves(self.aux) if isinstance(x, Tensor)]
+        roots = [x._node for x in self.outputs + asides if x.requires_grad]
+        made = history(roots, self.start)  # type: ignore[arg-type]
+        self.path = depending_on(self.nodes, made)  # newest first
+        if self._parameters:
+            self._refuse_bypass(made)
+        self._retire(self.nodes)
+        self._retire(reversed(made))
+
+    def _run(self, function: Function, given: list[Any], has_aux: bool) -> None:
+        self.inputs = tuple(map(self._snapshot, given))
+        call_in_mode(self._record, function, given, has_aux, recording=True, transforming=True)
+
+    def _record(self, function: Function, given: list[Any], has_aux: bool) -> None:
+        result = function(*given)
+        if has_aux:
+            if not (isinstance(result, tuple | list) and len(result) == 2):
+                raise TypeError("with has_aux=True, the function must return a pair (value, aux)")
+            result, aux = result
+            self.aux = trees.map_leaves(lambda x: as_it_is(x) if isinstance(x, Tensor) else x, aux)
+        self.output = trees.map_leaves(_as_output, result)
+
+    def _run_borrowing(self, function: Function, given: list[Any], has_aux: bool) -> None:
+        """A model reads its own parameters, so they get the fresh nodes until the call ends."""
+        with _BORROWING:
+            own_nodes = {p: p._node for model in self._models for p in model.parameters()}
+            try:
+                for parameter in own_nodes:
+                    parameter._node = self._fresh_node(parameter)
+                self._run(function, given, has_aux)
+            finally:
+                for parameter, node in own_nodes.items():
+                    parameter._node = node
+
+    def _fresh_node(self, tensor: Tensor) -> Node:
+        """A node of its own for an argument, so that nested derivatives are not confused."""
+        copy, own = apply(ops.identity, tensor), tensor._node
+        node = copy._node or Node(ops.identity, (copy._value,), (None,), copy._value)
+        node.was_argument = True
+        if own is not None:
+            node.name = own.name
+            if own.requires_grad and not own.parents:
+                own.was_argument = True
+        return node
+
+    def _fresh(self, argument: Any) -> Any:
+        """`argument` with a tensor on a fresh node for each piece of data. A model stays."""
+        if not isinstance(argument, Tensor):
+            if is_branch(argument):
+                return trees.map_branches(self._fresh, argument)
+            if hasattr(argument, "named_parameters"):
+                self._models.append(argument)
+                return argument
+        tensor = as_float(argument)
+        if isinstance(tensor, State) and tensor.requires_grad:
+            self._parameters.add(tensor._node)
+        node = self._fresh_node(tensor)
+        fresh = wrap(node.value, node)
+        if isinstance(argument, list | FromList):
+            fresh.__class__ = FromList
+        return fresh
+
+    def _snapshot(self, argument: Any) -> Any:
+        """Handles that keep their node, whatever the function assigns to its arguments."""
+        if isinstance(argument, Tensor):
+            self.leaves.append(wrap(argument._value, argument._node))
+            return self.leaves[-1]
+        tree = argument if trees.is_branch(argument) else dict(argument.named_parameters())
+        return trees.map_branches(self._snapshot, tree)
+
+    def _refuse_bypass(self, made: list[Node]) -> None:
+        """A model's forward would go round a parameter's fresh node, and its share be lost."""
+        fresh = set(self.nodes)
+        if any(not self._parameters.isdisjoint(n.parents) for n in made if n not in fresh):
+            raise ValueError(
+                "a parameter is an argument, but the function also reads it from its model. To "
+                "count every use, pass the model as the argument; to count the argument's "
+                "alone, pass p.copy()"
+            )
+
+    def _retire(self, nodes: Iterable[Node]) -> None:
+        """From now on, a value needs a gradient only if something outside the call does."""
+        for node in nodes:
+            if node.parents and node.number > self.start:
+                for parent in node.parents:
+                    if parent is not None and parent.requires_grad:
+                        break
+                else:
+                    node.requires_grad = False
+
+    def returned(self, tree: Any) -> Any:
+        """Part of the function's result, with a graph only where something outside needs one."""
+
+        def finished(x: Any) -> Any:
+            if not isinstance(x, Tensor):
+                return x
+            return wrap(x._value, x._node) if self.has_graph([x]) else x.detach()
+
+        return trees.map_leaves(finished, tree)
+
+    def has_graph(self, outputs: Iterable[Tensor]) -> bool:
+        """Whether an output depends on something outside the call that needs a gradient."""
+        return self.recording and any(output.requires_grad for output in outputs)
+
+    def pull(self, seeds: Sequence[Tensor], masks: Sequence[Any] | None = None) -> list[Tensor]:
+        """The gradient at each input, given that at each output.
+
+        Outside its mask, not even an infinite slope passes anything on from an output.
+        """
+        nodes, start = self._rooted(seeds, masks)
+        is_recorded = self.has_graph(self.outputs) or any(seed.requires_grad for seed in seeds)
+        recording = is_recorded and current_mode().recording
+        grads: dict[Any, Any] = {}
+        if nodes and (recording or is_tracing()):
+            grads = call_in_mode(passes.gradients_as_tensors, nodes, start, recording=recording)
+        elif nodes:
+            grads = backward.gradients(nodes, _bare(start))
+        return [as_result(grads.get(x._node), x) for x in self.leaves]
+
+    def _rooted(self, seeds: Sequence[Tensor], masks: Any) -> tuple[list[Node], Any]:
+        """The nodes of a pass, led by one that stands for all the outputs, and its gradient."""
+        if len(seeds) == 1 and masks is None and self.aux is None:
+            return self.path, seeds[0]
+        on_path = set(self.path)
+        used = [k for k, output in enumerate(self.outputs) if output._node in on_path]
+        if not used:
+            return [], None
+        added, parts = [], []
+        for k in used:
+            value, node = self.outputs[k]._value, self.outputs[k]._node
+            if masks is not None:
+                mask = as_it_is(masks[k])._value
+                added.append(node := Node(ops.where, (mask, value, 0), (None, node, None), value))
+            parts.append((value, node))
+        values, parents = zip(*parts, strict=True)
+        added.append(Node(_ALL_OUTPUTS, values, parents, ops.Results(values)))
+        # Retired nodes need no gradient, so `history` would pass them by.
+        behind = set(parents)
+        for node in (nodes := added[::-1] + self.path):
+            if node in behind:
+                behind.update(node.parents)
+        start = ops.Results(as_it_is(seeds[k]) for k in used)
+        return [nodes[0], *(node for node in nodes if node in behind)], start
+
+
+_ALL_OUTPUTS = ops.Op(
+    "outputs", ops.Results, lambda g, k, outputs: g[k], variadic=True, copies_or_sums=True
+)
+
+
+def _bare(seed: Any) -> Any:
+    return seed._value if isinstance(seed, Tensor) else ops.Results(map(_bare, seed))
+
+
+def _as_output(result: Any) -> Tensor:
+    if result is None:
+        raise TypeError("the function returned None; a derivative needs it to return its value")
+    return as_it_is(as_tensor(result))
+
+
+def as_result(derivative: Any, like: Tensor) -> Tensor:
+    """What a pass found for a tensor, with a handle and a node of its own, or as a constant."""
+    if derivative is None:
+        return constant(np.zeros(like.shape, like.dtype)[()])
+    is_tensor = isinstance(derivative, Tensor)
+    return apply(ops.identity, derivative if is_tensor else constant(derivative))
+
+
+def call_on(
+    f: Function, argnums: Positions, args: Sequence[Any], kwargs: Any, has_aux: bool
+) -> Call:
+    """Run `f`, with the arguments at `argnums` as the inputs."""
+    if len(args) == 1 and type(argnums) is int and argnums == 0 and not kwargs:
+        return Call(f, args, has_aux)
+    positions = as_shape(argnums)
+    if not all(-len(args) <= k < len(args) for k in positions):
+        raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
+    if len({k % len(args) for k in positions}) < len(positions):
+        raise ValueError(f"argnums names an argument twice: {argnums}")
+
+    def of_chosen(*chosen: Any) -> Any:
+        merged = list(args)
+        for position, argument in zip(positions, chosen, strict=True):
+            merged[position] = argument
+        return f(*merged, **kwargs)
+
+    return Call(of_chosen, [args[k] for k in positions], has_aux)
+
+
+def like_arguments(call: Call, argnums: Positions, parts: Sequence[Tensor]) -> Any:
+    """A derivative for each input, in the structure of the arguments."""
+    is_lone = type(argnums) is int or not isinstance(argnums, Iterable)
+    return trees.with_leaves(call.inputs[0] if is_lone else call.inputs, parts)
+
+
+def matched(given: Any, like: Any, what: str) -> list[Tensor]:
+    """The parts of `given` that stand for the tensors in `like`."""
+    if isinstance(like, Tensor):
+        part = as_tensor(given, like.dtype)
+        if part.shape != like.shape:
+            raise ValueError(f"{what} must have shape {like.shape}, not {part.shape}")
+        return [part]
+    wanted, found = trees.items(like), trees.items(given) if trees.is_branch(given) else None
+    if found is None or found.keys() != wanted.keys():
+        raise ValueError(f"{what} must have the structure {trees.map_leaves(np.shape, like)}")
+    return [part for key in wanted for part in matched(found[key], wanted[key], what)]
