@@ -47,6 +47,7 @@ class Op:
         variadic: bool = False,  # one rule, (g, position, inputs), serves any number of inputs
         elementwise: bool = False,  # each output element depends on the inputs at its index
         along_axes: bool = False,  # takes (a, axes), and treats each row along them on its own
+        on_matrices: bool = False,  # each input's last two axes; any others are batches
         copies_or_sums: bool = False,  # elements are only moved, repeated, dropped or added up
         selects: bool = False,  # may leave some elements out
         composite: bool = False,  # `forward` is written as a rule is, so it runs on tensors too
@@ -58,7 +59,7 @@ class Op:
         self.differentiable = any(rules)
         self.variadic, self.elementwise, self.along_axes = variadic, elementwise, along_axes
         self.copies_or_sums, self.selects = copies_or_sums or selects, selects
-        self.composite, self.effect = composite, effect
+        self.on_matrices, self.composite, self.effect = on_matrices, composite, effect
 
     @property
     def is_built_in(self) -> bool:

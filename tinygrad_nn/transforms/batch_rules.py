@@ -247,8 +247,7 @@ RULES: dict[Op, Rule] = {
         (ops.uniform, ops.normal), lambda b: apply(b.op, (b.size, *b.args[0]), b.args[1])
     ),
     **dict.fromkeys((ops.argmax, ops.argmin, ops.argsort, ops.cumsum), _along_one_axis),
-    **dict.fromkeys((ops.inv, ops.det, ops.slogdet, ops.cofactors, ops.cholesky), _broadcasting),
-    **dict.fromkeys((ops.solve, ops.max_pool, ops.sum_pool), _broadcasting),
+    **dict.fromkeys((ops.max_pool, ops.sum_pool), _broadcasting),
     **dict.fromkeys((ops.convolve, ops.convolve_to_input, ops.convolve_to_weight), _convolution),
     ops.transpose: _with_settings(lambda axes: [(0, *(axis + 1 for axis in axes))]),
     ops.roll: _with_settings(lambda shift, axis: [shift, axis + 1]),
@@ -269,8 +268,10 @@ def rule_for(op: Op) -> Rule | None:
     """None for a composite op with no rule of its own, whose parts then serve."""
     if op in RULES:
         return RULES[op]
-    if op.elementwise or op.along_axes:
-        return _broadcasting if op.elementwise else _along_axes
+    if op.elementwise or op.on_matrices:
+        return _broadcasting
+    if op.along_axes:
+        return _along_axes
     return None if op.composite else _one_by_one
 
 

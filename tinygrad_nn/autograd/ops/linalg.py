@@ -1,5 +1,6 @@
 """Matrix products and factorisations. Leading axes are batches, and broadcast."""
 
+import functools
 import math
 
 import numpy as np
@@ -9,6 +10,7 @@ from .requirements import require
 from .shares import Results
 
 NO_BIAS = -0.0  # adding this changes nothing, not even the sign of a zero
+on_matrices = functools.partial(declare, on_matrices=True)
 
 
 def _rows(a: Array) -> Array:
@@ -54,8 +56,8 @@ def _matmul(a: Array, b: Array) -> Array:
 
 
 matmul = declare("matmul", _matmul, _matmul_by_left, _matmul_by_right)
-inv = declare("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT)
-solve: Op = declare(
+inv = on_matrices("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT)
+solve: Op = on_matrices(
     "solve",
     np.linalg.solve,
     lambda g, out, a, b: -solve(a.mT, g) @ out.mT,
@@ -85,10 +87,10 @@ def _cofactors_rule(g: Array, out: Array, a: Array) -> Array:
     return (g * out).sum((-2, -1), keepdims=True) * inverse - out @ g.mT @ inverse
 
 
-cofactors = declare("cofactors", _cofactors, _cofactors_rule)
-det = declare("det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a))
+cofactors = on_matrices("cofactors", _cofactors, _cofactors_rule)
+det = on_matrices("det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a))
 # The sign, which is flat, and the logarithm of the size.
-slogdet = declare(
+slogdet = on_matrices(
     "slogdet",
     lambda a: Results(np.linalg.slogdet(a)),
     lambda g, out, a: g[1][..., None, None] * inv(a).mT,
@@ -103,4 +105,4 @@ def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     return (full + full.mT) * lower_half
 
 
-cholesky = declare("cholesky", np.linalg.cholesky, _cholesky_rule)
+cholesky = on_matrices("cholesky", np.linalg.cholesky, _cholesky_rule)
