@@ -5,6 +5,8 @@ import sys
 from ..autograd.data import HiddenValueError
 from .origins import nearest_users_line
 
+OUTSIDE = "Do it outside the function, and pass values in as arguments and out as results"
+
 
 class JitError(RuntimeError):
     """A function does something that a compiled program could not repeat faithfully."""

@@ -22,6 +22,7 @@ from .capture.state import GENERATOR
 from .errors import JitError, RetraceWarning, refusal
 from .inspection import Inspection
 from .runtime.entry import Outcome, entry
+from .runtime.native import runtime
 from .runtime.program import Program
 
 MOST_PROGRAMS = 32
@@ -96,30 +97,35 @@ class Compiled:
 
     def _explain(self, args: Any, kwargs: Any) -> Any:
         """A native check has failed. The same call in Python raises the error behind that."""
-        return Recording(self._function, args, kwargs).keep()
+        recording = Recording(args, kwargs)
+        return recording.protect(lambda: recording.run(self._function).keep())
 
     def _trace(self, args: Any, kwargs: Any, mode: Mode) -> Any:
         call = {"args": args, "kwargs": kwargs, "mode": mode}
+        runtime()  # a host that cannot run machine code says so before the function has run
         self._traces += 1
         if self._traces == _TRACES_BEFORE_WARNING:
             self._warn(call)
         suspects = self._effects.standing(**call) if self._effects else set()
-        recording = Recording(self._function, args, kwargs, suspects)
+        recording = Recording(args, kwargs, suspects)
+        result = recording.protect(lambda: self._record(recording, suspects))
+        if isinstance(result, Interface):
+            self._use(variant := _Variant(result))
+            result = variant.enter(args, kwargs, mode, 1)
+        self._effects = recording.effects if recording.effects.broken else None
+        return self._explain(args, kwargs) if isinstance(result, Outcome) else result
+
+    def _record(self, recording: Recording, suspects: set[str]) -> Any:
+        """Trace a call, and give its interface, or else its result if it has to stand as it is."""
+        recording.run(self._function)
         # A change that is made once, such as `model.train()`, stands. One that recurs cannot.
         if self._effects and (recurring := recording.effects.recurring(self._effects, suspects)):
-            recording.undo()
             cure = "Keep changing state in a Tensor, or change it outside the function"
             if recurring[0].about.startswith(GENERATOR):
                 cure = "Draw with tn.rand or tn.randn, or pass the numbers as an argument"
             what = f"a function that changes {recurring[0].about} on every call"
             raise JitError(refusal(what, cure, recording.line))
-        if recording.can_be_replayed:
-            self._use(variant := _Variant(_interface_of(recording)))
-            result = variant.enter(args, kwargs, mode, 1)
-        else:
-            result = recording.keep()
-        self._effects = recording.effects if recording.effects.broken else None
-        return self._explain(args, kwargs) if isinstance(result, Outcome) else result
+        return _interface_of(recording) if recording.can_be_replayed else recording.keep()
 
     def _warn(self, call: dict[str, Any]) -> None:
         if self._effects:
@@ -164,7 +170,8 @@ class Compiled:
     def inspect(self, /, *args: Any, **kwargs: Any) -> Inspection:
         """What a call with these arguments compiles to. No tensor is changed."""
         with _lock:
-            interface = _interface_of(Recording(self._function, args, kwargs))
+            recording = Recording(args, kwargs)
+            interface = recording.protect(lambda: _interface_of(recording.run(self._function)))
         return Inspection(interface, machine.host(), machine.thread_count())
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -191,7 +198,6 @@ class _Method(functools.partial[Any]):
 
 
 def _interface_of(recording: Recording) -> Interface:
-    try:
-        return recording.interface()
-    finally:
-        recording.undo()
+    interface = recording.interface()
+    recording.undo()
+    return interface

@@ -13,7 +13,7 @@ from ..autograd.anomaly import describe_line
 
 _PACKAGE = __name__.partition(".")[0]
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
-_NUMERICAL = ("numpy", "pandas", "scipy")
+NUMERICAL = ("numpy", "pandas", "scipy")
 
 
 class Origin(enum.Enum):
@@ -35,7 +35,7 @@ def origin_of(module: Mapping[str, Any]) -> Origin:
     # A user's own file may have the name of a standard module.
     file = module.get("__file__") or _STANDARD_FOLDER
     is_standard = package in sys.stdlib_module_names and file.startswith(_STANDARD_FOLDER)
-    is_trusted = is_standard or package in _NUMERICAL or package.startswith("namedtuple_")
+    is_trusted = is_standard or package in NUMERICAL or package.startswith("namedtuple_")
     return Origin.TRUSTED if is_trusted else Origin.USER
 
 

@@ -17,7 +17,7 @@ from ...transforms.trace import Var
 from ..errors import JitError, refusal
 from ..origins import Origin, origin_of, origin_of_class
 from .guards import Guard, Guards
-from .state import StateFinder
+from .state import Depth, StateFinder
 from .tracer import Tracer
 from .writing import set_node
 
@@ -97,7 +97,7 @@ class Arguments:
         is_array = not isinstance(value, Tensor | type | str) and hasattr(value, "__array__")
         if not (is_tensor or is_array or _is_tree(value)):
             guards.expect(place, value, place)
-            self._finder.follow(value, place)
+            self._finder.follow(value, place, Depth.IDENTITY)
             return value
         if not is_typed:
             guards.add(f"type({place}) is {guards.name(kind)}", f"the type of {place}")

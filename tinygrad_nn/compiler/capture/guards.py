@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 import operator
 import pickle
 import types
@@ -14,8 +15,11 @@ import numpy as np
 
 from ...autograd.graph import Node
 from ...autograd.tensor import Tensor
-from .writing import set_node
+from .writing import delete_attribute, set_attribute, set_item, set_node
 
+ABSENT = object()
+ATOMS = (int, float, complex, str, bytes, range, slice, type(None), bool, np.generic, np.dtype)
+CONTAINERS = (list, deque, set, dict, types.MappingProxyType)
 _BY_VALUE = (int, float, complex, str, bytes, range, slice, np.generic)
 _REMADE = (tuple, types.MethodType, *_BY_VALUE)  # equal ones are seldom the same object
 
@@ -79,6 +83,28 @@ class Guards:
         helpers = (same, same_items, still_has, is_inert, own_node, content)
         self.namespace: dict[str, Any] = {helper.__name__: helper for helper in helpers}
         self._names: dict[int, str] = {}
+        self._copies: dict[int, tuple[Any, dict[Any, Any]]] = {}
+        self._members: dict[type, dict[str, Any]] = {}
+        self._entries: set[tuple[int, Any]] = set()
+
+    def as_found(self, mapping: Any) -> dict[Any, Any]:
+        """A copy of a mapping from before the call could change it."""
+        if id(mapping) not in self._copies:
+            self._copies[id(mapping)] = mapping, dict(mapping)
+        return self._copies[id(mapping)][1]
+
+    def members_of(self, kind: type) -> dict[str, Any]:
+        """What a class gives to its instances, as the call found it."""
+        if kind not in self._members:
+            self._members[kind] = {}
+            for base in kind.__mro__[-2::-1]:
+                self._members[kind].update(vars(base))
+        return self._members[kind]
+
+    def forget(self) -> None:
+        """Drop the copies, so that a program does not keep alive what it never reads."""
+        self._copies.clear()
+        self._members.clear()
 
     def name(self, value: Any) -> str:
         """An expression for this very object."""
@@ -101,6 +127,28 @@ class Guards:
             test = f"({test} or same({place}, {name}))"
         undo, read = write and partial(write, value), partial(eval, place, self.namespace)
         self.all.append(Guard(test, about, undo, read=read, write=write))
+
+    def expect_entry(self, owner: Any, mapping: Any, key: Any, about: str) -> Any:
+        """Guard a key of `mapping`, which is `owner` or has its attributes. Give its value."""
+        value = self.as_found(mapping).get(key, ABSENT)
+        if (id(mapping), key) not in self._entries:
+            self._entries.add((id(mapping), key))
+            holder, index = self.name(mapping), self.name(key)
+            if value is ABSENT:
+                self.add(f"{index} not in {holder}", about, partial(mapping.pop, key, None))
+            else:
+                write = partial(set_item if owner is mapping else set_attribute, owner, key)
+                self.expect(f"{holder}[{index}]", value, about, write)
+        return value
+
+    def expect_attribute(self, target: Any, name: str, value: Any, about: str) -> None:
+        owner = self.name(target)
+        if value is ABSENT:
+            undo = partial(delete_attribute, target, name)
+            return self.add(f"not hasattr({owner}, {name!r})", about, undo)
+        is_word = name.isidentifier() and not keyword.iskeyword(name)
+        place = f"{owner}.{name}" if is_word else f"getattr({owner}, {name!r})"
+        self.expect(place, value, about, partial(set_attribute, target, name))
 
     def expect_node(self, tensor: Tensor, node: Node | None, about: str) -> None:
         """Guard a tensor's place in the graph, and whether it is frozen."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import builtins
-import datetime
+import contextvars
+import ctypes
 import gc
 import importlib
 import io
@@ -11,23 +11,21 @@ import logging
 import os
 import sys
 import threading
-import time
 import warnings
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from ...autograd import ops
+from ...autograd.modes import MODE, SCOPE
 from ...autograd.primitive import _on_arrays
-from ..errors import JitError, refusal
+from ..errors import OUTSIDE, JitError, refusal
 from ..origins import Origin, nearest_users_line, origin_of
+from . import natives
 from .guards import Guard
-from .state import StateFinder
+from .reader import Reader
 
-_OUTSIDE = "Do it outside the function, and pass values in as arguments and out as results"
-_CLOCKS = [f for f in vars(time).values() if callable(f) and not isinstance(f, type)]
-_REFUSED_CALLS = {print, input, open, builtins.globals, datetime.datetime.now, *_CLOCKS}
 _REFUSED_CODE = {
     id(ops.seed.__code__): "tn.seed",
     id(logging.Logger.handle.__code__): "logging",
@@ -40,84 +38,173 @@ _UNWATCHED = {
     id(warnings._showwarnmsg.__code__),  # type: ignore[attr-defined]
     id(_on_arrays.__code__),
 }
+# These pass their arguments on, and read only the attributes of their own objects.
+_FORWARDING = {"abc", "collections.abc", "contextlib", "enum", "functools", "logging", "typing"}
+_USER, _LIBRARY, _ENGINE, _TRUSTED = Origin.USER, Origin.LIBRARY, Origin.ENGINE, Origin.TRUSTED
+_set_native_profile = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(
+    ("PyEval_SetProfile", ctypes.pythonapi)
+)
+_thread_state = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p))(
+    ("PyThreadState_Get", ctypes.pythonapi)
+)
 
 
 class Observer:
-    """Makes a call in which each function that is entered is shown to a `StateFinder`.
+    """Makes a call in which each function that is entered is shown to a `Reader`.
 
     `suspects` are guards, by what they are about, that an earlier call broke. They are checked
     after each line of the user's code, so that `culprit` can name the line.
     """
 
-    def __init__(self, finder: StateFinder, suspects: Collection[str]) -> None:
+    def __init__(self, reader: Reader, suspects: Collection[str]) -> None:
         self.culprit: str | None = None
-        self._finder = finder
+        self.saw_all = True  # if not, the guards are incomplete
+        self._reader = reader
         self._suspects = suspects
-        self._origins: dict[int, tuple[Any, Origin]] = {}
+        self._origins: dict[int, Origin] = {}
+        self._codes: list[Any] = []  # kept, so that their ids are not reused
         self._unwatched: FrameType | None = None
         self._error: JitError | None = None
         self._last_line: str | None = None
         self._watched: list[Guard] = []  # the suspects among the first `_sifted` guards
         self._sifted = 0
+        self._has_answered = False
+        self._profile, self._trace = sys.getprofile(), sys.gettrace()
+        self._native_profile = _native_hook(self._profile)
+        self._was_collecting = gc.isenabled()
+        self._hook: Any = None
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Call the function. If this raises, even in its own cleaning up, call `stop`."""
         # The hooks are swapped and put back in one frame, so a profiler's stack stays in step.
-        profile, trace, was_collecting = sys.getprofile(), sys.gettrace(), gc.isenabled()
+        self._hook = self._on_event
         gc.disable()  # the finalizers and callbacks that it runs are no part of the call
         try:
             if self._suspects:
                 sys.settrace(self._on_line)
-            sys.setprofile(self._on_call)
+            if self._native_profile:
+                _set_native_profile(None, None)
+            sys.setprofile(self._hook)
+            self.check_watching()
             return function(*args, **kwargs)
         finally:
-            sys.setprofile(profile if callable(profile) else None)
-            if profile is not None and not callable(profile):
-                profile.enable()  # cProfile's hook is not a function
-            if self._suspects:
-                sys.settrace(trace)
-            if was_collecting:
-                gc.enable()
+            self.saw_all &= sys.getprofile() is self._hook
+            sys.setprofile(None if self._native_profile else self._profile)
+            if self._native_profile:
+                _set_native_profile(self._native_profile, id(self._profile))
+            self.stop()
             if self._error is not None:  # the function may have caught it
                 raise self._error
 
-    def _on_call(self, frame: FrameType, event: str, function: Any) -> None:
+    def stop(self) -> None:
+        """Put back whatever `call` has still not."""
+        if self._hook is None:
+            return
+        if sys.getprofile() is not self._profile:
+            if self._native_profile:
+                _set_native_profile(self._native_profile, id(self._profile))
+            else:
+                sys.setprofile(self._profile)
+        if self._suspects:
+            sys.settrace(self._trace)
+        for take_back in self._reader.finder.loans:
+            take_back()
+        if self._was_collecting:
+            gc.enable()
+        self._hook = None
+
+    def check_watching(self) -> bool:
+        """Whether the hook runs. It does not in another hook, and so not at a debugger's prompt."""
+        self._has_answered = False
+        _probe()
+        is_watching = self._has_answered or self._hook is None
+        self.saw_all &= is_watching
+        return is_watching
+
+    def _on_event(self, frame: FrameType, event: str, value: Any) -> None:
         if self._unwatched is not None:
+            self._has_answered = True
             if event == "return" and frame is self._unwatched:
                 self._unwatched = None
-        elif event == "call":
-            if id(frame.f_code) not in self._origins:
-                self._enter(frame)
-        elif event == "c_call":
-            if function is os.urandom:
-                self._refuse("a random generator of its own", "Draw with tn.rand or tn.randn")
-            _, origin = self._origins.get(id(frame.f_code), (None, None))
-            if origin is Origin.USER and _reaches_outside(function):
-                self._refuse(f"a call of {function.__name__}(), which would run once", _OUTSIDE)
+            else:
+                return
+        try:
+            if event == "call":
+                origin = self._origins.get(id(frame.f_code))
+                if origin is not _ENGINE and origin is not _LIBRARY:
+                    self._enter(frame, origin)
+            elif event == "c_call":
+                origin = self._origins.get(id(frame.f_code), _ENGINE)
+                if origin is not _ENGINE or value is os.urandom:
+                    self._call_c(frame, value, origin)
+            elif type(value) is ModuleType and _is_for_user(frame.f_back):  # it was imported
+                self._reader.let_go(value, value.__name__)
+        except JitError as error:
+            self._error = error
+            raise
 
-    def _enter(self, frame: FrameType) -> None:
+    def _enter(self, frame: FrameType, origin: Origin | None) -> None:
         code = frame.f_code
-        if id(code) in _UNWATCHED:
-            self._unwatched = frame
-            return
-        if id(code) in _REFUSED_CODE:
-            self._refuse(f"{_REFUSED_CODE[id(code)]}, which would run once", _OUTSIDE)
-        origin = origin_of(frame.f_globals)
-        self._origins[id(code)] = code, origin
-        if origin in (Origin.USER, Origin.LIBRARY):
-            try:
-                self._finder.enter(code, frame.f_globals, origin)
-            except JitError as error:
-                self._error = error
-                raise
+        if origin is None:
+            if code is _probe.__code__:
+                self._has_answered = True
+                return
+            if id(code) in _UNWATCHED:
+                self._unwatched = frame
+                return
+            if code is natives.through_python.__code__:
+                _refuse(f"a call of {natives.title(frame.f_locals['function'])}()")
+            if id(code) in _REFUSED_CODE:
+                _refuse(_REFUSED_CODE[id(code)])
+            origin = self._origins[id(code)] = origin_of(frame.f_globals)
+            self._codes.append(code)
+        if origin is _USER:
+            self._reader.enter_users(frame)
+        elif origin is _LIBRARY:
+            self._reader.enter_library(code)
+        elif origin is _TRUSTED:
+            self._enter_trusted(frame)
 
-    def _refuse(self, what: str, cure: str) -> None:
-        self._error = JitError(refusal(what, cure))
-        raise self._error
+    def _enter_trusted(self, frame: FrameType) -> None:
+        name, caller = frame.f_globals.get("__name__"), frame.f_back
+        if name in ("pdb", "bdb"):  # breakpoint()
+            self._unwatched, self.saw_all = frame, False
+        elif frame.f_code is logging.Logger.isEnabledFor.__code__:
+            logger, level = frame.f_locals["self"], frame.f_locals["level"]
+            guards = self._reader.finder.guards
+            place = f"{guards.name(logger)}.isEnabledFor({guards.name(level)})"
+            guards.expect(place, logger.isEnabledFor(level), f"the level of {logger.name}")
+        elif name not in _FORWARDING:
+            while caller is not None and caller.f_globals.get("__name__") in _FORWARDING:
+                caller = caller.f_back
+            if caller is not None and self._origins.get(id(caller.f_code)) is _USER:
+                self._reader.enter_other(frame)
+
+    def _call_c(self, frame: FrameType, function: Any, origin: Origin) -> None:
+        owner = getattr(function, "__self__", None)
+        if function is os.urandom:
+            cure = "Draw with tn.rand or tn.randn"
+            raise JitError(refusal("a random generator of its own", cure))
+        if origin is _LIBRARY:
+            if type(owner) is contextvars.ContextVar and owner not in (MODE, SCOPE):
+                self._reader.let_go(owner, owner.name)
+        elif function is sys.setprofile:
+            self.saw_all = False
+        elif origin is _USER or self._is_under_user(frame):
+            if origin is _TRUSTED and _is_scratch(owner, self._reader.finder.reached):
+                return
+            if natives.conduct_of(function) is natives.Conduct.OUTSIDE:
+                _refuse(f"a call of {natives.title(function)}()")
+
+    def _is_under_user(self, frame: FrameType | None) -> bool:
+        while frame is not None and self._origins.get(id(frame.f_code)) is _TRUSTED:
+            frame = frame.f_back
+        return frame is not None and self._origins.get(id(frame.f_code)) is _USER
 
     def _on_line(self, frame: FrameType, event: str, _: Any) -> Any:
-        if self.culprit is not None or origin_of(frame.f_globals) is not Origin.USER:
+        if self.culprit is not None or origin_of(frame.f_globals) is not _USER:
             return None
-        guards = self._finder.guards
+        guards = self._reader.finder.guards
         self._watched += [g for g in guards.all[self._sifted :] if g.about in self._suspects]
         self._sifted = len(guards.all)
         if guards.broken(self._watched):
@@ -126,5 +213,36 @@ class Observer:
         return self._on_line
 
 
-def _reaches_outside(function: Any) -> bool:
-    return isinstance(getattr(function, "__self__", None), io.IOBase) or function in _REFUSED_CALLS
+def may_be_debugged() -> bool:
+    """Whether something is installed that could stop this thread and run code in it."""
+    monitoring = getattr(sys, "monitoring", None)
+    return bool(sys.gettrace() or (monitoring and monitoring.get_tool(monitoring.DEBUGGER_ID)))
+
+
+def _probe() -> None:
+    """A call that the hook answers."""
+
+
+def _refuse(what: str) -> None:
+    raise JitError(refusal(f"{what}, which would run once", OUTSIDE))
+
+
+def _is_for_user(frame: FrameType | None) -> bool:
+    return frame is not None and origin_of(frame.f_globals) is _USER
+
+
+def _is_scratch(stream: Any, reached: Collection[int]) -> bool:
+    """Whether this is a stream in memory that the call has made for itself."""
+    is_older = stream is sys.stdout or stream is sys.stderr or id(stream) in reached
+    return isinstance(stream, io.StringIO | io.BytesIO) and not is_older
+
+
+def _native_hook(profile: Any) -> int | None:
+    """The C function of a profiler such as cProfile or pyinstrument, which Python does not show.
+
+    A thread's state holds the profiler's function, the debugger's, and then the profiler itself.
+    """
+    if profile is None or callable(profile):
+        return None
+    words = _thread_state()
+    return next(words[k - 2] for k in range(2, 32) if words[k] == id(profile))  # type: ignore[no-any-return]

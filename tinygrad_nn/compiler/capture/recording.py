@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
@@ -15,9 +16,10 @@ from ...transforms.trace import CallArray, Trace, Var, without_dead_steps
 from ..errors import JitError, refusal
 from .arguments import Arguments
 from .effects import Effects
-from .guards import Guard, Guards, own_node
-from .observer import Observer
-from .state import ATOMS, StateFinder
+from .guards import ABSENT, ATOMS, Guard, Guards, own_node
+from .observer import Observer, may_be_debugged
+from .reader import Reader
+from .state import StateFinder
 from .tracer import GradCell, Tracer
 
 NO_GRAPH = (
@@ -34,48 +36,91 @@ class Source(NamedTuple):
     about: str = "a result"
 
 
-class Recording:
-    """Runs a function under the tracer. Call `keep` or `undo` afterwards.
+class _Tracer(Tracer):
+    """Lets a debugger that has stopped in the call see values, and then distrusts the trace."""
 
-    A call that raises is undone. `effects` are its changes to Python state.
+    observer: Observer
+
+    def reveal(self, tensor: Tensor, how: str) -> None:
+        if self.observer.check_watching():
+            super().reveal(tensor, how)
+
+
+class _DebuggedTracer(_Tracer):
+    """Also notices ops that are typed at a prompt. That costs time, so it needs a reason."""
+
+    def touch(self, tensor: Tensor) -> None:
+        self.observer.check_watching()
+        super().touch(tensor)
+
+
+class Recording:
+    """Runs a function under the tracer, within `protect`. Call `keep` or `undo` afterwards.
+
+    `effects` are the call's changes to Python state.
     """
 
-    def __init__(
-        self, function: Callable[..., Any], args: Any, kwargs: Any, suspects: Collection[str] = ()
-    ) -> None:
+    def __init__(self, args: Any, kwargs: Any, suspects: Collection[str] = ()) -> None:
         self.guards = Guards()
-        self._tracer = tracer = Tracer()
-        self._finder = finder = StateFinder(self.guards)
-        mode = current_mode()
-        for setting in ("recording", "updating"):
-            self.guards.add(f"mode.{setting} is {getattr(mode, setting)}", "tn.no_grad()")
-        observer = Observer(finder, suspects)
-        call = {"args": args, "kwargs": kwargs, "mode": mode}
+        self._tracer = _DebuggedTracer() if may_be_debugged() else _Tracer()
+        self._finder = StateFinder(self.guards)
+        self._reader = Reader(self._finder)
+        self._observer = self._tracer.observer = Observer(self._reader, suspects)
+        self._call = {"args": args, "kwargs": kwargs, "mode": current_mode()}
+        self._context = contextvars.copy_context()
+        self._broken: list[Guard] | None = None
+        self._is_over = False
+
+    def protect(self, action: Callable[[], Any]) -> Any:
+        """Do something that runs the call, and undo the call if that raises."""
         try:
-            self._arguments = arguments = Arguments(args, kwargs, tracer, finder)
-            shapes = arguments.shapes()
-            finder.follow(function, getattr(function, "__name__", type(function).__name__))
-            with changed_mode(interpreter=tracer):
-                self._result = observer.call(function, arguments.args, arguments.kwargs)
-            self.line = observer.culprit
-            tracer.check_refusals()
-            tracer.check_generator()
-            arguments.check_unchanged(self.line)
-            self._check_cells()
-        except BaseException:
-            self.effects = Effects(self.guards, [], **call)
+            try:
+                return action()
+            except BaseException:
+                self.undo()
+                raise
+        except KeyboardInterrupt:  # it may have come in the middle of undoing
             self.undo()
             raise
-        self.effects = Effects(self.guards, shapes, **call)
+
+    def run(self, function: Callable[..., Any]) -> Recording:
+        """Make the call."""
+        tracer, finder, observer = self._tracer, self._finder, self._observer
+        args, kwargs, mode = self._call.values()
+        for setting in ("recording", "updating"):
+            self.guards.add(f"mode.{setting} is {getattr(mode, setting)}", "tn.no_grad()")
+        self._arguments = arguments = Arguments(args, kwargs, tracer, finder)
+        shapes = arguments.shapes()
+        self._reader.call(function, arguments.args, arguments.kwargs)
+        # In a context of its own, no mode that the call enters can outlast it.
+        self._result = self._context.run(self._traced, function)
+        self.line = observer.culprit
+        tracer.check_refusals()
+        tracer.check_generator()
+        arguments.check_unchanged(self.line)
+        self._check_cells()
+        self.effects = Effects(self.guards, shapes, **self._call)
+        self._broken = self.effects.broken
+        self.guards.forget()
         known = finder.reached.keys() | {id(tensor) for _, tensor in arguments.tensors}
         # Gradients that the call found only as `leaf.grad`, which is where the next one will.
         self._handles = {id(cell.handle) for cell in tracer.grads.values()} - known
         self._writes = [self._write(guard) for guard in self.effects.broken]
+        return self
+
+    def _traced(self, function: Callable[..., Any]) -> Any:
+        with changed_mode(interpreter=self._tracer):
+            return self._observer.call(function, self._arguments.args, self._arguments.kwargs)
+
+    def _context_changes(self) -> list[tuple[contextvars.ContextVar[Any], Any]]:
+        before = self._finder.context
+        return [(k, v) for k, v in self._context.items() if before.get(k, ABSENT) is not v]
 
     @property
     def can_be_replayed(self) -> bool:
         """Whether a program could do all that the call did."""
-        return all(self._writes) and not self._tracer.has_failed
+        is_whole = self._observer.saw_all and not self._tracer.has_failed
+        return is_whole and all(self._writes) and not self._context_changes()
 
     def _write(self, guard: Guard) -> str | None:
         """Python that repeats a side effect, if that was to set a flag or the like."""
@@ -95,14 +140,22 @@ class Recording:
                 raise JitError(refusal(what, "Store its .detach()", self.line))
 
     def undo(self) -> None:
-        """Put back the tensors and the Python state."""
+        """Put back the hooks, the tensors and the Python state. It can be cut short and rerun."""
+        if self._is_over:
+            return
+        self._observer.stop()
+        if self._broken is None:
+            self._broken = self.guards.broken(self.guards.all, **self._call)
         self._tracer.undo()
-        for guard in self.effects.broken:
+        for guard in self._broken:
             if guard.undo is not None:
                 guard.undo()
+        self._is_over = True
 
     def keep(self) -> Any:
         """Let the call stand as an eager one, and give its result."""
+        for variable, value in self._context_changes():
+            variable.set(value)
 
         def cut(leaf: Any) -> Any:
             if not isinstance(leaf, Tensor) or self._is_older(leaf):

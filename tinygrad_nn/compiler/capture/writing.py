@@ -19,6 +19,11 @@ def set_attribute(target: Any, name: str, value: Any) -> None:
         object.__setattr__(target, name, value)
 
 
+def delete_attribute(target: Any, name: str) -> None:
+    if hasattr(target, name):
+        object.__delattr__(target, name)
+
+
 def set_item(container: Any, key: Any, value: Any) -> None:
     if not isinstance(container, types.MappingProxyType):
         container[key] = value
