@@ -86,8 +86,8 @@ def test_a_model_as_an_argument_and_a_compiled_method():
 @pytest.mark.parametrize(
     ("function", "argument", "cause"),
     [
-        (lambda x: x + x, [1.0, 2.0], "list or DataFrame"),
-        (lambda x: x.mean(), pd.DataFrame({"a": X}), "list or DataFrame"),
+        (lambda x: x + x, [1.0, 2.0], "argument, which an array does differently"),
+        (lambda x: x.mean(), pd.DataFrame({"a": X}), "argument, which an array does differently"),
         (lambda x: x.__setitem__("w", x["w"] * 2), {"w": X}, r"a change to `args\[0\]`"),
         (lambda x: {x}, X, "a result of type set"),
     ],
@@ -95,6 +95,52 @@ def test_a_model_as_an_argument_and_a_compiled_method():
 def test_what_would_differ_from_eager_is_refused(function, argument, cause):
     with pytest.raises(tn.JitError, match=cause):
         tn.jit(function)(argument)
+
+
+TABLE = pd.DataFrame({"a": [1.0, 2.0], "b": [10.0, 40.0]})
+OTHER_DATA = {
+    "table": TABLE,
+    "series": TABLE["b"][::-1],
+    "rows": [[1.0, 2.0], [3.0, 5.0]],
+    "matrix": np.array([[1.0, 2.0], [3.0, 5.0]]).view(np.matrix),
+}
+MEAN, LAYER = TABLE.mean()[::-1], nn.Linear(2, 1)
+USES = {
+    "by label": lambda d, mean: tn.Tensor(d - mean),
+    "captured labels": lambda d, _: tn.Tensor(d - MEAN),
+    "with itself": lambda d, _: tn.Tensor(d * d),
+    "mean of a result": lambda d, _: tn.Tensor((d / 2).mean()),
+    "mean of a ufunc": lambda d, _: tn.Tensor(np.exp(d).mean()),
+    "numpy's sum": lambda d, _: tn.Tensor(np.sum(d)),
+    "joined rows": lambda d, _: tn.Tensor(d[0] + d[1]),
+    "each row": lambda d, _: [tn.Tensor(row * 2) for row in d],
+    "compared": lambda d, _: tn.Tensor(d == d),
+    "has columns": lambda d, _: hasattr(d, "columns"),
+    "kind": lambda d, _: [isinstance(d, kind) for kind in (list, np.ndarray, pd.DataFrame)],
+}
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize("kind", OTHER_DATA)
+def test_data_that_is_not_an_array_is_as_eager_or_refused(kind, use):
+    try:
+        actual = tn.jit(USES[use])(OTHER_DATA[kind], MEAN)
+    except tn.JitError as error:
+        assert "Pass an array" in str(error)
+    else:
+        assert_same(actual, USES[use](OTHER_DATA[kind], MEAN))
+
+
+def test_a_table_can_be_scaled_and_given_to_the_library():
+    def step(d, y):
+        scaled = LAYER(d / 255 - 1) + LAYER(d.values) + LAYER(d.to_numpy()) + LAYER(np.log(d))
+        return scaled.sum(1) - y, nn.functional.mse_loss(LAYER(d), y), d.shape, len(d)
+
+    compiled = tn.jit(step)
+    for table in (TABLE, TABLE[["b", "a"]]):
+        assert_same(compiled(table, table["a"]), step(table, table["a"]))
+    assert traces(compiled) == 1
 
 
 def test_bad_data_on_a_later_call_gets_the_eager_error():

@@ -51,9 +51,14 @@ def exit_code_of(target, *args):
 
 
 def _run_between_guard_pages(at_end, target, overrun=0):
-    def allocate(statements):
+    def allocate(statements, is_private):
         found = memory.allocate(statements)
-        return {b: a if b.constant is None else fenced_copy(a, at_end) for b, a in found.items()}
+        blocks = {(a.ctypes.data, a.size): a for b, a in found.items() if b.constant is None}
+        blocks = {key: fenced(a.shape, a.dtype, at_end) for key, a in blocks.items()}
+        return {
+            b: blocks[a.ctypes.data, a.size] if b.constant is None else fenced_copy(a, at_end)
+            for b, a in found.items()
+        }
 
     memory.size_class = lambda size: size - overrun * (size > 64)
     memory.aligned_array = lambda shape, dtype: fenced(shape, dtype, at_end)
@@ -102,7 +107,7 @@ def test_buffers_are_reused_once_they_are_dead():
 
     compiled = tn.jit(chain)
     compiled(np.eye(32))
-    blocks = {id(block) for block in compiled._variants[0].program._memory.values()}
+    blocks = {block.ctypes.data for block in compiled._variants[0].program._memory.values()}
     assert len(blocks) <= 3
 
 
@@ -128,7 +133,7 @@ def test_memory_is_flat_over_a_million_steps():
 
 def test_the_caches_are_bounded(monkeypatch):
     monkeypatch.setattr(function, "MOST_PROGRAMS", 4)
-    monkeypatch.setattr(codegen, "MOST_KERNELS", 3)
+    monkeypatch.setattr(codegen, "MOST_BYTES", 3 * codegen._BYTES_PER_MODULE + 300_000)
     compiled = tn.jit(lambda x: x * 2)
     with pytest.warns(RetraceWarning, match=r"the shape of args\[0\] changed") as caught:
         for size in range(2, 14):
@@ -138,6 +143,55 @@ def test_the_caches_are_bounded(monkeypatch):
     gc.collect()
     assert compiled(np.ones(10)).tolist() == [2] * 10  # its kernel has left the cache, but lives
     assert traces(compiled) == 12
+
+
+def _resident_bytes():
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * mmap.PAGESIZE
+
+
+@pytest.mark.filterwarnings("ignore::tinygrad_nn.compiler.RetraceWarning")
+def test_programs_share_their_scratch_memory():
+    compiled = tn.jit(lambda x: ((x @ x.T).tanh() @ x).sum())
+    inputs = [np.full((rows, 2), 0.01) for rows in range(500, 533)]
+    tracemalloc.start()
+    try:
+        for x in (*inputs, *inputs[1:]):
+            assert_same(compiled(x), np.sum(np.tanh(x @ x.T) @ x))
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 8 * 532**2 * 8  # each program needs one or two such squares
+
+
+def test_a_primitive_may_call_a_compiled_function_of_the_same_size():
+    def around(function):
+        return lambda x: function(x @ x) + (x @ x) @ x
+
+    inner = tn.jit(around(tn.sort))
+    through = tn.primitive(lambda x: inner(x).numpy(), None)
+    inner(x := np.arange(16.0).reshape(4, 4))
+    compiled = tn.jit(around(through))
+    for _ in range(2):
+        assert_same(compiled(x), around(around(np.sort))(x))
+
+
+def test_the_constants_of_old_programs_are_bounded_in_bytes(monkeypatch):
+    monkeypatch.setattr(function, "MOST_BYTES", 12_000_000)
+    compiled = tn.jit(lambda x, k: (x * tn.arange(500_000.0 + k)).sum())
+    for k in range(7):
+        compiled(np.ones(()), k)
+    assert len(compiled._variants) == 4  # the last two, and two more of 4 MB and their code
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.filterwarnings("ignore::tinygrad_nn.compiler.RetraceWarning")
+def test_code_is_bounded_in_bytes():
+    tn.jit(tn.negative)(np.ones(2))
+    before, compiled = _resident_bytes(), tn.jit(lambda x: x * 3)
+    for size in range(2, 160):
+        compiled(np.ones(size))
+    assert _resident_bytes() - before < 2 * codegen.MOST_BYTES
 
 
 def test_a_dropped_function_frees_its_model():
@@ -150,7 +204,7 @@ def test_a_dropped_function_frees_its_model():
 
 
 def _collect_machine_code_from_cycles():
-    codegen.MOST_KERNELS = 0
+    codegen.MOST_BYTES = 0
     for size in range(2, 12):
         compiled = tn.jit(tn.tanh)
         compiled(np.ones(size))

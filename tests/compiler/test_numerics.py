@@ -117,3 +117,23 @@ def test_bad_data_gets_the_eager_error_and_changes_nothing(x, labels):
 def test_relu_keeps_a_nan():
     compiled = tn.jit(tn.relu)
     assert_same([compiled(np.array(x)) for x in (-1.0, NAN)], [0.0, NAN])
+
+
+@pytest.mark.parametrize("shape", [(400,), (3, 400), (400, 3), (2, 3, 400)])
+def test_a_product_does_not_overflow_on_the_way(shape):
+    x = np.resize(np.float32([2, 0.5]), shape)
+    for axis in (None, -1):
+        assert_same(tn.jit(tn.prod)(x, axis), x.prod(axis))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("power", [0.5, -0.5, -1, -2, -3, 0, 3])
+def test_powers_of_zeros_and_infinities(dtype, power):
+    edges, compiled = (
+        np.array([-0.0, 0.0, -np.inf, np.inf, -1, 4], dtype),
+        tn.jit(lambda x: x**power),
+    )
+    for x in (edges, *edges):
+        with np.errstate(all="ignore"):
+            actual, expected = compiled(x).numpy(), (tn.Tensor(x) ** power).numpy()
+        assert repr(actual) == repr(expected)

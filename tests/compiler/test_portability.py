@@ -1,5 +1,10 @@
 """The kernels at other vector widths, and for another architecture."""
 
+import collections
+import functools
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from llvmlite import binding
@@ -9,6 +14,7 @@ from tests.compiler.test_elementary import FUNCTIONS, assert_accurate
 from tests.compiler.tools import assert_as_eager
 from tests.compiler.workout import arrays, workout
 from tinygrad_nn.compiler import machine
+from tinygrad_nn.compiler.llvm import codegen, elementary, functions
 from tinygrad_nn.compiler.llvm.codegen import target_for
 
 HOST = machine.host()
@@ -59,3 +65,27 @@ def test_narrowing_casts_of_short_arrays_do_not_abort_llvm(narrower):
 
     inputs = [np.arange(n, dtype=dtype) for n in (3, 5) for dtype in ("i4", "u4", "i8", "f8")]
     assert_as_eager(casts, inputs)
+
+
+def test_a_host_that_denies_executable_memory_is_told_before_the_function_runs():
+    code = """
+import ctypes, sys, numpy as np, tinygrad_nn as tn
+from llvmlite import binding
+if sys.platform != "linux" or ctypes.CDLL(None).prctl(65, 1, 0, 0, 0):  # PR_SET_MDWE
+    def deny(): raise PermissionError(1, "denied")
+    binding.check_jit_execution = deny
+try: tn.jit(lambda: sys.exit("it ran"))()
+except tn.JitError as error: print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "denies executable memory" in done.stdout, done.stderr
+
+
+def test_a_function_that_the_c_library_lacks_is_refused(monkeypatch):
+    absent = functools.partial(elementary.from_libm, "no_such_function")
+    monkeypatch.setitem(functions.FUNCTIONS, "arctanh", functions.Function("f", absent))
+    monkeypatch.setattr(codegen, "_kernels", collections.OrderedDict())
+    w = tn.Tensor([0.5, 0.25])
+    with pytest.raises(tn.JitError, match="no_such_function, which this host"):
+        tn.jit(lambda: setattr(w, "data", tn.arctanh(w)))()
+    assert w.tolist() == [0.5, 0.25]

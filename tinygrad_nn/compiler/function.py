@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import sys
 import threading
@@ -26,6 +27,7 @@ from .runtime.native import runtime
 from .runtime.program import Program
 
 MOST_PROGRAMS = 32
+MOST_BYTES = 2**27  # for the programs of one function, beyond the two that it used last
 _TRACES_BEFORE_WARNING = 8
 _BURST_SECONDS = 0.02  # native code does not see Ctrl-C, so it comes back this often
 _MISSED, _FAILED = Outcome.MISSED, Outcome.FAILED
@@ -45,6 +47,7 @@ class _Variant:
         self.enter = entry(interface, self.program)
         self.can_repeat = interface.is_steady and not self.program.has_calls
         self.burst = 1  # how many steps fit in one native call
+        self.size = self.program.size + interface.guards.size
         self._guards, self._sources = interface.guards, interface.sources
 
     def difference(self, **call: Any) -> str:
@@ -92,8 +95,12 @@ class Compiled:
 
     def _use(self, variant: _Variant) -> None:
         others = [other for other in self._variants if other is not variant]
-        self._variants = [variant, *others[: MOST_PROGRAMS - 1]]
+        self._variants = [variant, *others]
         self._effects = None
+
+    def _drop_oldest(self) -> None:
+        totals = itertools.accumulate(variant.size for variant in self._variants[2:MOST_PROGRAMS])
+        del self._variants[2 + sum(total <= MOST_BYTES for total in totals) :]
 
     def _explain(self, args: Any, kwargs: Any) -> Any:
         """A native check has failed. The same call in Python raises the error behind that."""
@@ -111,6 +118,7 @@ class Compiled:
         result = recording.protect(lambda: self._record(recording, suspects))
         if isinstance(result, Interface):
             self._use(variant := _Variant(result))
+            self._drop_oldest()
             result = variant.enter(args, kwargs, mode, 1)
         self._effects = recording.effects if recording.effects.broken else None
         return self._explain(args, kwargs) if isinstance(result, Outcome) else result

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import sys
 from collections import OrderedDict
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,51 +13,12 @@ from ...autograd.data import copy_in
 from ...autograd.tensor import Tensor
 from ...transforms.trace import Var
 from ..errors import JitError, refusal
-from ..origins import Origin, origin_of, origin_of_class
+from ..origins import Origin, origin_of_class
 from .guards import Guard, Guards
+from .stand_ins import stand_in
 from .state import Depth, StateFinder
 from .tracer import Tracer
 from .writing import set_node
-
-
-class ArrayArgument(Tensor):
-    """Stands in for an array argument. The caller's array would not see a write, so none works."""
-
-    __slots__ = ()
-
-    def _refuse_write(self, *_: Any) -> Any:
-        cure = "Write `x = x + y` for `x += y`, or change a .copy()"
-        raise JitError(refusal("a write into an argument that is not a Tensor", cure))
-
-    __setitem__ = __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse_write
-
-
-def _unless_from_user(name: str) -> Callable[..., Any]:
-    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
-        is_with_tensor = args and isinstance(args[0], Tensor) and type(args[0]) is not type(self)
-        if origin_of(sys._getframe(1).f_globals) is Origin.USER and not is_with_tensor:
-            what = f"{name} on a list or DataFrame argument, which an array does differently"
-            raise JitError(refusal(what, "Pass an array, or start with `x = Tensor(x)`"))
-        return getattr(Tensor, name)(self, *args, **kwargs)
-
-    return method
-
-
-class ListArgument(ArrayArgument):
-    """Stands in for a list of numbers, for which + joins and * repeats."""
-
-    __slots__ = ()
-    __add__, __radd__ = map(_unless_from_user, ("__add__", "__radd__"))
-    __mul__, __rmul__ = map(_unless_from_user, ("__mul__", "__rmul__"))
-
-
-class TableArgument(ArrayArgument):
-    """Stands in for a DataFrame or a Series, which indexes by label and reduces by column."""
-
-    __slots__ = ()
-    __getitem__, __iter__ = map(_unless_from_user, ("__getitem__", "__iter__"))
-    sum, mean, std, var = map(_unless_from_user, ("sum", "mean", "std", "var"))
-    min, max, prod, cumsum = map(_unless_from_user, ("min", "max", "prod", "cumsum"))
 
 
 def _is_numbers(value: Any) -> bool:
@@ -125,13 +84,9 @@ class Arguments:
         return f"{place}[{repr(key) if type(key) in (str, int) else self._guards.name(key)}]"
 
     def _stand_in(self, data: Any, place: str) -> Tensor:
-        is_array = isinstance(data, np.ndarray | np.generic)
-        kind = ArrayArgument if is_array else ListArgument if type(data) is list else TableArgument
-        tensor = object.__new__(kind)
-        tensor._value, var = self._tracer.unknown(copy_in(data))
-        tensor._node = None
+        value, var = self._tracer.unknown(copy_in(data))
         self.arrays.append((place, var))
-        return tensor
+        return stand_in(value, type(data))
 
     def shapes(self) -> list[Any]:
         """The shape and dtype of each array and tensor."""

@@ -41,7 +41,8 @@ def same(a: Any, b: Any) -> bool:
         return same_items(a, b)
     if isinstance(a, types.MethodType):
         return a == b  # type: ignore[no-any-return]
-    return isinstance(a, _BY_VALUE) and bool(a == b if isinstance(a, int) else repr(a) == repr(b))
+    is_value = isinstance(a, _BY_VALUE) and not type(a).__dictoffset__
+    return is_value and bool(a == b if isinstance(a, int) else repr(a) == repr(b))
 
 
 def same_items(items: Any, expected: Sequence[Any]) -> bool:
@@ -80,6 +81,7 @@ class Guards:
 
     def __init__(self) -> None:
         self.all: list[Guard] = []
+        self.size = 0  # the bytes in its copies of arrays
         helpers = (same, same_items, still_has, is_inert, own_node, content)
         self.namespace: dict[str, Any] = {helper.__name__: helper for helper in helpers}
         self._names: dict[int, str] = {}

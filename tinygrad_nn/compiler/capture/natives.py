@@ -70,14 +70,16 @@ def is_native_class(kind: type) -> bool:
     )
 
 
-def hides_state(kind: type) -> bool:
-    """Whether its instances may keep changing state where no attribute shows it."""
-    native = next((k for k in kind.__mro__ if k not in _TRANSPARENT and is_native_class(k)), None)
-    if native is None:
-        return False
-    is_value = native.__hash__ not in (None, object.__hash__)  # as a date or a pattern is
-    is_field = hasattr(native, "__get__")
-    return not ((is_value or is_field) and origin_of_class(native) is Origin.TRUSTED)
+def hides_state(value: Any) -> bool:
+    """Whether it may keep changing state where no attribute shows it."""
+    bases = (base for base in type(value).__mro__ if base not in _TRANSPARENT)
+    native = next(filter(is_native_class, bases), None)
+    if native is None or origin_of_class(native) is not Origin.TRUSTED:
+        return native is not None
+    try:  # what hashes by value, as a date or a pattern does, never changes
+        return native.__hash__(value) == object.__hash__(value) and not hasattr(native, "__get__")
+    except TypeError:
+        return True
 
 
 def is_native(value: Any) -> bool:

@@ -28,7 +28,7 @@ from .reader import Reader
 
 _REFUSED_CODE = {
     id(ops.seed.__code__): "tn.seed",
-    id(logging.Logger.handle.__code__): "logging",
+    id(logging.Logger._log.__code__): "logging",
     id(threading.Thread.start.__code__): "a new thread",
     id(ThreadPoolExecutor.submit.__code__): "work on another thread",
 }

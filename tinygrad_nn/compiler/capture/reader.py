@@ -240,6 +240,8 @@ class Reader:
             return getattr(owner, name, _UNKNOWN) if name in natives.FORMATTING else _UNKNOWN
         if is_array(owner) and (name in _LAYOUT or (name == "dtype" and type(owner) is np.ndarray)):
             return finder.measure(owner, f"{{}}.{name}")
+        if type(owner) is types.FunctionType and name in ("__defaults__", "__kwdefaults__"):
+            return self._reach(getattr(owner, name), f"the defaults of {finder.paths[id(owner)]}")
         holder = finder.holders.get(id(owner))
         if holder is None or name in natives.REFLECTIVE:
             finder.deepen(owner, Depth.WHOLE if name in natives.REFLECTIVE else Depth.LOOSE)

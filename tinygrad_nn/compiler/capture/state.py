@@ -16,7 +16,7 @@ import random
 import sys
 import types
 import weakref
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
@@ -75,7 +75,7 @@ class StateFinder:
         self.loans: list[Callable[[], Any]] = []  # each takes back a change made for the trace
         self._depths: dict[int, Depth] = {}
         self._least_loose = Depth.LOOSE
-        self._pending: list[tuple[Any, Depth, Depth | None, bool]] = []
+        self._pending: deque[tuple[Any, Depth, Depth | None, bool]] = deque()
         self._contents: dict[int, list[tuple[Any, Any]]] = {}
         self._generator(np.random.get_state.__self__, "np.random")  # type: ignore[attr-defined]
         self._generator(random.getstate.__self__, "random")  # type: ignore[attr-defined]
@@ -87,7 +87,7 @@ class StateFinder:
 
     def _drain(self) -> None:
         while self._pending:
-            self._visit(*self._pending.pop())
+            self._visit(*self._pending.popleft())
 
     def deepen(self, value: Any, depth: Depth) -> None:
         """Guard more of a value, unless the call itself has made it."""
@@ -218,7 +218,7 @@ class StateFinder:
             self._generator(value, path)
         elif is_array(value):
             self._array(value, path)
-        elif natives.hides_state(type(value)):
+        elif natives.hides_state(value):
             self._hidden(value, path, is_named)
 
     def _function(self, function: types.FunctionType, path: str) -> None:
@@ -275,6 +275,8 @@ class StateFinder:
         depth = Depth.WHOLE if conduct is Conduct.PRYING else Depth.LOOSE
         self._holdings(function, self.paths.get(id(function), ""), depth, is_named=True)
         self._drain()
+        if conduct is Conduct.PRYING and isinstance(function, type):
+            self.expose()  # what it makes, as `attrgetter` does, may be given anything
 
     def _holdings(self, function: Any, path: str, depth: Depth, is_named: bool) -> None:
         owner = getattr(function, "__self__", None)
@@ -383,6 +385,7 @@ class StateFinder:
                 f"have to check it for edits, and the limit is {MOST_ARRAY_BYTES:,}"
             )
             self.refuse(what, "Pass it as an argument, or wrap it in a Tensor")
+        self.guards.size += 2 * size
         undo = None
         if isinstance(data, np.ndarray):
             undo = functools.partial(np.copyto, data, data.copy())
@@ -408,7 +411,7 @@ def _has_attributes(value: Any) -> bool:
     kind = type(value)
     if issubclass(kind, type | types.ModuleType) or origin_of_class(kind) is Origin.USER:
         return True
-    if isinstance(value, (*_PARTS, *MAPPINGS)) or _is_generator(value) or is_array(value):
+    if isinstance(value, (*_PARTS, *MAPPINGS, Op)) or _is_generator(value) or is_array(value):
         return False
     return hasattr(value, "__dict__") or hasattr(kind, "__slots__")
 

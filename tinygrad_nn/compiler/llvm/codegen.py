@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
@@ -9,6 +11,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import binding
 
+from ..errors import JitError, refusal
 from ..ir import Check, Draw, Loop, Native, Product, Transpose, with_views
 from ..machine import Machine
 from ..views import View
@@ -19,7 +22,13 @@ from .loops import emit_loop
 from .products import emit_product
 from .transposes import emit_transpose
 
-MOST_KERNELS = 2048  # kept beyond the life of the programs that use them
+MOST_BYTES = 2**25  # of code that is kept beyond the life of the programs that use it
+# What LLVM holds for a module, as measured: a fixed part, and a part for each character of its IR.
+_BYTES_PER_MODULE, _BYTES_PER_CHARACTER = 800_000, 12
+_DECLARED = re.compile(r"^declare .* @([\w.]+)\(", re.MULTILINE)
+# A processor that has no instruction for one of these calls the C library.
+_ROUNDING = re.compile(r"llvm\.(floor|ceil|trunc|rint)\.\w*f(32|64)")
+_EAGER = "Call the function without tn.jit"
 
 
 class Template(NamedTuple):
@@ -94,16 +103,33 @@ class Library:
     """The machine code of a module, which lasts as long as this object."""
 
     def __init__(self, text: str, machine: Machine) -> None:
+        try:
+            binding.check_jit_execution()
+        except OSError as error:
+            what = f"on this host, which denies executable memory ({error.strerror})"
+            raise JitError(refusal(what, _EAGER)) from None
+        self.size = _BYTES_PER_MODULE + _BYTES_PER_CHARACTER * len(text)
         context = binding.create_context()  # so that its types and constants are freed with it
         module = binding.parse_assembly(text, context)
         module.triple = machine.triple
         module.verify()
         engine = binding.create_mcjit_compiler(module, target_for(machine))
+        # Left to the garbage collector, the context might go first, and the engine would crash.
+        weakref.finalize(self, _close_in_order, engine, context).atexit = False
+        for name in _c_functions(text):
+            if not binding.address_of_symbol(name):  # LLVM would call address 0
+                raise JitError(
+                    refusal(f"a call of {name}, which this host's C library lacks", _EAGER)
+                )
         engine.finalize_object()
         self.function: Callable[[str], int] = engine.get_function_address
         self.variable: Callable[[str], int] = engine.get_global_value_address
-        # Left to the garbage collector, the context might go first, and the engine would crash.
-        weakref.finalize(self, _close_in_order, engine, context).atexit = False
+
+
+def _c_functions(text: str) -> list[str]:
+    """The functions of the C library that a module may call."""
+    called = {name for name in _DECLARED.findall(text) if not name.startswith("llvm.")}
+    return sorted(called | {name + "f" * (bits == "32") for name, bits in _ROUNDING.findall(text)})
 
 
 def _close_in_order(*resources: Any) -> None:
@@ -121,6 +147,17 @@ def machine_code(templates: Iterable[Template], machine: Machine) -> dict[Templa
     for key in keys:
         _kernels.move_to_end(key)
     found = {key[0]: _kernels[key] for key in keys}
-    while len(_kernels) > MOST_KERNELS:
-        _kernels.popitem(last=False)
+    if new:
+        _drop_oldest()
     return found
+
+
+def _drop_oldest() -> None:
+    """Keep the libraries that were used last, while they fit. A kernel keeps its whole library."""
+    libraries = dict.fromkeys(code.library for code in reversed(_kernels.values()))
+    totals = itertools.accumulate(library.size for library in libraries)
+    kept = {
+        library for library, total in zip(libraries, totals, strict=True) if total <= MOST_BYTES
+    }
+    for key in [key for key, code in _kernels.items() if code.library not in kept]:
+        del _kernels[key]

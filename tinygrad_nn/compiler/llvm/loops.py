@@ -67,6 +67,9 @@ def _lane_count(code: Kernel, loop: Loop, reduced: list[int]) -> int:
     first, length = loop.assigns[0], loop.shape[-1]
     if first.function in PUTS and not first.target.strides[-1]:
         return 1  # two lanes might write to one place
+    products = (a for a in loop.assigns if a.reduces and a.function == "multiply")
+    if len(loop.shape) - 1 in reduced and any(a.target.dtype.kind == "f" for a in products):
+        return 1  # in another order than NumPy's, part of a product may overflow
     dtypes = [view.dtype for view in views_of(loop)]
     widest = max([dtype for dtype in dtypes if dtype.kind == "f"] or dtypes, key=_size)
     count = code.machine.lanes(widest, length)

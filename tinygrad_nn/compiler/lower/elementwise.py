@@ -69,6 +69,13 @@ def _power(context: Lowering, step: Step, base: Any, exponent: Any) -> View:
         return _apply(context, step, base, exponent)
     base, one = _as_result(context, step, base), constant(np.ones((), dtype))
     if power % 1:
+        if (
+            power < 0 or not step.out.shape
+        ):  # NumPy uses pow, which takes -0 for 0, and -inf for inf
+            least, order = constant(np.array(-np.inf, dtype)), context.orders.of(step.out)
+            is_least = context.map("equal", BOOL, base, least, order=order)
+            base = _map(context, step, "where", is_least, _map(context, step, "abs", base), base)
+            base = _map(context, step, "add", base, constant(np.zeros((), dtype)))
         result = _map(context, step, "sqrt", base)
         return result if power > 0 else _map(context, step, "divide", one, result)
     if power < 0:  # first, so that nothing overflows on the way to a small result

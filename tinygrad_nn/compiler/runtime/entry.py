@@ -36,12 +36,18 @@ def enter(args, kwargs, mode, repeats):
     except Exception:
         return MISSED
     arrays = [{arrays}]
-    status = run(arrays) if repeats == 1 and {is_simple} else None
-    if status != 0 and (outcome := finish(arrays, ({owners}), repeats, status)):
+    {reset}
+    try:
+        status = run(arrays) if repeats == 1 and {is_simple} else None
+        if status != 0 and (outcome := finish(arrays, ({owners}), repeats, status)):
+            if program.repeats_done:
+                {writes}
+            return outcome
+        {writes}
+    except BaseException:  # such as Ctrl-C, which must not part a step from its writes
         if program.repeats_done:
             {writes}
-        return outcome
-    {writes}
+        raise
     return {result}
 """
 
@@ -66,6 +72,7 @@ def entry(interface: Interface, program: Program) -> Callable[..., Any]:
         arrays=", ".join(arrays),
         is_simple=not (program.has_calls or program.draws),
         owners="".join(f"{source.owner}, " for source in sources),
+        reset="program.progress[0] = 0" if interface.writes else "",
         writes="; ".join(interface.writes) or "pass",
         result=interface.result,
     )
@@ -88,24 +95,35 @@ class _SlowPath:
         program, position, new_grads = self._program, 0, list[int]()
         generator = ops.generator().bit_generator
         first_draw = generator.state if program.draws else None
+        program.progress[0] = 0
         try:
             if status is None:
                 status = program.resume(arrays, 0, repeats)
             while status:
                 if status < 0:
                     if not self._make_fit(arrays, ~status, owners[~status], new_grads):
-                        return Outcome.MISSED
+                        break
                 elif (position := program.call_numpy(status) or 0) == 0:
-                    return Outcome.FAILED
+                    break
                 status = program.resume(arrays, position, repeats)
-        finally:
-            if status != 0 and first_draw is not None:
-                generator.state = first_draw  # and then on, past the steps that did succeed
-                for op, settings, _ in program.draws * program.repeats_done:
-                    op.forward(*settings)
-            for number in new_grads if program.repeats_done else ():
-                owners[number].grad = arrays[number]
-        return None
+            if status or new_grads:
+                self._settle(arrays, owners, new_grads, first_draw if status else None)
+        except BaseException:  # such as Ctrl-C, even in the middle of settling
+            self._settle(arrays, owners, new_grads, first_draw)
+            raise
+        return None if not status else Outcome.MISSED if status < 0 else Outcome.FAILED
+
+    def _settle(
+        self, arrays: list[Any], owners: Sequence[Any], new_grads: list[int], first_draw: Any
+    ) -> None:
+        """Leave the gradients, and the generator, as the steps that did succeed would."""
+        done = self._program.repeats_done
+        if first_draw is not None:
+            ops.generator().bit_generator.state = first_draw
+            for op, settings, _ in self._program.draws * done:
+                op.forward(*settings)
+        for number in new_grads if done else ():
+            owners[number].grad = arrays[number]
 
     def _make_fit(self, arrays: list[Any], number: int, owner: Any, new_grads: list[int]) -> bool:
         """Swap an array that the runtime refused for one that it takes, if the values suit."""

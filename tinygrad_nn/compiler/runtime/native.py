@@ -99,7 +99,7 @@ unfit:
 }}
 
 ; Runs a program on a list of arrays, from the record at `resume` if that is not 0.
-; Returns 0 at the end, ~n if call array n is unfit, or else the position of the record that stopped.
+; Returns 0 at the end, ~n if call array n is unfit, or else where the record that stopped is.
 define i64 @execute(ptr %table, ptr %list, i64 %resume, i64 %repeats) {{
 start:
   {_word("count", "table", 0)}

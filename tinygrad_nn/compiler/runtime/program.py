@@ -48,7 +48,9 @@ class Program:
         statements = plan(trace, machine, threads)
         templates = [[template_of(kernel) for kernel in kernels_in(s)] for s in statements]
         self._code = machine_code((template for each in templates for template, _ in each), machine)
-        self._memory = allocate(statements)
+        # A user's op may call another compiled function, in the middle of this one.
+        is_private = any(isinstance(s, Call) and not s.op.is_built_in for s in statements)
+        self._memory = allocate(statements, is_private)
         self._addresses = {b: array.ctypes.data for b, array in self._memory.items()}
         self._calls: dict[int, tuple[ops.Op, list[Any], Any]] = {}
 
@@ -72,6 +74,13 @@ class Program:
         self._table = np.array([*words, 0, 0], np.int64)
         self._address = self._table.ctypes.data
         self.run = runtime().bound_to(self._table)
+        self.progress = self._table.data[REPEATS_DONE:]  # its first word counts the repeats done
+        kept = (a for b, a in self._memory.items() if is_private or b.constant is not None)
+        libraries = {code.library for code in self._code.values()}
+        owners = {id(x): x for x in (a if a.base is None else a.base for a in kept)}
+        # The bytes that it keeps alive, apart from the scratch memory that programs share.
+        self.size = self._table.nbytes + sum(library.size for library in libraries)
+        self.size += sum(getattr(owner, "nbytes", 0) for owner in owners.values())
         self.has_calls = bool(self._calls)
         self.draws = [step for step in trace.steps if step.op in DRAWS]
 
@@ -95,7 +104,7 @@ class Program:
 
     @property
     def repeats_done(self) -> int:
-        return int(self._table[REPEATS_DONE])
+        return self.progress[0]
 
     def call_numpy(self, position: int) -> int | None:
         """Run the op at which the program stopped, and say where to resume. None on a failure."""

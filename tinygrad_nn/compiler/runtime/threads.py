@@ -41,7 +41,7 @@ def _text() -> str:
 ; For each worker: its lock, and whether it is waiting for that.
 @workers = global [{MOST_THREADS} x [2 x i64]] zeroinitializer
 declare void @{relax}
-declare i32 @sched_yield()
+{"declare i32 @sched_yield()" if hasattr(os, "sched_yield") else ""}
 
 ; One turn of waiting. On a busy machine, the thread that is waited for may need this very core.
 define internal i64 @idle(i64 %spins) {{
