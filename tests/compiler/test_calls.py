@@ -116,7 +116,7 @@ USES = {
     "each row": lambda d, _: [tn.Tensor(row * 2) for row in d],
     "compared": lambda d, _: tn.Tensor(d == d),
     "has columns": lambda d, _: hasattr(d, "columns"),
-    "kind": lambda d, _: [isinstance(d, kind) for kind in (list, np.ndarray, pd.DataFrame)],
+    "kind": lambda d, _: [isinstance(d, kind) for kind in (list, np.ndarray, tn.Tensor)],
 }
 
 
@@ -130,6 +130,21 @@ def test_data_that_is_not_an_array_is_as_eager_or_refused(kind, use):
         assert "Pass an array" in str(error)
     else:
         assert_same(actual, USES[use](OTHER_DATA[kind], MEAN))
+
+
+def test_an_array_argument_is_told_from_a_tensor_as_it_is_eagerly():
+    def scaled(x):
+        match x:
+            case np.ndarray():
+                shift = 1
+            case _:
+                shift = 0
+        return (x if isinstance(x, tn.Tensor) else tn.Tensor(x) / 255) + shift
+
+    compiled = tn.jit(scaled)
+    for x in (X, tn.Tensor(X), X):
+        assert_same(compiled(x), scaled(x))
+    assert "isinstance" not in globals() and traces(compiled) == 2
 
 
 def test_a_table_can_be_scaled_and_given_to_the_library():

@@ -115,7 +115,8 @@ def later():
     return sum(k for k in range(10**6))
 model = tn.nn.Dropout(1.0)
 step = tn.jit(lambda x: model(x))
-results = [step(np.ones(1)).item(), step(np.ones(1)).item(), model.eval() and step(np.ones(1)).item()]
+x = np.ones(1)
+results = [step(x).item(), step(x).item(), model.eval() and step(x).item()]
 later()
 print(results, gc.isenabled(), step._traces)
 """
@@ -149,7 +150,7 @@ class _Job:
         (self.w * tn.rand(())).backward()
         with tn.no_grad():
             self.w.data = self.w - self.w.grad
-        if self.fails == "aloud":
+        if isinstance(self.phase, int):
             SAY()
         return self.fails and self.w.item()
 
@@ -159,7 +160,14 @@ class _Job:
 
 
 def _engine():
-    return current_mode(), current_scope(), gc.isenabled(), sys.getprofile(), SAY.func
+    return (
+        current_mode(),
+        current_scope(),
+        gc.isenabled(),
+        sys.getprofile(),
+        SAY.func,
+        len(globals()),
+    )
 
 
 def _interrupted(call, place):
@@ -200,11 +208,11 @@ def test_ctrl_c_at_each_line_of_a_first_call(fails):
             job = _Job(tn.jit, fails)
             _interrupted(job.step, (line, time))
             assert _engine() == engine, line
-            steps = whole[: 2 - fails].count(job.state()) and whole.index(job.state()) + 1
-            assert steps, line
+            assert job.state() in whole[: 1 if fails else 2], line
             if not fails and time == 1 and "runtime" in line[0].co_filename:
+                steps = whole.index(job.state())
                 job.step()
-                assert job.state() == whole[steps], line
+                assert job.state() == whole[steps + 1], line
 
 
 def _is_pure(file):

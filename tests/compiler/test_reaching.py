@@ -120,6 +120,10 @@ def by_stars(*args, **kwargs):
     return (args[0] if args else kwargs["h"]).v
 
 
+def by_eval(h):
+    return eval("h.v")
+
+
 def by_locals(h):
     return locals()["h"].v
 
@@ -130,7 +134,7 @@ ATTRIBUTE = [
     "[fetch][0]({}, 'v')", "operator.attrgetter('v')({})", "next(map(getattr, [{}], 'v'))",
     "functools.partial(getattr, {})('v')", "functools.reduce(getattr, 'v', {})", "by_keyword({})",
     "by_alias({})", "by_rebinding({})", "next(by_generator({}))", "by_stars({})", "by_stars(h={})",
-    "by_locals({})", "[h.v for h in [{}]][0]", "(lambda h: lambda: h.v)({})()",
+    "by_locals({})", "by_eval({})", "[h.v for h in [{}]][0]", "(lambda h: lambda: h.v)({})()",
     "eval('h.v', dict(h={}))", "({} if NAME else None).v", "(w := {}).v",
     "string.Formatter().get_field('0.v', [{}], None)[0]", "getattr(*[{}, 'v'])",
 ]  # fmt: skip
@@ -221,13 +225,17 @@ INNERMOST = {
     "repr": (
         lambda v: types.SimpleNamespace(v=v),
         _set,
-        ["float(repr({})[12:-1])", "float((lambda h: f'{{h}}')({})[12:-1])", "2 + ({} == types.SimpleNamespace(v=3.0))"],
+        [
+            "float(repr({})[12:-1])", "float((lambda h: f'{{h}}')({})[12:-1])",
+            "3 - ({} == types.SimpleNamespace(v=2.0))",
+        ],
     ),
     "serial": (
         Record,
         _set,
         [
-            "pickle.loads(pickle.dumps({})).v", "dataclasses.astuple({})[0]", "float(str({})[9:-1])",
+            "pickle.loads(pickle.dumps({})).v", "dataclasses.astuple({})[0]",
+            "float(str({})[9:-1])",
             "json.loads(json.dumps({}, default=vars))['v']", "float(pprint.pformat({})[9:-1])",
         ],
     ),
@@ -378,6 +386,8 @@ class NetWithData(nn.Linear):
     def step(self, x):
         self(x).sum().backward()
         self.opt.step()
+        for p in self.parameters():
+            p.data = p.data * 0.5
         self.zero_grad()
 
 
@@ -404,6 +414,13 @@ def test_state_that_is_never_read_may_be_large_or_growing(make):
         CONFIG["log"].append(k)
         CONFIG[f"note {len(CONFIG)}"] = k
     assert traces(compiled) == 1
+
+
+def test_a_large_array_that_is_read_after_all_is_refused():
+    nets = [NetWithData()]
+    with pytest.raises(tn.JitError, match=r"(?s)raw array.*net\.data\[0\]"):
+        tn.jit(lambda x: [x * net.data[0] for net in nets])(X)
+    assert "data" not in vars(NetWithData) and nets[0].data is LARGE
 
 
 def test_a_length_a_shape_and_a_missing_key_are_watched():

@@ -86,7 +86,7 @@ class Guards:
         self.namespace: dict[str, Any] = {helper.__name__: helper for helper in helpers}
         self._names: dict[int, str] = {}
         self._copies: dict[int, tuple[Any, dict[Any, Any]]] = {}
-        self._members: dict[type, dict[str, Any]] = {}
+        self._members: dict[type, tuple[dict[str, Any], set[str]]] = {}
         self._entries: set[tuple[int, Any]] = set()
 
     def as_found(self, mapping: Any) -> dict[Any, Any]:
@@ -95,12 +95,17 @@ class Guards:
             self._copies[id(mapping)] = mapping, dict(mapping)
         return self._copies[id(mapping)][1]
 
-    def members_of(self, kind: type) -> dict[str, Any]:
-        """What a class gives to its instances, as the call found it."""
+    def members_of(self, kind: type) -> tuple[dict[str, Any], set[str]]:
+        """What a class gives to its instances, and the names of those that are not computed."""
         if kind not in self._members:
-            self._members[kind] = {}
-            for base in kind.__mro__[-2::-1]:
-                self._members[kind].update(vars(base))
+            members = {k: v for base in kind.__mro__[-2::-1] for k, v in vars(base).items()}
+            slot = () if issubclass(kind, Tensor) else types.MemberDescriptorType
+            stored = {
+                name
+                for name, member in members.items()
+                if isinstance(member, slot) or not hasattr(type(member), "__get__")
+            }
+            self._members[kind] = members, stored
         return self._members[kind]
 
     def forget(self) -> None:

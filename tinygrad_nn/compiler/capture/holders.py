@@ -15,6 +15,7 @@ from .writing import keep_attributes
 
 # These gain attributes that only matter to code which asks whether they are there.
 _PLAIN = (Tensor, types.FunctionType)
+DEFAULTS = {"__defaults__", "__kwdefaults__"}
 _CODE = (types.ModuleType, type)
 
 
@@ -31,12 +32,15 @@ class Holder:
         self._inert: set[str] = set()
         self._is_counted = False
         self.inherited: Mapping[str, Any] = {}
+        self.stored = set(self.own)  # the names of its attributes, less methods and properties
         if isinstance(target, _CODE):
-            is_class = isinstance(target, type)
-            self.origins = {origin_of_class(target) if is_class else origin_of(vars(target))}
+            self.origins = {
+                origin_of_class(target) if isinstance(target, type) else origin_of(vars(target))
+            }
         else:
             self.origins = {origin_of_class(base) for base in type(target).__mro__[:-1]}
-            self.inherited = guards.members_of(type(target))
+            self.inherited, stored = guards.members_of(type(target))
+            self.stored |= stored | (DEFAULTS if isinstance(target, types.FunctionType) else set())
             if Origin.USER in self.origins:
                 guards.add(f"type({guards.name(target)}) is {guards.name(type(target))}", path)
         # The functions and classes of Python, NumPy and this library are taken to stay in place.
@@ -55,7 +59,7 @@ class Holder:
 
     def among(self, names: Set[str]) -> list[str]:
         """Those of some names that it has."""
-        return sorted((self.own.keys() & names) | (self.inherited.keys() & names), key=str)
+        return sorted(self.stored & names, key=str)
 
     def is_callable(self, name: str) -> bool:
         value = self.own.get(name, self.inherited.get(name))

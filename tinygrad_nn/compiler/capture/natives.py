@@ -62,7 +62,6 @@ _TRANSPARENT = {
 _HEAP_TYPE = 1 << 9
 
 
-@functools.lru_cache(1024)
 def is_native_class(kind: type) -> bool:
     members = vars(kind).values()
     return not kind.__flags__ & _HEAP_TYPE or any(
@@ -73,7 +72,7 @@ def is_native_class(kind: type) -> bool:
 def hides_state(value: Any) -> bool:
     """Whether it may keep changing state where no attribute shows it."""
     bases = (base for base in type(value).__mro__ if base not in _TRANSPARENT)
-    native = next(filter(is_native_class, bases), None)
+    native: Any = next(filter(is_native_class, bases), None)
     if native is None or origin_of_class(native) is not Origin.TRUSTED:
         return native is not None
     try:  # what hashes by value, as a date or a pattern does, never changes
@@ -131,11 +130,6 @@ def conduct_of(function: Any) -> Conduct:
 def _is_getter(function: Any) -> bool:
     getters = (operator.attrgetter, operator.methodcaller)
     return any(function is getter or type(function) is getter for getter in getters)
-
-
-def through_python(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Make a call where the hook can see it, as it cannot see one that C makes."""
-    return function(*args, **kwargs)
 
 
 def title(function: Any) -> str:

@@ -22,7 +22,7 @@ from ...autograd.modes import MODE, SCOPE
 from ...autograd.primitive import _on_arrays
 from ..errors import OUTSIDE, JitError, refusal
 from ..origins import Origin, nearest_users_line, origin_of
-from . import natives
+from . import loans, natives
 from .guards import Guard
 from .reader import Reader
 
@@ -92,6 +92,8 @@ class Observer:
             sys.setprofile(None if self._native_profile else self._profile)
             if self._native_profile:
                 _set_native_profile(self._native_profile, id(self._profile))
+            if self._suspects:
+                sys.settrace(self._trace)
             self.stop()
             if self._error is not None:  # the function may have caught it
                 raise self._error
@@ -105,10 +107,9 @@ class Observer:
                 _set_native_profile(self._native_profile, id(self._profile))
             else:
                 sys.setprofile(self._profile)
-        if self._suspects:
+        if sys.gettrace() == self._on_line:
             sys.settrace(self._trace)
-        for take_back in self._reader.finder.loans:
-            take_back()
+        self._reader.finder.loans.give_back()
         if self._was_collecting:
             gc.enable()
         self._hook = None
@@ -152,8 +153,13 @@ class Observer:
             if id(code) in _UNWATCHED:
                 self._unwatched = frame
                 return
-            if code is natives.through_python.__code__:
+            if code is loans.call_seen.__code__:
                 _refuse(f"a call of {natives.title(frame.f_locals['function'])}()")
+            if code is loans.read_seen.__code__:
+                name, owner = frame.f_locals["name"], frame.f_locals["owner"]
+                if id(owner) in self._reader.finder.reached:
+                    self._reader.let_go(vars(owner).get(name), f"{type(owner).__name__}.{name}")
+                return
             if id(code) in _REFUSED_CODE:
                 _refuse(_REFUSED_CODE[id(code)])
             origin = self._origins[id(code)] = origin_of(frame.f_globals)

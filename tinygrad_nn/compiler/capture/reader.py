@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import builtins
 import gc
+import inspect
 import sys
 import types
 from collections import defaultdict
@@ -20,13 +21,13 @@ import numpy as np
 from ...autograd import trees
 from ...autograd.tensor import Tensor
 from ..errors import OUTSIDE
-from ..origins import NUMERICAL, Origin, origin_of
+from ..origins import NUMERICAL, Origin, origin_of, origin_of_class
 from . import natives
 from .guards import ABSENT, ATOMS
-from .holders import Holder
+from .holders import DEFAULTS, Holder
 from .natives import Conduct
 from .reads import COMPUTED, Path, Read, Root, reads_of
-from .state import MAPPINGS, Depth, StateFinder, is_array
+from .state import MAPPINGS, MOST_ARRAY_BYTES, Depth, StateFinder, is_array
 
 _UNKNOWN = object()  # a value that the call makes, or one that is loose
 _LAYOUT = ("shape", "ndim", "size")
@@ -45,6 +46,7 @@ class Reader:
         self._globals: dict[str, Any] = {}
         self._variables: dict[str, Any] = {}
         self._entered: set[Any] = set()
+        self._used_values = False  # a variable's value has decided what is read, as a key does
         self._library_names: set[str] = set()
         # Reads to try on each loose object, by the attribute that they start with.
         self._by_name: dict[str, dict[Any, tuple[Read, Any]]] = defaultdict(dict)
@@ -100,8 +102,11 @@ class Reader:
             for leaf in trees.leaves(given.get(name)):
                 finder.deepen(leaf, Depth.LOOSE)
         key = (id(code), id(self._globals), *map(self._summary, self._variables.values()))
-        if key not in self._entered:
-            self._entered.add(key)
+        values = tuple(x for x in self._variables.values() if type(x) in (str, int))
+        if key not in self._entered and (key, values) not in self._entered:
+            self._used_values = False
+            if not code.co_flags & inspect.CO_OPTIMIZED:  # as from `eval`: it finds names anywhere
+                finder.expose(Depth.IDENTITY)
             self._stored |= reads.stores
             self._anywhere(Read(COMPUTED.then(code.co_name), code.co_firstlineno, arguments=()))
             for name in reads.imports:
@@ -109,6 +114,7 @@ class Reader:
             for read in reads.all:
                 finder.line = code.co_filename, read.line
                 self._read(read)
+            self._entered.add((key, values) if self._used_values else key)
         self._settle()
         finder.line = None
 
@@ -116,9 +122,6 @@ class Reader:
         return value if id(value) in self.finder.reached or type(value) in ATOMS else _UNKNOWN
 
     def _summary(self, value: Any) -> Any:
-        """What there is in an argument to decide what is read."""
-        if type(value) in (str, int):
-            return (value,)
         return id(value) if id(value) in self.finder.reached else type(value)
 
     def _import(self, name: str) -> None:
@@ -162,13 +165,21 @@ class Reader:
                 end = Read(Path(Root.COMPUTED, None, key[0]), read.line, *key[1:])
                 self._by_name[name][key] = end, self.finder.line
                 for holder in self.finder.loose[: self._tried]:
-                    if name in holder.own or name in holder.inherited or name in natives.REFLECTIVE:
+                    if name in holder.stored or name in natives.REFLECTIVE:
                         self._try(holder, end)
 
     def _try(self, holder: Holder, read: Read) -> None:
         name, *rest = read.path.steps
+        if (rest[0] not in (*_LAYOUT, "dtype") if rest else read.lets_go) and _is_large(
+            holder, name
+        ):
+            # `p.data` seldom means a model's own `self.data`, so it is refused only if it does.
+            self.finder.loans.watch_reads(type(holder.target), name)
+            holder.read(name)
         # `opt.step()` cannot mean a count `run.step`.
-        if rest or read.arguments is None or holder.is_callable(name) or name in natives.REFLECTIVE:
+        elif (
+            rest or read.arguments is None or holder.is_callable(name) or name in natives.REFLECTIVE
+        ):
             if name == "__match_args__":
                 for field in holder.own.get(name, ()):
                     self._anywhere(Read(COMPUTED.then(field), read.line, lets_go=True))
@@ -237,10 +248,11 @@ class Reader:
     def _attribute(self, owner: Any, name: str, is_certain: bool) -> Any:
         finder = self.finder
         if type(owner) is str:
+            self._used_values |= name in natives.FORMATTING
             return getattr(owner, name, _UNKNOWN) if name in natives.FORMATTING else _UNKNOWN
         if is_array(owner) and (name in _LAYOUT or (name == "dtype" and type(owner) is np.ndarray)):
             return finder.measure(owner, f"{{}}.{name}")
-        if type(owner) is types.FunctionType and name in ("__defaults__", "__kwdefaults__"):
+        if type(owner) is types.FunctionType and name in DEFAULTS:
             return self._reach(getattr(owner, name), f"the defaults of {finder.paths[id(owner)]}")
         holder = finder.holders.get(id(owner))
         if holder is None or name in natives.REFLECTIVE:
@@ -276,8 +288,9 @@ class Reader:
     def _key(self, path: Path) -> Any:
         """The string or the integer that a path leads to, if that is known."""
         key = self._value(path)
-        if type(key) not in (str, int):
+        if path.steps or type(key) not in (str, int):
             return _UNKNOWN
+        self._used_values |= path.root is Root.VARIABLE
         self._rely_on(path)
         return key
 
@@ -293,12 +306,16 @@ class Reader:
                 self._let_go(found if path.steps[-1] == "get" else None)
                 return self._pass(arguments, Depth.LOOSE)
         function = self._value(path)
+        if function is isinstance:
+            self.finder.loans.answer_isinstance(self._globals)
         if arguments and (special := self._special_call(function)):
             self._rely_on(path)
             if special(arguments):
                 return self._pass(arguments[1:], Depth.LOOSE)
         depth = self._called(function)
-        if depth is Depth.IDENTITY and any(x.root is not Root.COMPUTED for x in arguments):
+        if depth is Depth.IDENTITY and not _is_by_names(path):
+            depth = Depth.LOOSE
+        elif depth is Depth.IDENTITY and any(x.root is not Root.COMPUTED for x in arguments):
             self._rely_on(path)
         if depth is Depth.WHOLE and not arguments:  # as `locals()` is
             self.finder.expose(Depth.IDENTITY)
@@ -358,13 +375,28 @@ class Reader:
             if depth is Depth.WHOLE:
                 self._rely_on(path)
                 self.finder.deepen(value, depth)
-                if id(value) not in self.finder.reached and not isinstance(value, ATOMS):
+                is_known = id(value) in self.finder.reached or isinstance(value, ATOMS)
+                if not (is_known and _is_by_names(path)):
                     self.finder.expose()
 
 
 def _is_users(function: Any) -> bool:
     is_function = type(function) is types.FunctionType
     return is_function and origin_of(function.__globals__) is Origin.USER
+
+
+def _is_large(holder: Holder, name: str) -> bool:
+    """Whether this is an array too large to guard, on an instance of the user's own class."""
+    value = holder.own.get(name)
+    if type(value) is not np.ndarray or value.nbytes <= MOST_ARRAY_BYTES:
+        return False
+    is_instance = not isinstance(holder.target, type) and name not in holder.inherited
+    return is_instance and origin_of_class(type(holder.target)) is Origin.USER
+
+
+def _is_by_names(path: Path) -> bool:
+    """Whether only a store that names one of its steps could send a path elsewhere."""
+    return all(isinstance(step, str) for step in path.steps)
 
 
 def _is_literal(step: Path) -> bool:

@@ -42,7 +42,7 @@ class ArrayArgument(Tensor):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """So that `isinstance(x, np.ndarray)` is true. Python's own code must not be misled."""
+        """So that `case np.ndarray()` matches. The library must still see a tensor."""
         asker = sys._getframe(1 + (type(self) is OtherArgument))  # past its __getattribute__
         return self._original if origin_of(asker.f_globals) is Origin.USER else type(self)
 
@@ -145,6 +145,13 @@ def _refuse(data: ArrayArgument, what: str) -> NoReturn:
     kind = data._original.__name__
     cause = f"{what} on a {kind} argument, which an array does differently"
     raise JitError(refusal(cause, "Pass an array, or start with `x = Tensor(x)`"))
+
+
+def isinstance_as_eager(value: Any, kinds: Any, /) -> bool:
+    """`isinstance`, for which a stand-in is its original and is not a tensor."""
+    if isinstance(value, ArrayArgument):
+        return issubclass(value._original, kinds)
+    return isinstance(value, kinds)
 
 
 def stand_in(value: Array, original: type) -> Tensor:

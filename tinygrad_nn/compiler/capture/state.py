@@ -12,12 +12,13 @@ import functools
 import gc
 import io
 import logging
+import os
 import random
 import sys
 import types
 import weakref
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -30,6 +31,7 @@ from ..origins import Origin, origin_of, origin_of_class
 from . import natives
 from .guards import ABSENT, ATOMS, CONTAINERS, Guard, Guards, content
 from .holders import Holder
+from .loans import Loans
 from .natives import Conduct
 from .writing import refill, set_item
 
@@ -52,6 +54,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
     **{type(getattr({}, view)()): ("mapping",) for view in ("keys", "values", "items")},
 }
+_BARE = {Tensor, list, tuple, types.CellType, *MAPPINGS}
 _EMPTY_CELL = types.CellType()
 
 
@@ -72,7 +75,7 @@ class StateFinder:
         self.loose: list[Holder] = []
         self.line: tuple[str, int] | None = None  # the one whose reads are being followed
         self.context = contextvars.copy_context()
-        self.loans: list[Callable[[], Any]] = []  # each takes back a change made for the trace
+        self.loans = Loans()
         self._depths: dict[int, Depth] = {}
         self._least_loose = Depth.LOOSE
         self._pending: deque[tuple[Any, Depth, Depth | None, bool]] = deque()
@@ -176,8 +179,8 @@ class StateFinder:
             self._later(holder.read(name), f"{holder.path}.{name}", depth, is_named=False)
         for name in holder.all_names() if depth is Depth.WHOLE else ():
             value = holder.read(name)
-            is_code = isinstance(value, types.ModuleType)  # or one import would lead to all others
-            self._later(value, f"{holder.path}.{name}", Depth.IDENTITY if is_code else depth)
+            is_far = _is_installed(value)  # or one import would lead to all the others
+            self._later(value, f"{holder.path}.{name}", Depth.IDENTITY if is_far else depth)
         for kind in type(holder.target).__mro__ if depth is Depth.WHOLE else ():
             if id(kind) in self.reached:
                 self._later(kind, kind.__name__, depth)
@@ -249,13 +252,11 @@ class StateFinder:
             self._later(cell.cell_contents, name, Depth.IDENTITY)
 
     def _lend(self, wrapper: Any) -> bool:
-        """Have the likes of `partial(print)` call through Python, to see if they are called."""
+        """Watch the likes of `partial(print)`, which are harmless until they are called."""
         function = wrapper.func if isinstance(wrapper, functools.partial) else None
         if not natives.is_native(function) or natives.conduct_of(function) is not Conduct.OUTSIDE:
             return False
-        rest = wrapper.keywords, vars(wrapper)
-        self.loans.append(functools.partial(wrapper.__setstate__, (function, wrapper.args, *rest)))
-        wrapper.__setstate__((natives.through_python, (function, *wrapper.args), *rest))
+        self.loans.watch_calls(wrapper)
         return True
 
     def _native(self, function: Any, path: str, depth: Depth, is_named: bool) -> None:
@@ -401,6 +402,14 @@ def is_array(value: Any) -> bool:
     return (is_table and not issubclass(kind, ATOMS)) or issubclass(kind, _BUFFERS)
 
 
+def _is_installed(value: Any) -> bool:
+    """Whether this is a module, and not one of the user's own files."""
+    if not isinstance(value, types.ModuleType):
+        return False
+    file = vars(value).get("__file__") or ""
+    return origin_of(vars(value)) is not Origin.USER or f"-packages{os.sep}" in file
+
+
 def _is_generator(value: Any) -> bool:
     kinds = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
     return isinstance(value, kinds) and not isinstance(value, random.SystemRandom)
@@ -409,9 +418,11 @@ def _is_generator(value: Any) -> bool:
 def _has_attributes(value: Any) -> bool:
     """Whether attributes are worth watching on this, and not only its items or its content."""
     kind = type(value)
+    if kind in _BARE:
+        return False
     if issubclass(kind, type | types.ModuleType) or origin_of_class(kind) is Origin.USER:
         return True
-    if isinstance(value, (*_PARTS, *MAPPINGS, Op)) or _is_generator(value) or is_array(value):
+    if isinstance(value, (*_PARTS, Op)) or _is_generator(value) or is_array(value):
         return False
     return hasattr(value, "__dict__") or hasattr(kind, "__slots__")
 
