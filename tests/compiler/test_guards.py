@@ -6,6 +6,7 @@ import functools
 import logging
 import random
 import sys
+import threading
 import time
 import types
 
@@ -79,7 +80,30 @@ def _shared():
     return type("Shared", (), {"factor": 2.0, "__call__": lambda self: 2.0})()
 
 
+def _caught(holder):
+    for each in [holder]:
+        try:
+            return each.extra
+        except Exception:
+            return 2
+
+
+def _lazy_module():
+    module = types.ModuleType("lazy")
+    module.__getattr__ = functools.partial(getattr, Plain())
+    return module
+
+
 HOLDERS = {
+    "caught": (lambda: nn.Parameter(0.0), _caught, _set("extra")),
+    "record": (lambda: np.ones(1, [("a", "f8")])[0], lambda h: float(h["a"]), _put("a")),
+    "tensor's name": (lambda: tn.Value(0.0, "w"), lambda h: len(h.name), _set("name", "bias")),
+    "function's name": (lambda: lambda: 0, lambda h: len(h.__name__), _set("__name__", "f")),
+    "lazy module": (
+        _lazy_module,
+        lambda h: h.hidden,
+        lambda h: _set("hidden")(*h.__getattr__.args),
+    ),
     "slot": (Slotted, lambda h: h.factor, _set("factor")),
     "property": (Plain, lambda h: h.factor, _set("hidden")),
     "getattr": (Plain, lambda h: getattr(h, "hid" + "den"), _set("hidden")),
@@ -248,3 +272,28 @@ def test_a_primitive_whose_shape_changes_is_refused():
     assert compiled(X).tolist() == [2]
     with pytest.raises(tn.JitError, match="may not depend on values"):
         compiled(X + 1)
+
+
+def test_a_step_that_seeds_a_generator_seeds_it_each_time():
+    generator = random.Random()
+    step = tn.jit(lambda x: generator.seed(0) or x * generator.random())
+    expected = random.Random(0)
+    first, second = expected.random(), expected.random()
+    for _ in range(3):
+        assert_same([step(X), step(X)], [X * first] * 2)
+        assert generator.random() == second
+
+
+def test_each_thread_has_its_own_thread_local_settings():
+    local, results = threading.local(), []
+    step = tn.jit(lambda x: x * getattr(local, "scale", 1))
+
+    def work():
+        local.scale = 2
+        results.append(step(X).tolist())
+
+    results.append(step(X).tolist())
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+    assert results == [[1, 2], [2, 4]]

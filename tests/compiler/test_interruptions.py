@@ -67,6 +67,25 @@ def test_a_breakpoint_in_a_step_shows_values_and_nothing_typed_there_is_kept():
     assert total.item() == 103
 
 
+def test_a_setting_that_a_debugger_changes_is_not_taken_for_the_steps_own_write():
+    run = types.SimpleNamespace(scale=2)
+
+    def step(x):
+        return x * run.scale
+
+    def debugger(frame, event, _):
+        if frame.f_code is step.__code__ and event == "line":
+            run.scale = 3
+        return debugger
+
+    compiled = tn.jit(step)
+    sys.settrace(debugger)
+    assert compiled(X).tolist() == [3, 6]
+    sys.settrace(None)
+    run.scale = 2
+    assert (compiled(X).tolist(), run.scale) == ([2, 4], 2)
+
+
 def test_a_debugger_that_shows_every_variable():
     shown, total = [], tn.Tensor(0.0)
 

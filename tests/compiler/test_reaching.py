@@ -120,6 +120,10 @@ def by_stars(*args, **kwargs):
     return (args[0] if args else kwargs["h"]).v
 
 
+def by_walrus(h):
+    return [other := h, other.v][1]
+
+
 def by_eval(h):
     return eval("h.v")
 
@@ -135,7 +139,7 @@ ATTRIBUTE = [
     "functools.partial(getattr, {})('v')", "functools.reduce(getattr, 'v', {})", "by_keyword({})",
     "by_alias({})", "by_rebinding({})", "next(by_generator({}))", "by_stars({})", "by_stars(h={})",
     "by_locals({})", "by_eval({})", "[h.v for h in [{}]][0]", "(lambda h: lambda: h.v)({})()",
-    "eval('h.v', dict(h={}))", "({} if NAME else None).v", "(w := {}).v",
+    "eval('h.v', dict(h={}))", "({} if NAME else None).v", "by_walrus({})",
     "string.Formatter().get_field('0.v', [{}], None)[0]", "getattr(*[{}, 'v'])",
 ]  # fmt: skip
 OWN = [
@@ -227,7 +231,7 @@ INNERMOST = {
         _set,
         [
             "float(repr({})[12:-1])", "float((lambda h: f'{{h}}')({})[12:-1])",
-            "3 - ({} == types.SimpleNamespace(v=2.0))",
+            "(3 - ({} == types.SimpleNamespace(v=2.0)))",
         ],
     ),
     "serial": (

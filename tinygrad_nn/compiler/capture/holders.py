@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import threading
 import types
 from collections.abc import Mapping, Set
 from typing import Any
@@ -53,7 +54,10 @@ class Holder:
         """Guard against a new attribute."""
         if self._dict is not None and not self._is_counted:
             self._is_counted = True
-            test = f"len({self._guards.name(self._dict)}) == {len(self.own)}"
+            own = self._guards.name(self._dict)
+            if isinstance(self.target, threading.local):  # each thread has its own
+                own = f"vars({self._guards.name(self.target)})"
+            test = f"len({own}) == {len(self.own)}"
             undo = functools.partial(keep_attributes, self.target, set(self.own))
             self._guards.add(test, f"the attributes of {self.path}", undo)
 

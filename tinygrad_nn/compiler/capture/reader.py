@@ -32,6 +32,7 @@ from .state import MAPPINGS, MOST_ARRAY_BYTES, Depth, StateFinder, is_array
 _UNKNOWN = object()  # a value that the call makes, or one that is loose
 _LAYOUT = ("shape", "ndim", "size")
 _FRAME_STATE = ("f_globals", "f_locals", "f_builtins")
+_SEEDING = ("seed", "set_state", "setstate")
 _BY_NAME = (getattr, hasattr, setattr, delattr)
 _BY_IDENTITY = (isinstance, callable, id, type)
 _SEEN_BY_THE_HOOK = (types.BuiltinFunctionType, types.MethodDescriptorType)
@@ -65,6 +66,12 @@ class Reader:
             for leaf in trees.leaves(argument):
                 self.finder.deepen(leaf, depth if leaf is argument else max(depth, Depth.LOOSE))
         self._settle()
+
+    def may_have_written(self, path: str) -> bool:
+        """Whether the call's own code could have made a change, and not a debugger or a thread."""
+        name = path.rpartition(".")[2]
+        is_named = name in self._stored or name in self._library_names
+        return is_named or self._is_probing or not name.isidentifier()
 
     def let_go(self, value: Any, path: str) -> None:
         """Guard a value that the user's code has come by without a path."""
@@ -108,6 +115,8 @@ class Reader:
             if not code.co_flags & inspect.CO_OPTIMIZED:  # as from `eval`: it finds names anywhere
                 finder.expose(Depth.IDENTITY)
             self._stored |= reads.stores
+            if reads.catches:
+                self._probe()
             self._anywhere(Read(COMPUTED.then(code.co_name), code.co_firstlineno, arguments=()))
             for name in reads.imports:
                 self._import(name)
@@ -254,6 +263,10 @@ class Reader:
             return finder.measure(owner, f"{{}}.{name}")
         if type(owner) is types.FunctionType and name in DEFAULTS:
             return self._reach(getattr(owner, name), f"the defaults of {finder.paths[id(owner)]}")
+        if _is_label(owner, name):
+            label, place = getattr(owner, name), f"{finder.guards.name(owner)}.{name}"
+            finder.guards.expect(place, label, f"{finder.paths[id(owner)]}.{name}")
+            return label
         holder = finder.holders.get(id(owner))
         if holder is None or name in natives.REFLECTIVE:
             finder.deepen(owner, Depth.WHOLE if name in natives.REFLECTIVE else Depth.LOOSE)
@@ -263,6 +276,8 @@ class Reader:
             if not (isinstance(owner, type) and hasattr(type(value), "__get__")) or callable(value):
                 return value
             finder.deepen(value, Depth.LOOSE)  # a class method or a property, on its class
+        if isinstance(owner, types.ModuleType) and "__getattr__" in holder.own:
+            self._let_go(self._reach(holder.read("__getattr__"), holder.path))
         member = holder.inherited.get(name, holder.inherited.get("__getattr__"))
         if name in holder.inherited and _is_users(member):
             return types.MethodType(member, owner)
@@ -306,6 +321,8 @@ class Reader:
                 self._let_go(found if path.steps[-1] == "get" else None)
                 return self._pass(arguments, Depth.LOOSE)
         function = self._value(path)
+        if (path.steps or [path.name])[-1] in _SEEDING:
+            self.finder.sets_generators = True
         if function is isinstance:
             self.finder.loans.answer_isinstance(self._globals)
         if arguments and (special := self._special_call(function)):
@@ -383,6 +400,13 @@ class Reader:
 def _is_users(function: Any) -> bool:
     is_function = type(function) is types.FunctionType
     return is_function and origin_of(function.__globals__) is Origin.USER
+
+
+def _is_label(owner: Any, name: str) -> bool:
+    """Whether this is a fact that can be changed, and that neither a dict nor the tracer shows."""
+    if isinstance(owner, Tensor):
+        return name == "name" or (name == "dtype" and owner._node is None)
+    return isinstance(owner, type | types.FunctionType) and name in ("__name__", "__qualname__")
 
 
 def _is_large(holder: Holder, name: str) -> bool:

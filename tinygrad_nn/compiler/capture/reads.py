@@ -10,6 +10,7 @@ import dis
 import enum
 import functools
 import inspect
+import itertools
 import sys
 import types
 from collections import Counter
@@ -87,6 +88,10 @@ class Reads:
         self._stack: list[Path] = []
         self._line = code.co_firstlineno
         instructions = list(_instructions(code))
+        self.catches = any(  # it has an `except` or a `finally`, and not only a `with`
+            first.kind == "PUSH_EXC_INFO" and second.kind != "WITH_EXCEPT_START"
+            for first, second in itertools.pairwise(instructions)
+        )
         self._assignments = Counter(
             value
             for kind, value, original in instructions

@@ -99,9 +99,9 @@ class Recording:
         tracer.check_generator()
         arguments.check_unchanged(self.line)
         self._check_cells()
+        finder.finish()
         self.effects = Effects(self.guards, shapes, **self._call)
         self._broken = self.effects.broken
-        self.guards.forget()
         known = finder.reached.keys() | {id(tensor) for _, tensor in arguments.tensors}
         # Gradients that the call found only as `leaf.grad`, which is where the next one will.
         self._handles = {id(cell.handle) for cell in tracer.grads.values()} - known
@@ -125,6 +125,8 @@ class Recording:
     def _write(self, guard: Guard) -> str | None:
         """Python that repeats a side effect, if that was to set a flag or the like."""
         if guard.read is None or guard.write is None:
+            return None
+        if not self._reader.may_have_written(guard.about):
             return None
         try:
             value = guard.read()

@@ -42,7 +42,7 @@ _FEW = 12  # a container with more items is checked by one call, not by a guard 
 
 _OUTSIDE = (io.IOBase, logging.Logger)  # using these is refused; holding them is harmless
 MAPPINGS = (dict, OrderedDict, defaultdict)
-_BUFFERS = (np.ndarray, bytearray, array.array, memoryview)
+_BUFFERS = (np.ndarray, np.void, bytearray, array.array, memoryview)
 _CACHED = type(functools.cache(abs))
 _PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
@@ -76,6 +76,7 @@ class StateFinder:
         self.line: tuple[str, int] | None = None  # the one whose reads are being followed
         self.context = contextvars.copy_context()
         self.loans = Loans()
+        self.sets_generators = False
         self._depths: dict[int, Depth] = {}
         self._least_loose = Depth.LOOSE
         self._pending: deque[tuple[Any, Depth, Depth | None, bool]] = deque()
@@ -104,12 +105,20 @@ class StateFinder:
             for key in [key for key, depth in self._depths.items() if depth >= least]:
                 self.follow(self.reached[key], self.paths[key], Depth.WHOLE, is_named=False)
 
+    def finish(self) -> None:
+        """Settle the guards, once the call is over."""
+        if self.sets_generators:  # the call may leave one as it found it, and yet have an effect
+            for number, guard in enumerate(self.guards.all):
+                if guard.about.startswith(GENERATOR):
+                    self.guards.all[number] = guard._replace(on_calls=True)
+        self.guards.forget()
+
     def refuse(self, what: str, cure: str) -> NoReturn:
         raise JitError(refusal(what, cure, self.line and describe_line(*self.line)))
 
     def _later(self, value: Any, path: str, depth: Depth, is_named: bool = True) -> None:
         kind, key = type(value), id(value)
-        if value is ABSENT or (issubclass(kind, ATOMS) and not kind.__dictoffset__):
+        if value is ABSENT or is_atom(kind):
             return
         is_shared = issubclass(kind, Tensor | types.FunctionType)  # the engine takes these anywhere
         if depth is Depth.LOOSE or (depth is Depth.IDENTITY and is_shared):
@@ -393,6 +402,11 @@ class StateFinder:
             self._items(enumerate(data.flat if data.dtype == object else ()), path, Depth.LOOSE)
         test = f"content({self.guards.name(data)}) == {self.guards.name(content(data))}"
         self.guards.add(test, path, undo)
+
+
+def is_atom(kind: type) -> bool:
+    """Whether values of this type hold nothing that can change. A record is a view of its array."""
+    return issubclass(kind, ATOMS) and not kind.__dictoffset__ and kind is not np.void
 
 
 def is_array(value: Any) -> bool:
