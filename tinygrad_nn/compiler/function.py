@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import os
 import sys
 import threading
@@ -47,7 +46,7 @@ class _Variant:
         self.enter = entry(interface, self.program)
         self.can_repeat = interface.is_steady and not self.program.has_calls
         self.burst = 1  # how many steps fit in one native call
-        self.size = self.program.size + interface.guards.size
+        self.sizes = self.program.sizes | {id(interface.guards): interface.guards.size}
         self._guards, self._sources = interface.guards, interface.sources
 
     def difference(self, **call: Any) -> str:
@@ -99,8 +98,12 @@ class Compiled:
         self._effects = None
 
     def _drop_oldest(self) -> None:
-        totals = itertools.accumulate(variant.size for variant in self._variants[2:MOST_PROGRAMS])
-        del self._variants[2 + sum(total <= MOST_BYTES for total in totals) :]
+        sizes: dict[int, int] = {}
+        for number, variant in enumerate(self._variants[2:], 2):
+            sizes |= variant.sizes  # programs may share code
+            if number == MOST_PROGRAMS or sum(sizes.values()) > MOST_BYTES:
+                del self._variants[number:]
+                break
 
     def _explain(self, args: Any, kwargs: Any) -> Any:
         """A native check has failed. The same call in Python raises the error behind that."""

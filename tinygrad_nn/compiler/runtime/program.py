@@ -75,12 +75,11 @@ class Program:
         self._address = self._table.ctypes.data
         self.run = runtime().bound_to(self._table)
         self.progress = self._table.data[REPEATS_DONE:]  # its first word counts the repeats done
-        kept = (a for b, a in self._memory.items() if is_private or b.constant is not None)
-        libraries = {code.library for code in self._code.values()}
-        owners = {id(x): x for x in (a if a.base is None else a.base for a in kept)}
-        # The bytes that it keeps alive, apart from the scratch memory that programs share.
-        self.size = self._table.nbytes + sum(library.size for library in libraries)
-        self.size += sum(getattr(owner, "nbytes", 0) for owner in owners.values())
+        kept = [a for b, a in self._memory.items() if is_private or b.constant is not None]
+        blocks = [a.base if isinstance(a.base, np.ndarray) else a for a in (self._table, *kept)]
+        # The bytes that it keeps alive, less shared scratch memory, by the id of what has them.
+        self.sizes = {id(block): block.nbytes for block in blocks}
+        self.sizes |= {id(code.library): code.library.size for code in self._code.values()}
         self.has_calls = bool(self._calls)
         self.draws = [step for step in trace.steps if step.op in DRAWS]
 
