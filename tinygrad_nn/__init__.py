@@ -15,13 +15,17 @@ from .autograd.tensor import Tensor as Tensor
 from .autograd.tensor import Value as Value
 from .maths import *  # noqa: F403
 from .maths import linalg as linalg
+from .transforms import cond as cond
 from .transforms import grad as grad
 from .transforms import hessian as hessian
 from .transforms import jacobian as jacobian
 from .transforms import jvp as jvp
+from .transforms import recompute as recompute
+from .transforms import scan as scan
 from .transforms import value_and_grad as value_and_grad
 from .transforms import vjp as vjp
 from .transforms import vmap as vmap
+from .transforms import while_loop as while_loop
 
 if TYPE_CHECKING:
     from . import nn as nn

@@ -51,7 +51,6 @@ class Interpreter:
         self.drafts = drafts.Unfinished()  # their writes are ops that this has yet to see
         if outer is not None:
             self.tracing |= outer.tracing
-            self.replayed |= outer.replayed
 
     def outside(self, function: Callable[..., _Result], *args: Any, **changes: Any) -> _Result:
         """Call a function with the next interpreter in charge."""

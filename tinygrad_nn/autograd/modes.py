@@ -69,3 +69,17 @@ def is_tracing() -> bool:
     """Whether tensors stand for more than their present values, as under `jit` and `vmap`."""
     interpreter = current_mode().interpreter
     return interpreter is not None and interpreter.tracing
+
+
+def is_replayed() -> bool:
+    """Whether the ops will run again without the Python that calls them, as under `jit`."""
+    return any(interpreter.replayed for interpreter in interpreters())
+
+
+def interpreters() -> list[Any]:
+    """Those that are running, from the innermost."""
+    found, interpreter = [], current_mode().interpreter
+    while interpreter is not None:
+        found.append(interpreter)
+        interpreter = interpreter.outer
+    return found

@@ -6,13 +6,14 @@ stride of 0 repeats an operand along an axis, and in a target it adds up along t
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ..autograd.ops import Op, Shape
 from .views import View, collapsed
 
 PUTS = ("put", "put_add")
+_USUAL_TURNS = 16
 
 
 class Assign(NamedTuple):
@@ -83,6 +84,36 @@ class Check(NamedTuple):
     operands: tuple[View, ...]
 
 
+class Move(NamedTuple):
+    """The address in `slot` goes `step` elements further into its source on each turn."""
+
+    slot: int
+    step: int
+    has_start: bool  # it begins some rows in
+
+
+class Turn(NamedTuple):
+    """Stands before a loop's body and after it. It counts a turn, and moves the rows there.
+
+    The operands are the counter, its limit or else a condition, and each move's source and start.
+    """
+
+    operands: tuple[View, ...]
+    moves: tuple[Move, ...]
+    reverse: bool
+    is_open_ended: bool
+    length: int | None
+    is_first: bool = True
+
+
+class Grow(NamedTuple):
+    """Go back to Python for longer tapes, if they have fewer rows than the operand says."""
+
+    operands: tuple[View, ...]
+    capacity: int  # the slot that holds how many they have
+    tapes: tuple[tuple[int, int], ...]  # for each, the slot of its address and the bytes of a row
+
+
 class Call(NamedTuple):
     """Run an op's NumPy forward. `arguments` has a `View` class where each operand goes.
 
@@ -95,7 +126,8 @@ class Call(NamedTuple):
     operands: tuple[View, ...]
 
 
-Native: TypeAlias = Loop | Product | Transpose | Draw | Check
+Control: TypeAlias = Check | Turn | Grow  # these have no target
+Native: TypeAlias = Loop | Product | Transpose | Draw | Control
 
 
 class Parallel(NamedTuple):
@@ -104,9 +136,9 @@ class Parallel(NamedTuple):
     pieces: tuple[Native, ...]
 
 
-Lowered: TypeAlias = Assign | Product | Transpose | Draw | Check | Call
+Lowered: TypeAlias = Assign | Product | Transpose | Draw | Control | Call
 Statement: TypeAlias = Native | Call | Parallel
-Effect: TypeAlias = Draw | Check | Call  # these always run, in order, and before state is written
+Effect: TypeAlias = Draw | Control | Call  # always run, in order, and before state is written
 
 
 def views_of(statement: Statement | Assign) -> list[View]:
@@ -115,7 +147,7 @@ def views_of(statement: Statement | Assign) -> list[View]:
         return [view for assign in statement.assigns for view in views_of(assign)]
     if isinstance(statement, Parallel):
         return [view for piece in statement.pieces for view in views_of(piece)]
-    if isinstance(statement, Check):
+    if isinstance(statement, Control):
         return list(statement.operands)
     return [*statement.operands, statement.target]
 
@@ -125,8 +157,8 @@ def with_views(statement: Any, change: Callable[[View], View]) -> Any:
     if isinstance(statement, Loop):
         return Loop(tuple(with_views(assign, change) for assign in statement.assigns))
     operands = tuple(map(change, statement.operands))
-    if isinstance(statement, Check):
-        return Check(operands)
+    if isinstance(statement, Control):
+        return statement._replace(operands=operands)
     return statement._replace(operands=operands, target=change(statement.target))
 
 
@@ -134,3 +166,14 @@ def with_fewest_axes(statement: Any) -> Any:
     """The statement with neighbouring axes merged wherever all its views allow."""
     views = list(dict.fromkeys(views_of(statement)))
     return with_views(statement, dict(zip(views, collapsed(views), strict=True)).__getitem__)
+
+
+def with_turns(statements: Sequence[Statement]) -> Iterator[tuple[Statement, int]]:
+    """Each statement, with a guess at how often it runs."""
+    counts = [1]
+    for statement in statements:
+        if isinstance(statement, Turn) and statement.is_first:
+            counts.append(counts[-1] * (_USUAL_TURNS if statement.length is None else statement.length))
+        yield statement, counts[-1]
+        if isinstance(statement, Turn) and not statement.is_first:
+            counts.pop()

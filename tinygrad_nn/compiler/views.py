@@ -20,7 +20,7 @@ class Buffer:
     dtype: np.dtype[Any]
     size: int
     constant: NDArray[Any] | None = None
-    call_array: int | None = None  # its position among the call's arrays
+    call_array: int | None = None  # its position among the call's arrays, or a later slot
     is_state: bool = False  # users can see it, so it is written only after the last check
     in_registers: bool = False  # fusion has left it no need for memory
 

@@ -15,7 +15,7 @@ import numpy as np
 from .. import ops
 from ..graph import Node, Pull
 from ..interpreter import Interpreter
-from ..modes import current_mode
+from ..modes import is_replayed
 from ..op import Array, Op, Shape
 from ..tensor import Tensor
 from ..writes.views import array_in
@@ -162,8 +162,7 @@ def detect_anomaly() -> Iterator[None]:
 
     Compiled functions run eagerly in this block, so that their ops are seen.
     """
-    outer = current_mode().interpreter
-    if outer is not None and outer.replayed:
+    if is_replayed():
         raise RuntimeError(
             "put `with tn.detect_anomaly():` round the call of the compiled function"
         )

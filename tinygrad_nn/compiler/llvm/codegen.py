@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from llvmlite import binding
 
 from ..errors import JitError, refusal
-from ..ir import Check, Draw, Loop, Native, Product, Transpose, with_views
+from ..ir import Grow, Turn, Check, Draw, Loop, Native, Product, Transpose, with_views
 from ..machine import Machine
 from ..views import View
 from .builder import INT32
@@ -21,6 +21,7 @@ from .kernel import Kernel, Lanes, Parameter
 from .loops import emit_loop
 from .products import emit_product
 from .transposes import emit_transpose
+from .turns import emit_grow, emit_turn
 
 MOST_BYTES = 2**25  # of code that is kept beyond the life of the programs that use it
 # What LLVM holds for a module, as measured: a fixed part, and a part for each character of its IR.
@@ -74,6 +75,10 @@ def _kernel(template: Template, machine: Machine) -> Kernel:
             emit_transpose(code, statement)
         case Draw():
             emit_draw(code, statement)
+        case Turn():
+            emit_turn(code, statement)
+        case Grow():
+            emit_grow(code, statement)
         case Check((is_bad,)):
             code.status = code.load(is_bad, code.address(is_bad, {}), Lanes(0, 1)).cast(INT32)
     return code

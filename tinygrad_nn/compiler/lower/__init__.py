@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
+
 from ...autograd import ops
-from ...transforms.trace import Step, Trace, Var
+from ...transforms.trace import END, Step, Trace, Var
 from ..ir import Call, Lowered
 from ..machine import Machine
 from ..views import Buffer, View, dense, temporary
 from . import draws, elementwise, indexing, layout, products, reductions
 from .commit import commit, deferred_writes
 from .context import Lowering, Rule, UnsupportedError
-from .orders import Orders
+from .loops import lower_loop
+from .scope import Scope
 
 RULES: dict[ops.Op, Rule] = {
     **elementwise.RULES,
@@ -24,42 +28,39 @@ RULES: dict[ops.Op, Rule] = {
 
 def lower(trace: Trace, machine: Machine) -> list[Lowered]:
     """Statements that compute the trace, and then write its results and its new state."""
-    context = Lowering(machine, Orders(trace))
+    scope = Scope(machine, trace)
     buffers = []
     for number, call_array in enumerate(trace.call_arrays):
         var = call_array.var
         buffers.append(Buffer(var.dtype, var.size, call_array=number, is_state=call_array.is_state))
         if call_array.before is not None:
-            context.views[call_array.before] = dense(buffers[-1], var.shape)
-    deferred = deferred_writes(trace)
-    puts = {}
-    for step in trace.steps:
-        if step.out in deferred and (put := _attempt(context, indexing.prepare_put, step)):
-            puts[step.out] = put
-            continue
-        if step.out.parts or step.op is ops.result:
-            _several(context, step)
-            continue
-        view = _attempt(context, RULES.get(step.op), step) or _call(context, step)
-        context.views[step.out] = view
-        context.orders.settle(step.out, view)
-    return commit(context, trace.call_arrays, buffers, puts)
+            scope.views[call_array.before] = dense(buffers[-1], var.shape)
+        if call_array.after is not None:
+            scope.overwritten.add(buffers[-1])
+    deferred, puts = deferred_writes(trace), {}
+    for is_deferred, steps in itertools.groupby(trace.steps, lambda step: step.out in deferred):
+        for step in steps if is_deferred else ():
+            if put := _attempt(scope, indexing.prepare_put, step):
+                puts[step.out] = put
+            else:
+                _lower_steps(scope, [step])
+        _lower_steps(scope, list(steps))
+    return commit(scope, trace.call_arrays, buffers, puts)
 
 
-def _several(context: Lowering, step: Step) -> None:
-    """Each result gets a view under its own name, where `ops.result` then finds it."""
-    if step.op is ops.result:
-        results, k = step.arguments
-        context.views[step.out] = context.views[results.parts[k]]
-        return
-    context.views[step.out.parts[0]] = _call(context, step)
-    for k, var in enumerate(step.out.parts[1:], 1):
-        context.views[var] = temporary(var.shape, var.dtype)
-        context.statements.append(Call(ops.result, (k,), context.views[var], ()))
+def _lower_steps(scope: Scope, steps: Sequence[Step]) -> None:
+    for step in steps:
+        if step.op is END:
+            lower_loop(scope, step, _lower_steps)
+        elif step.out not in scope.views:  # as a loop's results are by now
+            made = _attempt(scope, RULES.get(step.op), step) or _call(scope, step)
+            for var, view in zip(step.out.parts, made, strict=True) if step.out.parts else [(step.out, made)]:
+                scope.views[var] = view
+                scope.orders.settle(var, view)
 
 
 def _attempt(context: Lowering, rule: Rule | None, step: Step) -> ops.Array:
-    if rule is None or not all(var.size for var in (*step.inputs, step.out)):
+    if rule is None or not all(var.size for var in (*step.inputs, *(step.out.parts or [step.out]))):
         return None
     try:
         return rule(context, step, *map(context.view_of, step.arguments))
@@ -67,12 +68,12 @@ def _attempt(context: Lowering, rule: Rule | None, step: Step) -> ops.Array:
         return None
 
 
-def _call(context: Lowering, step: Step) -> View:
+def _call(context: Lowering, step: Step) -> ops.Array:
     arguments = tuple(View if isinstance(x, Var) else x for x in step.arguments)
     operands = [context.view_of(var) for var in step.inputs]
     # NumPy is shown only the program's own memory, whose address never changes.
     operands = [x if x.buffer.call_array is None else context.copy(x) for x in operands]
-    first, *_ = step.out.parts or [step.out]
-    target = temporary(first.shape, first.dtype)
-    context.statements.append(Call(step.op, arguments, target, tuple(operands)))
-    return target
+    first, *others = [temporary(var.shape, var.dtype) for var in step.out.parts or [step.out]]
+    context.statements.append(Call(step.op, arguments, first, tuple(operands)))
+    context.statements += [Call(ops.result, (k,), view, ()) for k, view in enumerate(others, 1)]
+    return [first, *others] if step.out.parts else first

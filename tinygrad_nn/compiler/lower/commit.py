@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from ...autograd import ops
-from ...transforms.trace import CallArray, Trace, Var
+from ...transforms.trace import CallArray, Trace, Var, all_steps
 from ..ir import Effect, Lowered, views_of
 from ..views import Buffer, View, dense
 from .context import Lowering
@@ -14,7 +14,7 @@ from .context import Lowering
 
 def deferred_writes(trace: Trace) -> set[Var]:
     """Item assignments into state that nothing reads back, such as `log[i] = loss`."""
-    uses = Counter(var for step in trace.steps for var in step.inputs)
+    uses = Counter(var for step in all_steps(trace.steps) for var in step.inputs)
     uses.update(call_array.after for call_array in trace.call_arrays if call_array.after)
     changes = {(call_array.before, call_array.after) for call_array in trace.call_arrays}
     return {

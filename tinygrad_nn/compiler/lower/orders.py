@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ...autograd import ops
 from ...autograd.ops import Shape
-from ...transforms.trace import Trace, Var
+from ...transforms.trace import Trace, Var, all_steps
 from ..views import View
 
 
@@ -16,14 +16,15 @@ class Orders:
     def __init__(self, trace: Trace) -> None:
         self._parents: dict[Var, Var] = {}
         self._orders: dict[Var, Shape] = {}
-        for step in trace.steps:
+        steps = list(all_steps(trace.steps))
+        for step in steps:
             for var in step.inputs if step.op.elementwise else ():
                 if var.shape == step.out.shape and var.constant is None:
                     self._parents[self._family(var)] = self._family(step.out)
         for call_array in trace.call_arrays:
             for var in filter(None, call_array[:2]):
                 self._orders[self._family(var)] = tuple(range(len(var.shape)))
-        for step in reversed(trace.steps):
+        for step in reversed(steps):
             if step.op is ops.transpose and (order := self.of(step.out)):
                 var, axes = step.arguments
                 self._orders.setdefault(self._family(var), tuple(axes[axis] for axis in order))

@@ -8,11 +8,12 @@ statement goes in the last stage that it can, and what is connected within a sta
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from ..ir import PUTS, Assign, Check, Effect, Loop, Lowered, Statement, views_of, with_fewest_axes
+from ..ir import PUTS, Assign, Control, Effect, Loop, Lowered, Statement, Turn, views_of, with_fewest_axes
 from ..views import Buffer, View
 
 _MOST_FUSED = 48  # longer loops run out of registers, and take long to compile
@@ -22,7 +23,28 @@ _Followers: TypeAlias = list[dict[int, bool]]
 
 def fuse(statements: Sequence[Lowered]) -> list[Statement]:
     """The live statements, with loops in place of assignments."""
-    statements = _live(statements)
+    stretches = [list(run) for _, run in itertools.groupby(statements, _is_turn)]
+    uses = Counter(b for run in stretches for b in _buffers(run)) if len(stretches) > 1 else {}
+    shared = {buffer for buffer, count in uses.items() if count > 1}
+    fused = [
+        statement
+        for run in stretches
+        for statement in (run if _is_turn(run[0]) else _fused(_live(run, shared)))
+    ]
+    _keep_in_registers(fused)  # type: ignore[arg-type]
+    return fused  # type: ignore[return-value]
+
+
+def _is_turn(statement: Lowered) -> bool:
+    """Nothing moves past the ends of a loop's body."""
+    return isinstance(statement, Turn)
+
+
+def _buffers(statements: Sequence[Lowered]) -> set[Buffer]:
+    return {view.buffer for statement in statements for view in views_of(statement)}
+
+
+def _fused(statements: Sequence[Lowered]) -> list[Statement]:
     followers = _dependencies(statements)
     groups = [run for group in _stages(followers) for run in _runs(group, statements)]
     fused: list[Statement] = []
@@ -30,17 +52,17 @@ def fuse(statements: Sequence[Lowered]) -> list[Statement]:
         members = [statements[k] for k in group]
         assigns = tuple(member for member in members if isinstance(member, Assign))
         fused.append(with_fewest_axes(Loop(assigns)) if assigns else members[0])  # type: ignore[arg-type]
-    _keep_in_registers(fused)
     return fused
 
 
-def _live(statements: Sequence[Lowered]) -> list[Lowered]:
+def _live(statements: Sequence[Lowered], shared: set[Buffer]) -> list[Lowered]:
     needed: set[Buffer] = set()
     live = []
     for statement in reversed(statements):
         if (
             isinstance(statement, Effect)
             or statement.target.buffer in needed
+            or statement.target.buffer in shared
             or not statement.target.buffer.is_temporary
         ):
             needed.update(view.buffer for view in statement.operands)
@@ -73,7 +95,7 @@ def _dependencies(statements: Sequence[Lowered]) -> _Followers:
                 follow(writer[view.buffer], number, access)
             readers[view.buffer].append((number, access))
         is_effect = isinstance(statement, Effect)
-        if not isinstance(statement, Check):
+        if not isinstance(statement, Control):
             buffer = statement.target.buffer
             access = statement.target if is_local and not getattr(statement, "reduces", 0) else None
             for earlier in (*readers.pop(buffer, ()), writer.get(buffer, (number, None))):

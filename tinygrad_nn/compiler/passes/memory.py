@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import math
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -13,11 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...autograd.ops import Shape
-from ..ir import Statement, views_of
+from ..ir import Statement, Turn, views_of
 from ..views import Buffer
 
 Memory: TypeAlias = dict[Buffer, NDArray[Any]]
 _CACHE_LINE = 64
+_SURELY_AVAILABLE = 2**26
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _shared_blocks: WeakValueDictionary[int, NDArray[Any]] = WeakValueDictionary()
 
 
@@ -45,8 +49,10 @@ def allocate(statements: Sequence[Statement], is_private: bool = False) -> Memor
     memory. All that is shared is then under four times what the largest program needs.
     """
     uses = [dict.fromkeys(view.buffer for view in views_of(s)) for s in statements]
+    _keep_through_loops(statements, uses)
     last_use = {buffer: number for number, buffers in enumerate(uses) for buffer in buffers}
     offsets, size = _offsets(uses, last_use)
+    check_room(size, "a compiled function")
     size = size if is_private else 1 << max(size - 1, 0).bit_length()
     block = None if is_private else _shared_blocks.get(size)
     if block is None:
@@ -56,6 +62,37 @@ def allocate(statements: Sequence[Statement], is_private: bool = False) -> Memor
     start = -block.ctypes.data % _CACHE_LINE
     memory = {b: block[start + offset :][: _size_of(b)] for b, offset in offsets.items()}
     return memory | {buffer: buffer.constant for buffer in last_use if buffer.constant is not None}
+
+
+def _keep_through_loops(statements: Sequence[Statement], uses: list[dict[Buffer, None]]) -> None:
+    """A buffer that a loop finds filled is needed again by the next turn."""
+    turns = [(k, x.is_first) for k, x in enumerate(statements) if isinstance(x, Turn)]
+    first_use = {b: k for k in reversed(range(len(uses) if turns else 0)) for b in uses[k]}
+    starts = []
+    for number, is_first in turns:
+        if is_first:
+            starts.append(number)
+        else:
+            start = starts.pop()
+            older = [b for body in uses[start:number] for b in body if first_use[b] < start]
+            uses[number].update(dict.fromkeys(older))
+
+
+def check_room(size: int, what: str) -> None:
+    """Raise if so many bytes cannot be had. The system would promise them, and then kill us."""
+    if size > _SURELY_AVAILABLE and size > (limit := _memory_size()) * 0.75:
+        raise MemoryError(
+            f"{what} needs {size / 2**30:.1f} GB, but the machine has {limit / 2**30:.1f} GB. To "
+            "keep less for the gradient, wrap the loop's body in tn.recompute"
+        )
+
+
+def _memory_size() -> float:
+    if not hasattr(os, "sysconf"):  # Windows refuses what it cannot give
+        return math.inf
+    container = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(physical, math.inf if container == "max" else int(container))
 
 
 def _size_of(buffer: Buffer) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..ir import PUTS, Loop, Native, Parallel, Product, Statement, Transpose, views_of, with_views
+from ..ir import PUTS, Loop, Native, Parallel, Product, Statement, Transpose, views_of, with_turns, with_views
 from ..machine import Machine
 from ..views import View
 from .tiling import planned
@@ -17,8 +17,9 @@ _ALIGNMENT = 16  # elements, so that two threads seldom write to one cache line
 
 def split(statements: Sequence[Statement], machine: Machine, threads: int) -> list[Statement]:
     """The statements, with the large ones made parallel."""
-    costs = [_cycles(statement, machine) for statement in statements] if threads > 1 else []
-    if sum(costs) < _LEAST_PROGRAM_CYCLES:
+    costs = [cycles(statement, machine) for statement in statements] if threads > 1 else []
+    runs = zip(costs, with_turns(statements), strict=False)
+    if sum(cost * turns for cost, (_, turns) in runs) < _LEAST_PROGRAM_CYCLES:
         return list(statements)
     return [
         _parallel(statement, machine, min(threads, int(cost // _LEAST_PIECE_CYCLES)))
@@ -26,7 +27,8 @@ def split(statements: Sequence[Statement], machine: Machine, threads: int) -> li
     ]
 
 
-def _cycles(statement: Statement, machine: Machine) -> float:
+def cycles(statement: Statement, machine: Machine) -> float:
+    """A rough guess at a statement's time."""
     if isinstance(statement, Product):
         return planned(statement, machine)[0]
     if isinstance(statement, Transpose):
@@ -65,6 +67,6 @@ def _parallel(statement: Statement, machine: Machine, count: int) -> Statement:
         and (not may_overlap or _is_separate(targets[0], axis))
     ]
     # The slowest axis keeps each thread's part of an array in one stretch, so it is favoured.
-    costs = [_cycles(option.pieces[0], machine) * 1.1**k for k, option in enumerate(options)]
+    costs = [cycles(option.pieces[0], machine) * 1.1**k for k, option in enumerate(options)]
     best = options[costs.index(min(costs))] if options else None
     return best if best is not None and len(best.pieces) > 1 else statement

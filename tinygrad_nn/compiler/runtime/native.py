@@ -2,12 +2,14 @@
 
 A program is a table of 64-bit words:
 
-    call array count, position of the first record, repeats done
-    0, then room for each call array's address
+    call array count, position of the first record, repeats done, position of the dtypes
+    0, then room for each call array's address, and for each of the loops' slots
     for each call array: its dtype, whether it is overwritten, its number of axes, their lengths
     records: function, length in words, then each operand's address, or (call_array + 1, offset)
 
-A record with no function goes back to Python: for NumPy to run an op, or at the end.
+A record with no function goes back to Python: for NumPy to run an op, or at the end. That of a
+loop's turn ends with where it may jump to, and the cycles that the turn took. Every few
+milliseconds a loop goes back to Python too, so that Ctrl-C and other threads are seen.
 """
 
 from __future__ import annotations
@@ -21,10 +23,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..llvm.codegen import Library
+from ..llvm.turns import JUMP
 from ..machine import host
 from . import threads
 
-REPEATS_DONE, HEADER = 2, 3
+REPEATS_DONE, HEADER = 2, 4
+_CYCLES_BETWEEN_RESTS = 20_000_000
 _METH_O = 8
 _HEAD = object.__basicsize__  # a reference count and a type
 _CONTIGUOUS_AND_ALIGNED = 0x101
@@ -107,8 +111,8 @@ start:
   {_field("items", "ptr", "list", list.__basicsize__ - 16)}
   %done.at = getelementptr i64, ptr %table, i64 {REPEATS_DONE}
   %call_arrays = getelementptr i64, ptr %table, i64 {HEADER}
-  %last_call_array = getelementptr i64, ptr %call_arrays, i64 %count
-  %first_wanted = getelementptr i64, ptr %last_call_array, i64 1
+  {_word("dtypes", "table", 3)}
+  %first_wanted = getelementptr i64, ptr %table, i64 %dtypes
   %is_resumed = icmp ne i64 %resume, 0
   %from = select i1 %is_resumed, i64 %resume, i64 %first
   store i64 0, ptr %done.at
@@ -134,7 +138,9 @@ refuse:
   %complaint = xor i64 %call_array, -1
   ret i64 %complaint
 each_record:
-  %position = phi i64 [%from, %each_call_array], [%next_position, %run], [%first, %again]
+  %position = phi i64 [%from, %each_call_array], [%next_position, %run], [%first, %again],
+    [%destination, %jump]
+  %cycles = phi i64 [0, %each_call_array], [%cycles, %run], [0, %again], [%more_cycles, %jump]
   %record = getelementptr i64, ptr %table, i64 %position
   %kernel = load ptr, ptr %record
   {_word("length", "record", 1)}
@@ -144,7 +150,17 @@ run:
   %status = call i32 %kernel(ptr %record, ptr %call_arrays)
   %next_position = add i64 %position, %length
   %is_fine = icmp eq i32 %status, 0
-  br i1 %is_fine, label %each_record, label %stop
+  br i1 %is_fine, label %each_record, label %unusual
+unusual:
+  %is_jump = icmp eq i32 %status, {JUMP}
+  br i1 %is_jump, label %jump, label %stop
+jump:
+  %end = getelementptr i64, ptr %record, i64 %length
+  {_word("destination", "end", -2)}
+  {_word("cost", "end", -1)}
+  %more_cycles = add i64 %cycles, %cost
+  %is_fresh = icmp slt i64 %more_cycles, {_CYCLES_BETWEEN_RESTS}
+  br i1 %is_fresh, label %each_record, label %stop
 pause:
   %is_end = icmp eq i64 %length, 0
   br i1 %is_end, label %again, label %stop
