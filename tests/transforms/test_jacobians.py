@@ -145,6 +145,7 @@ def test_a_rule_that_runs_only_on_arrays(copies):
     sine = tn.primitive(np.sin, lambda g, out, x: g * np.cos(np.asarray(x)))
     x = np.linspace(0, 1, 6)
     assert_close(tn.jacobian(with_rows(sine, copies))(x), [np.diag(np.cos(x))] * copies, 1e-15)
-    for call in (lambda: tn.hessian(sine)(x), lambda: tn.jvp(sine, x, x)):
+    assert_close(tn.jvp(sine, x, x)[1], x * np.cos(x), 1e-15)
+    for second in (tn.hessian(sine), tn.jacobian(lambda y: tn.jvp(sine, y, x)[1])):
         with pytest.raises(TypeError, match="only on arrays"):
-            call()
+            second(x)

@@ -34,29 +34,21 @@ class Point:
         (lambda a, b: a[:, None] * b, (A, B), (1, 1), 1),
         (lambda a, b: (a.sum(), b * 2), (A, B), (0, None), (0, None)),
         (lambda a, b: (a, b), (A, B), (0, None), (1, -1)),
-        (lambda a, b: (a, b), (A, B), (0, None), [0, 1]),
+        (lambda a, b: [a, b], (A, B), (0, None), [0, 1]),
         (lambda p: {"s": p["a"] + p["b"]}, ({"a": A, "b": B[0]},), ({"b": None, "a": 0},), 1),
         (lambda p: Pair(p.b, p.a * 2), (Pair(A, B.T),), (Pair(0, 1),), Pair(1, 0)),
         (lambda p, c: [p[0] * p[1][0], None], ([A, (B,)], None), 1, 0),
         (lambda a: 2.5, (A,), 0, 0),
-        (lambda a, c: a * c, (A, 2.0), (np.int64(1), None), 0),
+        (lambda a, c: a * c, (A, 2.0), (1, None), 0),
     ],
 )
 def test_axes_are_as_jaxs(f, args, in_axes, out_axes):
     jax = pytest.importorskip("jax")
-    if type(out_axes) is list:  # ours takes a list for a tuple, as both do for in_axes
-        expected = jax.vmap(f, in_axes, tuple(out_axes))(*args)
-    else:
-        expected = jax.vmap(f, in_axes if type(in_axes) is not tuple else _ints(in_axes), out_axes)
-        expected = expected(*args)
+    expected = jax.vmap(f, in_axes, out_axes)(*args)
     found = tn.vmap(f, in_axes, out_axes)(*args)
     assert jax.tree.structure(found) == jax.tree.structure(expected)
     for a, b in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
         assert_close(a, b, 1e-6)
-
-
-def _ints(axes):
-    return tuple(int(axis) if isinstance(axis, np.integer) else axis for axis in axes)
 
 
 def test_dataclasses_and_keywords():
@@ -89,13 +81,14 @@ def test_data_in_any_form():
         (lambda: tn.vmap(lambda m, x: m(x))(nn.Linear(4, 1), A), TypeError, "model"),
         (lambda: tn.vmap(lambda x: x if x[0] > 0 else -x)(A), TypeError, "tn.where"),
         (lambda: tn.vmap(lambda x: x[0].item())(A), TypeError, "own value"),
+        (lambda: tn.vmap(print)(A), TypeError, "printing"),
         (lambda: tn.vmap(lambda x: x.numpy())(A), TypeError, "own value"),
         (lambda: tn.vmap(lambda x: x.sum().backward())(Value(A)), RuntimeError, "tn.grad"),
         (lambda: tn.vmap(lambda x: x @ B)(A), ValueError, r"\(4,\) and \(3, 4\)"),
-        (lambda: tn.vmap(lambda x: x + B[:, 0])(A), ValueError, r"\(4,\) +\(3,\)"),
+        (lambda: tn.vmap(lambda x: x + B[:, 0])(A), ValueError, r"\(4,\).*\(3,\)"),
         (lambda: tn.vmap(lambda x: x[0, 0])(A), IndexError, "1-dimensional"),
-        (lambda: tn.vmap(tn.inv)(np.eye(3)), (ValueError, np.linalg.LinAlgError), "square|two"),
-        (lambda: tn.vmap(tn.det)(np.eye(3)), (ValueError, np.linalg.LinAlgError), "square|two"),
+        (lambda: tn.vmap(tn.inv)(np.eye(3)), np.linalg.LinAlgError, "two axes"),
+        (lambda: tn.vmap(tn.det)(np.eye(3)), np.linalg.LinAlgError, "two axes"),
     ],
 )
 def test_a_bad_call_is_refused(call, error, words):
@@ -132,6 +125,7 @@ def into_a_large_tensor(a, b):
     out = tn.zeros((300, 300))
     for k in range(4):
         out[k, :4] = a * b[k] + out[k - 1, :4]
+    out[b.argsort(), 4] = a
     return out[:5, :5] + out.sum()
 
 
@@ -233,7 +227,7 @@ PARTS = [0, -1, slice(None), slice(1, None), None, ..., "scalar", "row", "column
 @given(st.lists(st.sampled_from(PARTS), min_size=1, max_size=4), st.randoms(use_true_random=False))
 def test_any_index(parts, random):
     shapes = {"scalar": (), "row": (2,), "column": (3, 1)}
-    places = [k for k, part in enumerate(parts) if part in shapes.keys() - {None}]
+    places = [k for k, part in enumerate(parts) if part in list(shapes)]
     parts = [np.array([True, False, True]) if part == "mask" else part for part in parts]
 
     def f(x, v, *picks):
@@ -322,13 +316,7 @@ def test_detect_anomaly_sees_through_vmap(is_inside):
 def test_draw_sees_through_vmap():
     w = Value(B[0], name="weights")
     drawn = tn.draw(tn.vmap(lambda row: (row @ w).tanh())(A).sum())
-    assert all(word in drawn.source for word in ("weights", "tanh"))
-
-
-def test_a_mapped_tensor_can_be_printed():
-    shown = []
-    tn.vmap(lambda row: shown.extend([repr(row), str(row), f"{row}"]))(Value(A))
-    assert all("(4,)" in text for text in shown)
+    assert all(word in drawn.svg for word in ("weights", "tanh"))
 
 
 def test_aux_is_passed_on():

@@ -55,16 +55,16 @@ def seed_for(root: Tensor, gradient: Any) -> Tensor:
 
 def interpreted_backward(nodes: list[Node], seed: Tensor) -> dict[Node, Array]:
     """The gradients that `backward()` is to store, found where the interpreters can see."""
+    if any(isinstance(x, ops.Standin) for x in (nodes[0].value, seed._value)):
+        raise RuntimeError(
+            "under vmap each element has its own gradient, but .grad holds one. Use tn.grad there, "
+            "or call backward() on the result"
+        )
     interpreter = current_mode().interpreter
     if interpreter.tracing:
         grads = call_in_mode(gradients_as_tensors, nodes, seed, recording=False)
     else:
         grads = careful_gradients(nodes, seed._value)
-    if any(isinstance(getattr(g, "_value", g), ops.Standin) for g in grads.values()):
-        raise RuntimeError(
-            "under vmap each element has its own gradient, but .grad holds one. Use tn.grad there, "
-            "or call backward() on the result"
-        )
     for node, g in grads.items():
         interpreter.touch_grad(node, reading=not node.parents)
         if interpreter.tracing and isinstance(g, _ARRAYS):

@@ -55,6 +55,20 @@ def _broadcasting(batch: Batch) -> Tensor:
     return apply(batch.op, *(batch.padded(k, ndim) for k in data), *batch.args[len(data) :])
 
 
+def _elementwise(batch: Batch) -> Tensor:
+    try:
+        return _broadcasting(batch)
+    except ValueError:  # NumPy's message should name the shapes that the user's function has
+        np.broadcast_shapes(*map(batch.shape, range(len(batch.op.rules))))
+        raise
+
+
+def _on_matrices(batch: Batch) -> Tensor:
+    if len(shape := batch.shape(0)) < 2:  # the batch of vectors would pass for one matrix
+        raise np.linalg.LinAlgError(f"{batch.op.name} needs two axes or more, not shape {shape}")
+    return _broadcasting(batch)
+
+
 def _along_axes(batch: Batch) -> Tensor:
     a, axes, *settings = batch.args
     return apply(batch.op, a, tuple(axis + 1 for axis in axes), *settings)
@@ -268,8 +282,10 @@ def rule_for(op: Op) -> Rule | None:
     """None for a composite op with no rule of its own, whose parts then serve."""
     if op in RULES:
         return RULES[op]
-    if op.elementwise or op.on_matrices:
-        return _broadcasting
+    if op.elementwise:
+        return _elementwise
+    if op.on_matrices:
+        return _on_matrices
     if op.along_axes:
         return _along_axes
     return None if op.composite else _one_by_one

@@ -21,8 +21,10 @@ from ..autograd.graph import Node
 from ..autograd.interpreter import Interpreter
 from ..autograd.modes import current_mode
 from ..autograd.op import Array, Op, Shape
+from ..autograd.safety.anomaly import users_line
 from ..autograd.several import results_of
 from ..autograd.tensor import Tensor, as_tensor, wrap
+from ..autograd.writes import views
 from ..autograd.writes.assignment import as_it_is
 from ..maths.arguments import one_axis
 from . import batch_rules
@@ -52,6 +54,11 @@ class Batched(ops.Standin):
     def __array__(self, *_: Any, **__: Any) -> Any:
         raise RuntimeError(_ESCAPED)
 
+    # Python looks for these on the class, and so not through __getattr__.
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __array__
+    __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __matmul__ = __rmatmul__ = __array__
+    __neg__ = __abs__ = __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = __array__
+
 
 _ESCAPED = "this tensor was made inside vmap, for one element of a batch. Return it to use it"
 
@@ -66,6 +73,8 @@ class Batching(Interpreter):
     def __init__(self, size: int) -> None:
         self.size = size
         self._recording = current_mode().recording
+        watcher = current_mode().interpreter
+        self._is_watched = watcher is not None and watcher.around(Node.pull) is not Node.pull
         self._written: dict[int, tuple[Any, Array, Any]] = {}
 
     def owns(self, x: Any) -> bool:
@@ -116,26 +125,50 @@ class Batching(Interpreter):
             )
         super().reveal(tensor, how)
 
+    def with_value(self, op: Op, args: list[Any], value: Array) -> Tensor:
+        out = super().with_value(op, args, value)
+        if self._is_watched and out._node is not None:  # detect_anomaly never sees this node made
+            out._node.source = users_line()
+        return out
+
+    def touch(self, tensor: Tensor) -> None:
+        """Outer interpreters know only the whole batch, and would take an element for an input."""
+        if self.outer is None or (root := views.owner(tensor)) is None:
+            return
+        if id(root) in self.drafts and not self.replayed:  # it was touched at its first write
+            return
+        value = root._value
+        parts = value if type(value) is ops.Results else [value]
+        if not any(type(part) is Batched and part.owner is self for part in parts):
+            self.outer.touch(tensor)
+
     def overwriting(self, tensor: Tensor) -> None:
         super().overwriting(tensor)
-        if id(tensor) not in self.drafts and not self.owns(tensor):
+        is_noted = id(tensor) in self._written and self._written[id(tensor)][0]() is tensor
+        if not (is_noted or id(tensor) in self.drafts or self.owns(tensor)):
             self._written[id(tensor)] = weakref.ref(tensor), tensor._value, tensor._node
 
     def refuse_leaks(self) -> None:
-        """Undo any write of a batch's values to a tensor that outlives the call, and raise."""
-        for is_last_look in (False, True):
-            kept = [(ref(), *old) for ref, *old in self._written.values() if self.owns(ref())]
-            if not kept:
-                return
-            if not is_last_look:
-                del kept
-                gc.collect()
-        for tensor, value, node in kept:
-            tensor._value, tensor._node = value, node
-        raise ValueError(
-            "a function under vmap wrote to a tensor from outside, but each element would write "
-            "its own value. Return the values instead. For batch normalisation, call .eval()"
-        )
+        """Raise if a batch's values were written to a tensor that outlives the call."""
+        if self._has_leaked():
+            gc.collect()  # a local tensor may be kept by nothing but a cycle
+        if self._has_leaked():
+            raise ValueError(
+                "a function under vmap wrote to a tensor from outside, but each element would "
+                "write its own value. Return the values instead. For batch normalisation, call "
+                ".eval()"
+            )
+
+    def _has_leaked(self) -> bool:
+        return any(self.owns(reference()) for reference, _, _ in self._written.values())
+
+    def undo_writes(self) -> None:
+        """After a call that failed, so that no tensor from outside is left holding a batch."""
+        for reference, value, node in self._written.values():
+            if (tensor := reference()) is not None:
+                tensor._value = value
+                if not tensor.is_leaf:
+                    tensor._node = node
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -184,8 +217,12 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             result = f(*own_args, **own_kwargs)
             return trees.map_leaves(lambda x: x if x is None else as_it_is(as_tensor(x)), result)
 
-        result = batching.call(run)
-        batching.refuse_leaks()
+        try:
+            result = batching.call(run)
+            batching.refuse_leaks()
+        except BaseException:
+            batching.undo_writes()
+            raise
 
         def put(x: Tensor, axis: int) -> Tensor:
             whole = batching.revealed(x)
@@ -211,6 +248,8 @@ def _along(function: Callable[[Any, int], Any], tree: Any, axes: Any, name: str)
     if axes is None or tree is None:
         return tree
     if not trees.is_branch(axes):
+        if not hasattr(axes, "__index__"):
+            raise TypeError(f"each entry of {name} is a whole number or None, not {axes!r:.60}")
         if is_branch(tree):
             return trees.map_branches(lambda branch: _along(function, branch, axes, name), tree)
         return function(tree, operator.index(axes))

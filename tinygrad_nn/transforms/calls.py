@@ -42,7 +42,10 @@ class Call:
         self._models: list[Any] = []
         self._parameters: set[Node | None] = set()  # those that are arguments themselves
         given = list(map(self._fresh, arguments))
-        (self._run_borrowing if self._models else self._run)(function, given, has_aux)
+        if self._models:  # on one line, so that no interrupt comes between the body and the release
+            with _BORROWING: self._run_borrowing(function, given, has_aux)  # noqa: E701 # fmt: skip
+        else:
+            self._run(function, given, has_aux)
         self.nodes = [tensor._node for tensor in self.leaves]
         self.outputs: list[Tensor] = trees.leaves(self.output)
         asides = [x for x in trees.leaves(self.aux) if isinstance(x, Tensor)]
@@ -69,15 +72,15 @@ class Call:
 
     def _run_borrowing(self, function: Function, given: list[Any], has_aux: bool) -> None:
         """A model reads its own parameters, so they get the fresh nodes until the call ends."""
-        with _BORROWING:
-            own_nodes = {p: p._node for model in self._models for p in model.parameters()}
-            try:
-                for parameter in own_nodes:
-                    parameter._node = self._fresh_node(parameter)
-                self._run(function, given, has_aux)
-            finally:
-                for parameter, node in own_nodes.items():
-                    parameter._node = node
+        own_nodes = {p: p._node for model in self._models for p in model.parameters()}
+        try:
+            for parameter in own_nodes:
+                parameter._node = self._fresh_node(parameter)
+            self._run(function, given, has_aux)
+            _give_back(own_nodes)
+        except BaseException:  # unlike `finally`, this also covers Ctrl-C while they are given back
+            _give_back(own_nodes)
+            raise
 
     def _fresh_node(self, tensor: Tensor) -> Node:
         """A node of its own for an argument, so that nested derivatives are not confused."""
@@ -188,6 +191,11 @@ class Call:
                 behind.update(node.parents)
         start = ops.Results(as_it_is(seeds[k]) for k in used)
         return [nodes[0], *(node for node in nodes if node in behind)], start
+
+
+def _give_back(own_nodes: dict[Tensor, Node | None]) -> None:
+    for parameter, node in own_nodes.items():
+        parameter._node = node
 
 
 _ALL_OUTPUTS = ops.Op(

@@ -52,10 +52,7 @@ def _blocks(call: Call) -> list[list[Tensor]]:
     if can_push and sum(x.size for x in inputs) < sum(y.size for y in outputs):
         columns = _passes(functools.partial(push, call), inputs, outputs, work)
         return [
-            [
-                columns[i][k].moveaxis(0, -1).reshape(y.shape + x.shape).copy()
-                for i, x in enumerate(inputs)
-            ]
+            [_block(columns[i][k].moveaxis(0, -1), y, x) for i, x in enumerate(inputs)]
             for k, y in enumerate(outputs)
         ]
 
@@ -64,9 +61,14 @@ def _blocks(call: Call) -> list[list[Tensor]]:
 
     rows = _passes(pull, outputs, inputs, work)
     return [
-        [block.reshape(y.shape + x.shape).copy() for block, x in zip(row, inputs, strict=True)]
+        [_block(block, y, x) for block, x in zip(row, inputs, strict=True)]
         for row, y in zip(rows, outputs, strict=True)
     ]
+
+
+def _block(found: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    """dy/dx. Like a gradient it has the dtype of x, whichever way the passes ran."""
+    return as_tensor(found.reshape(y.shape + x.shape), x.dtype).copy()
 
 
 def _passes(run: _Pass, starts: Sequence[Tensor], ends: Sequence[Tensor], work: int) -> Any:

@@ -43,8 +43,10 @@ def embedding(x: TensorLike, weight: TensorLike, padding_idx: int | None = None)
 
 def one_hot(labels: TensorLike, num_classes: int = -1) -> Tensor:
     """Integer rows that are 1 at each label and 0 elsewhere; by default, as short as can be."""
-    indices = as_indices(as_tensor(labels), "labels")
+    labels = as_tensor(labels)
+    indices = as_indices(labels, "labels")
     if num_classes == -1:
+        labels._reveal("one_hot without num_classes")
         num_classes = max(int(indices.max()), 0) + 1
     class_labels(indices, whole("num_classes", num_classes))
     return maths.equal(as_tensor(indices)[..., None], np.arange(num_classes)).astype(np.int64)
