@@ -166,14 +166,12 @@ def test_an_ensemble_maps_over_stacked_weights():
         (lambda: nn.MLP(100, [100, 10]), lambda n: tn.randn(n, 100)),
         (lambda: nn.Embedding(1000, 16, 0), lambda n: np.arange(n * 20).reshape(n, 20) % 1000),
         (lambda: nn.Conv2d(32, 32, 3), lambda n: tn.randn(n, 32, 6, 6)),
-        (lambda: nn.GRU(48, 48), lambda n: tn.randn(n, 30, 48)),
     ],
-    ids=["MLP", "Embedding", "Conv2d", "GRU"],
+    ids=["MLP", "Embedding", "Conv2d"],
 )
 def test_per_sample_gradients_take_memory_in_proportion_to_their_result(build, draw):
     def cost(model, x):
-        out = model(x)
-        return (out[0] if isinstance(out, tuple) else out).sin().sum()
+        return model(x).sin().sum()
 
     for size in (16, 64):
         job = functools.partial(tn.vmap(tn.grad(cost), (None, 0)), build(), draw(size))

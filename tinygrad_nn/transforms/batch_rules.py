@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 
 from .. import maths
 from ..autograd import ops
-from ..autograd.op import Op, Shape
+from ..autograd.op import Array, Op, Shape
 from ..autograd.several import results_of
 from ..autograd.tensor import Tensor, apply, as_tensor
 from ..maths.arguments import one_axis
@@ -44,15 +45,26 @@ class Batch(NamedTuple):
 Rule = Callable[[Batch], Any]
 
 
+@functools.lru_cache(256)
+def _stand_in(shape: Shape) -> Array:
+    """An array that takes no memory, on which NumPy can work out an element's shape, or refuse."""
+    return np.broadcast_to(0, shape)
+
+
 def _reshape(x: Tensor, *shape: int) -> Tensor:
     return x if x.shape == shape else apply(ops.reshape, x, shape)
 
 
 def _broadcasting(batch: Batch) -> Tensor:
     """For an op that broadcasts its inputs' leading axes."""
-    data = range(min(len(batch.op.rules), len(batch.args)))
-    ndim = max(len(batch.shape(k)) for k in data)
-    return apply(batch.op, *(batch.padded(k, ndim) for k in data), *batch.args[len(data) :])
+    op, _, args, mapped = batch
+    data = zip(args, mapped, op.rules, strict=False)  # settings have no rule
+    ranks = [x._value.ndim - m if isinstance(x, Tensor) else 0 for x, m, _ in data]
+    ndim, args = max(ranks), list(args)
+    for k, rank in enumerate(ranks):
+        if mapped[k] and rank < ndim:
+            args[k] = batch.padded(k, ndim)
+    return apply(op, *args)
 
 
 def _elementwise(batch: Batch) -> Tensor:
@@ -84,12 +96,12 @@ def _along_one_axis(batch: Batch) -> Tensor:
 
 
 def _reshape_rule(batch: Batch) -> Tensor:
-    shape = np.broadcast_to(0, batch.shape(0)).reshape(batch.args[1]).shape  # -1 gets its length
+    shape = _stand_in(batch.shape(0)).reshape(batch.args[1]).shape  # -1 gets its length
     return apply(ops.reshape, batch.args[0], (batch.size, *shape))
 
 
 def _broadcast_to(batch: Batch) -> Tensor:
-    shape = np.broadcast_to(np.broadcast_to(0, batch.shape(0)), batch.args[1]).shape
+    shape = np.broadcast_to(_stand_in(batch.shape(0)), batch.args[1]).shape
     return apply(ops.broadcast_to, batch.padded(0, len(shape)), (batch.size, *shape))
 
 
@@ -105,11 +117,13 @@ def _stack(batch: Batch) -> Tensor:
 def _matmul(batch: Batch) -> Tensor:
     (a, b), left, right, size = batch.args, batch.shape(0), batch.shape(1), batch.size
     if not (left and right and left[-1] == right[-min(len(right), 2)]):
-        ops.matmul.definition(*(np.broadcast_to(0, shape) for shape in (left, right)))  # raises
+        ops.matmul.definition(_stand_in(left), _stand_in(right))  # raises
     if len(right) <= 2 and not batch.mapped[1]:
         return apply(ops.matmul, a, b)  # the batch is just more rows
     if len(right) == 1 and len(left) <= 2 and not batch.mapped[0]:
         return apply(ops.matmul, b, a.T)
+    if len(left) > 1 and len(right) > 1:
+        return _broadcasting(batch)
     rows, columns = left if len(left) > 1 else (1, *left), right if len(right) > 1 else (*right, 1)
     a, b = (
         _reshape(x, *[size] * m, *s)
@@ -174,7 +188,7 @@ def _index(batch: Batch, of: Shape, first: int, end: int | None = None) -> tuple
         is_integers = isinstance(part, Tensor) and part.dtype != bool
         stand_ins.append(np.zeros(batch.shape(k), np.intp) if is_integers else part)
     stand_ins = [np.asarray(x) if isinstance(x, Tensor) else x for x in stand_ins]
-    shape = np.broadcast_to(0, of)[tuple(stand_ins)].shape
+    shape = _stand_in(of)[tuple(stand_ins)].shape
     arrays = [x for x in stand_ins if isinstance(x, np.ndarray)]
     if not arrays:
         return (slice(None), *parts), shape, tuple(range(len(shape) + 1))

@@ -19,7 +19,7 @@ from ..autograd import ops, trees
 from ..autograd.data import HiddenValueError
 from ..autograd.graph import Node
 from ..autograd.interpreter import Interpreter
-from ..autograd.modes import current_mode
+from ..autograd.modes import call_in_mode, current_mode
 from ..autograd.op import Array, Op, Shape
 from ..autograd.safety.anomaly import users_line
 from ..autograd.several import results_of
@@ -37,9 +37,9 @@ class Batched(ops.Standin):
     __slots__ = ("__weakref__", "dtype", "ndim", "owner", "shape", "whole")
 
     def __init__(self, whole: Tensor, owner: Batching) -> None:
-        self.whole, self.owner = whole, owner
-        self.shape: Shape = whole.shape[1:]
-        self.dtype, self.ndim = whole.dtype, len(self.shape)
+        self.whole, self.owner, value = whole, owner, whole._value
+        self.shape: Shape = value.shape[1:]
+        self.dtype, self.ndim = value.dtype, value.ndim - 1
 
     size = property(lambda self: math.prod(self.shape))
     itemsize = property(lambda self: self.dtype.itemsize)
@@ -61,6 +61,7 @@ class Batched(ops.Standin):
 
 
 _ESCAPED = "this tensor was made inside vmap, for one element of a batch. Return it to use it"
+_PLAIN = frozenset((Tensor, bool, int, float, tuple, slice))  # no view, and no draft
 
 
 class BatchedValueError(HiddenValueError):
@@ -94,26 +95,32 @@ class Batching(Interpreter):
         whole: Tensor = x._value.whole
         return whole if x.requires_grad else whole.detach()
 
+    def take(self, op: Op, args: tuple[Any, ...]) -> Tensor:
+        if self.outer is None and _PLAIN.issuperset(map(type, args)):  # nothing to touch or update
+            return self.apply(op, list(args))
+        return super().take(op, args)
+
     def apply(self, op: Op, args: list[Any]) -> Tensor:
         if op is ops.result and getattr(args[0]._value[args[1]], "owner", None) is self:
             return self.with_value(op, args, args[0]._value[args[1]])
-        mapped = list(map(self.owns, args))
-        if not (any(mapped) or batch_rules.draws(op, args)):
+        wholes, mapped = list(args), [False] * len(args)
+        for k, x in enumerate(args):
+            if self.owns(x):
+                wholes[k], mapped[k] = x._value.whole, True
+        if True not in mapped and not batch_rules.draws(op, args):
             return super().apply(op, args)
         rule = batch_rules.rule_for(op)
         if rule is None:  # its parts are batched, in this very interpreter
             return self.with_value(op, args, as_tensor(op.definition(*args))._value)
-        wholes = [
-            x._value.whole if is_mapped else x for x, is_mapped in zip(args, mapped, strict=True)
-        ]
         recording = self._recording and current_mode().recording
         batch = batch_rules.Batch(op, self.size, wholes, mapped)
-        return self.with_value(op, args, self.outside(self._run, rule, batch, recording=recording))
+        value = call_in_mode(self._run, rule, batch, interpreter=self.outer, recording=recording)
+        return self.with_value(op, args, value)
 
-    def _run(self, rule: Callable[..., Any], batch: batch_rules.Batch) -> Array:
+    def _run(self, rule: batch_rules.Rule, batch: batch_rules.Batch) -> Array:
         out = rule(batch)
         if isinstance(out, Tensor) and type(out._value) is not ops.Results:
-            return Batched(as_it_is(out), self)
+            return Batched(out if type(out) is Tensor else as_it_is(out), self)
         parts = results_of(out) if isinstance(out, Tensor) else out
         return ops.Results(Batched(as_it_is(part), self) for part in parts)
 
@@ -135,8 +142,6 @@ class Batching(Interpreter):
         """Outer interpreters know only the whole batch, and would take an element for an input."""
         if self.outer is None or (root := views.owner(tensor)) is None:
             return
-        if id(root) in self.drafts and not self.replayed:  # it was touched at its first write
-            return
         value = root._value
         parts = value if type(value) is ops.Results else [value]
         if not any(type(part) is Batched and part.owner is self for part in parts):
@@ -153,6 +158,7 @@ class Batching(Interpreter):
         if self._has_leaked():
             gc.collect()  # a local tensor may be kept by nothing but a cycle
         if self._has_leaked():
+            self.undo_writes()  # here, so that the caller can finish it after Ctrl-C
             raise ValueError(
                 "a function under vmap wrote to a tensor from outside, but each element would "
                 "write its own value. Return the values instead. For batch normalisation, call "
