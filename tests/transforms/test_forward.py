@@ -33,7 +33,11 @@ def assert_modes_agree(source):
     u, v, inputs = tools.directions(arrays), tools.directions(arrays, 1), tensors(arrays)
     assert_close(pushed(f, u)(*inputs), tools.slope_along(f, u)(*inputs).item(), 1e-11)
     second = tools.slope_along(tools.slope_along(f, u), v)(*inputs).item()
-    for outer, inner in [(pushed, pushed), (pushed, tools.slope_along), (tools.slope_along, pushed)]:
+    for outer, inner in [
+        (pushed, pushed),
+        (pushed, tools.slope_along),
+        (tools.slope_along, pushed),
+    ]:
         assert_close(outer(inner(f, u), v)(*inputs), second, 1e-10)
 
 

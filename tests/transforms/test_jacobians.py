@@ -22,7 +22,9 @@ WAYS = pytest.mark.parametrize(
 
 @WAYS
 @pytest.mark.parametrize("limit", [2**22, 200])
-@pytest.mark.parametrize("shape", [(9, 2), (2, 9), (13, 7), (7, 13), (1, 1), (0, 3), (3, 0), (0, 0)])
+@pytest.mark.parametrize(
+    "shape", [(9, 2), (2, 9), (13, 7), (7, 13), (1, 1), (0, 3), (3, 0), (0, 0)]
+)
 def test_any_shape_in_one_batch_or_several(way, shape, limit, monkeypatch):
     monkeypatch.setattr(jacobians, "_BATCH_ELEMENTS", limit)
     rng = np.random.default_rng(0)
@@ -114,7 +116,9 @@ def test_what_a_result_does_not_use_leaves_no_nan(name, copies, way):
 
 
 @WAYS
-@pytest.mark.parametrize("name", [k for k, case in UNSELECTED.items() if np.isfinite(case[2]).all()])
+@pytest.mark.parametrize(
+    "name", [k for k, case in UNSELECTED.items() if np.isfinite(case[2]).all()]
+)
 def test_nor_in_a_jvp(name, way):
     f, x, expected = UNSELECTED[name]
     v = np.arange(1.0, len(x) + 1)

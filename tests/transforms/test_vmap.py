@@ -5,11 +5,12 @@ import dataclasses
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import tinygrad_nn as tn
 from tests.autograd import tools
+from tests.autograd.records import written
 from tests.autograd.tools import assert_close, assert_equal
 from tests.transforms.tools import assert_same, looped, needs_compiler, subsets, tensors
 from tinygrad_nn import Tensor, Value, nn
@@ -87,6 +88,9 @@ def test_data_in_any_form():
         (lambda: tn.vmap(lambda x: x @ B)(A), ValueError, r"\(4,\) and \(3, 4\)"),
         (lambda: tn.vmap(lambda x: x + B[:, 0])(A), ValueError, r"\(4,\).*\(3,\)"),
         (lambda: tn.vmap(lambda x: x[0, 0])(A), IndexError, "1-dimensional"),
+        (lambda: tn.vmap(lambda x: written(x, 0, np.ones(3)))(A), ValueError, r"\(3,\) into"),
+        (lambda: tn.vmap(lambda x: written(x, np.s_[:], B))(A), ValueError, r"\(3, 4\) into"),
+        (lambda: tn.vmap(lambda x: written(x, x[:1] > 0, 1))(A), IndexError, "boolean index"),
         (lambda: tn.vmap(tn.inv)(np.eye(3)), np.linalg.LinAlgError, "two axes"),
         (lambda: tn.vmap(tn.det)(np.eye(3)), np.linalg.LinAlgError, "two axes"),
     ],
@@ -129,7 +133,7 @@ def into_a_large_tensor(a, b):
     return out[:5, :5] + out.sum()
 
 
-def to_arguments(a, b):
+def in_place(a, b):
     a, b = a * 1, b * 1
     a += b
     a.sort()
@@ -138,7 +142,7 @@ def to_arguments(a, b):
 
 @pytest.mark.parametrize("wrap", [lambda f: f, pytest.param(tn.jit, marks=needs_compiler)])
 @pytest.mark.parametrize(
-    "f", [through_views, into_zeros, by_own_index, into_a_large_tensor, to_arguments]
+    "f", [through_views, into_zeros, by_own_index, into_a_large_tensor, in_place]
 )
 def test_writes_and_views(f, wrap):
     def results(way, axes, *inputs):
@@ -178,6 +182,15 @@ def test_a_write_to_a_tensor_from_outside_is_undone(size, fails):
     with pytest.raises(ZeroDivisionError if fails else ValueError):
         tn.vmap(f)(A)
     assert_equal(total, np.zeros(size))
+
+
+@pytest.mark.parametrize("before", [None, [1.0] * 4])
+def test_so_is_a_write_to_a_gradient(before):
+    w = Value(B[0])
+    w.grad = before
+    with pytest.raises(ValueError, match="from outside"):
+        tn.vmap(lambda row: setattr(w, "grad", row))(A)
+    assert (w.grad if before is None else w.grad.tolist()) == before
 
 
 @pytest.mark.parametrize("use", [lambda x: x + 1, Tensor.numpy, Tensor.sum, tn.vmap(tn.exp)])
@@ -226,6 +239,7 @@ PARTS = [0, -1, slice(None), slice(1, None), None, ..., "scalar", "row", "column
 @settings(max_examples=300)
 @given(st.lists(st.sampled_from(PARTS), min_size=1, max_size=4), st.randoms(use_true_random=False))
 def test_any_index(parts, random):
+    assume(parts.count(...) <= 1)
     shapes = {"scalar": (), "row": (2,), "column": (3, 1)}
     places = [k for k, part in enumerate(parts) if part in list(shapes)]
     parts = [np.array([True, False, True]) if part == "mask" else part for part in parts]
@@ -242,8 +256,6 @@ def test_any_index(parts, random):
     wholes += [rng.integers(-3, 3, (2, *shapes[parts[k]])) for k in places]
     axes = random.choice(subsets(len(wholes)))
     inputs = tensors(x if axis == 0 else x[0] for x, axis in zip(wholes, axes, strict=True))
-    if sum(part is ... for part in parts) > 1:
-        return
     for g in (f, tn.grad(lambda *xs: sum(y.sin().sum() for y in f(*xs)), (0, 1))):
         assert_same(tn.vmap(g, axes)(*inputs), looped(g, axes)(*inputs))
 

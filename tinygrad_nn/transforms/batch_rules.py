@@ -212,6 +212,8 @@ def _turned(x: Tensor, order: Shape) -> Tensor:
 
 def _values(batch: Batch, k: int, shape: Shape, order: Shape) -> Tensor:
     """Values to be written, laid out as the batch's index picks its elements."""
+    if len(batch.shape(k)) > len(shape):  # an axis too many would pass for the batch's
+        raise ValueError(f"cannot write values of shape {batch.shape(k)} into shape {shape}")
     values = as_tensor(batch.padded(k, len(shape)))
     whole = (batch.size, *shape)
     values = values if values.shape == whole else apply(ops.broadcast_to, values, whole)
@@ -230,6 +232,7 @@ def _getitem(batch: Batch) -> Tensor:
 def _setitem(batch: Batch) -> Tensor:
     mask = batch.args[2] if len(batch.args) == 3 else None
     if isinstance(mask, Tensor) and mask.dtype == bool and not batch.shape(1):
+        _stand_in(batch.shape(0))[np.zeros(batch.shape(2), bool)]  # raises unless the mask fits
         a, spare = batch.whole(0), len(batch.shape(0)) - len(batch.shape(2))
         values = as_tensor(batch.padded(1, a.ndim - 1), a.dtype)
         return apply(ops.where, _reshape(mask, *mask.shape, *[1] * spare), values, a)

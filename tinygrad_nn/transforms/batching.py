@@ -77,10 +77,17 @@ class Batching(Interpreter):
         watcher = current_mode().interpreter
         self._is_watched = watcher is not None and watcher.around(Node.pull) is not Node.pull
         self._written: dict[int, tuple[Any, Array, Any]] = {}
+        self._grads: dict[Node, Array] = {}  # as the call found them
 
     def owns(self, x: Any) -> bool:
         """Whether `x` is a tensor that differs between the elements of this batch."""
         return isinstance(x, Tensor) and type(x._value) is Batched and x._value.owner is self
+
+    def _holds(self, value: Any) -> bool:
+        """The same for a value, which may be the several results of an op."""
+        if type(value) is ops.Results:
+            return any(map(self._holds, value))
+        return type(value) is Batched and value.owner is self
 
     def hidden(self, whole: Tensor) -> Tensor:
         """One element of `whole`, which stands for all of them."""
@@ -101,7 +108,7 @@ class Batching(Interpreter):
         return super().take(op, args)
 
     def apply(self, op: Op, args: list[Any]) -> Tensor:
-        if op is ops.result and getattr(args[0]._value[args[1]], "owner", None) is self:
+        if op is ops.result and self._holds(args[0]._value[args[1]]):
             return self.with_value(op, args, args[0]._value[args[1]])
         wholes, mapped = list(args), [False] * len(args)
         for k, x in enumerate(args):
@@ -142,10 +149,12 @@ class Batching(Interpreter):
         """Outer interpreters know only the whole batch, and would take an element for an input."""
         if self.outer is None or (root := views.owner(tensor)) is None:
             return
-        value = root._value
-        parts = value if type(value) is ops.Results else [value]
-        if not any(type(part) is Batched and part.owner is self for part in parts):
+        if not self._holds(root._value):
             self.outer.touch(tensor)
+
+    def touch_grad(self, node: Node, reading: bool) -> None:
+        super().touch_grad(node, reading)
+        self._grads.setdefault(node, node.grad)
 
     def overwriting(self, tensor: Tensor) -> None:
         super().overwriting(tensor)
@@ -166,7 +175,8 @@ class Batching(Interpreter):
             )
 
     def _has_leaked(self) -> bool:
-        return any(self.owns(reference()) for reference, _, _ in self._written.values())
+        kept = [reference() for reference, _, _ in self._written.values()]
+        return any(self.owns(x) or self._holds(x) for x in kept + [n.grad for n in self._grads])
 
     def undo_writes(self) -> None:
         """After a call that failed, so that no tensor from outside is left holding a batch."""
@@ -175,6 +185,8 @@ class Batching(Interpreter):
                 tensor._value = value
                 if not tensor.is_leaf:
                     tensor._node = node
+        for leaf, grad in self._grads.items():
+            leaf.grad = grad
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
