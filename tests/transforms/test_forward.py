@@ -111,7 +111,7 @@ def test_random_programs(program):
 
 
 @needs_compiler
-@each(STATIC)
+@each(STATIC[::20])  # compiling is slow, and the compiler's own tests cover each op
 def test_compiled(record):
     assert_compiles(record)
 

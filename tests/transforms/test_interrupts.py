@@ -1,5 +1,6 @@
 """Ctrl-C at any line of a transform leaves the engine usable and the model whole."""
 
+import gc
 import itertools
 import threading
 
@@ -51,7 +52,8 @@ def on_another_thread(job):
 
 
 @pytest.mark.parametrize("name", ACTIONS)
-def test_an_interrupt_at_any_line(name):
+def test_an_interrupt_at_any_line(name, monkeypatch):
+    monkeypatch.setattr(gc, "collect", int)  # each refusal would search the whole test run's heap
     model, action = nn.Linear(1, 1), ACTIONS[name]
     model.seen = nn.Buffer([0.0])
     expected, state, mode = action(model), contents(model), current_mode()

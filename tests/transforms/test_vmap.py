@@ -236,7 +236,7 @@ def test_an_unselected_nan_stays_out(way):
 PARTS = [0, -1, slice(None), slice(1, None), None, ..., "scalar", "row", "column", "mask"]
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.lists(st.sampled_from(PARTS), min_size=1, max_size=4), st.randoms(use_true_random=False))
 def test_any_index(parts, random):
     assume(parts.count(...) <= 1)

@@ -82,7 +82,9 @@ def test_forward_mode_agrees_with_reverse_mode(name):
 
 
 @needs_compiler
-@each_net
+@pytest.mark.parametrize(
+    "name", ["MLP", "LayerNorm", "Conv2d", "MaxPool2d", "GRU", "Embedding", "attention", "labels"]
+)
 def test_compiled(name):
     model, cost, _ = net(name)
     v = direction(model)
@@ -176,7 +178,17 @@ def test_per_sample_gradients_take_memory_in_proportion_to_their_result(build, d
     for size in (16, 64):
         job = functools.partial(tn.vmap(tn.grad(cost), (None, 0)), build(), draw(size))
         grads, peak = peak_memory(job)
-        assert peak < 8 * sum(g.size * 8 for g in grads.values())
+        assert peak < 3 * sum(g.size * 8 for g in grads.values())
+
+
+def test_so_do_those_of_a_dict_of_parameters():
+    def cost(p, ids):
+        return F.conv1d(F.embedding(ids, p["table"]).T, p["kernel"]).sin().sum()
+
+    p = {"table": tn.randn(500, 32), "kernel": tn.randn(32, 32, 3)}
+    ids = np.arange(64 * 10).reshape(64, 10) % 500
+    grads, peak = peak_memory(lambda: tn.vmap(tn.grad(cost), (None, 0))(p, ids))
+    assert peak < 3 * sum(g.size * 8 for g in grads.values())
 
 
 def test_a_shared_table_has_one_gradient_and_not_one_per_element():

@@ -120,7 +120,7 @@ def assert_compiles(source, in_axes):
 
 
 @needs_compiler
-@each(STATIC)
+@each(STATIC[::20])  # compiling is slow, and the compiler's own tests cover each op
 def test_compiled(record):
     choices = subsets(len(record.inputs))
     assert_compiles(record, choices[len(record.name) % len(choices)])
