@@ -19,10 +19,12 @@ from ..autograd import ops, trees
 from ..autograd.data import HiddenValueError
 from ..autograd.graph import Node
 from ..autograd.interpreter import Interpreter
-from ..autograd.modes import current_mode
+from ..autograd.modes import call_in_mode, current_mode
 from ..autograd.op import Array, Op, Shape
+from ..autograd.safety.anomaly import users_line
 from ..autograd.several import results_of
 from ..autograd.tensor import Tensor, as_tensor, wrap
+from ..autograd.writes import views
 from ..autograd.writes.assignment import as_it_is
 from ..maths.arguments import one_axis
 from . import batch_rules
@@ -35,9 +37,9 @@ class Batched(ops.Standin):
     __slots__ = ("__weakref__", "dtype", "ndim", "owner", "shape", "whole")
 
     def __init__(self, whole: Tensor, owner: Batching) -> None:
-        self.whole, self.owner = whole, owner
-        self.shape: Shape = whole.shape[1:]
-        self.dtype, self.ndim = whole.dtype, len(self.shape)
+        self.whole, self.owner, value = whole, owner, whole._value
+        self.shape: Shape = value.shape[1:]
+        self.dtype, self.ndim = value.dtype, value.ndim - 1
 
     size = property(lambda self: math.prod(self.shape))
     itemsize = property(lambda self: self.dtype.itemsize)
@@ -52,8 +54,14 @@ class Batched(ops.Standin):
     def __array__(self, *_: Any, **__: Any) -> Any:
         raise RuntimeError(_ESCAPED)
 
+    # Python looks for these on the class, and so not through __getattr__.
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __array__
+    __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __matmul__ = __rmatmul__ = __array__
+    __neg__ = __abs__ = __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = __array__
+
 
 _ESCAPED = "this tensor was made inside vmap, for one element of a batch. Return it to use it"
+_PLAIN = frozenset((Tensor, bool, int, float, tuple, slice))  # no view, and no draft
 
 
 class BatchedValueError(HiddenValueError):
@@ -66,11 +74,20 @@ class Batching(Interpreter):
     def __init__(self, size: int) -> None:
         self.size = size
         self._recording = current_mode().recording
+        watcher = current_mode().interpreter
+        self._is_watched = watcher is not None and watcher.around(Node.pull) is not Node.pull
         self._written: dict[int, tuple[Any, Array, Any]] = {}
+        self._grads: dict[Node, Array] = {}  # as the call found them
 
     def owns(self, x: Any) -> bool:
         """Whether `x` is a tensor that differs between the elements of this batch."""
         return isinstance(x, Tensor) and type(x._value) is Batched and x._value.owner is self
+
+    def _holds(self, value: Any) -> bool:
+        """The same for a value, which may be the several results of an op."""
+        if type(value) is ops.Results:
+            return any(map(self._holds, value))
+        return type(value) is Batched and value.owner is self
 
     def hidden(self, whole: Tensor) -> Tensor:
         """One element of `whole`, which stands for all of them."""
@@ -85,26 +102,32 @@ class Batching(Interpreter):
         whole: Tensor = x._value.whole
         return whole if x.requires_grad else whole.detach()
 
+    def take(self, op: Op, args: tuple[Any, ...]) -> Tensor:
+        if self.outer is None and _PLAIN.issuperset(map(type, args)):  # nothing to touch or update
+            return self.apply(op, list(args))
+        return super().take(op, args)
+
     def apply(self, op: Op, args: list[Any]) -> Tensor:
-        if op is ops.result and getattr(args[0]._value[args[1]], "owner", None) is self:
+        if op is ops.result and self._holds(args[0]._value[args[1]]):
             return self.with_value(op, args, args[0]._value[args[1]])
-        mapped = list(map(self.owns, args))
-        if not (any(mapped) or batch_rules.draws(op, args)):
+        wholes, mapped = list(args), [False] * len(args)
+        for k, x in enumerate(args):
+            if self.owns(x):
+                wholes[k], mapped[k] = x._value.whole, True
+        if True not in mapped and not batch_rules.draws(op, args):
             return super().apply(op, args)
         rule = batch_rules.rule_for(op)
         if rule is None:  # its parts are batched, in this very interpreter
             return self.with_value(op, args, as_tensor(op.definition(*args))._value)
-        wholes = [
-            x._value.whole if is_mapped else x for x, is_mapped in zip(args, mapped, strict=True)
-        ]
         recording = self._recording and current_mode().recording
         batch = batch_rules.Batch(op, self.size, wholes, mapped)
-        return self.with_value(op, args, self.outside(self._run, rule, batch, recording=recording))
+        value = call_in_mode(self._run, rule, batch, interpreter=self.outer, recording=recording)
+        return self.with_value(op, args, value)
 
-    def _run(self, rule: Callable[..., Any], batch: batch_rules.Batch) -> Array:
+    def _run(self, rule: batch_rules.Rule, batch: batch_rules.Batch) -> Array:
         out = rule(batch)
         if isinstance(out, Tensor) and type(out._value) is not ops.Results:
-            return Batched(as_it_is(out), self)
+            return Batched(out if type(out) is Tensor else as_it_is(out), self)
         parts = results_of(out) if isinstance(out, Tensor) else out
         return ops.Results(Batched(as_it_is(part), self) for part in parts)
 
@@ -116,26 +139,54 @@ class Batching(Interpreter):
             )
         super().reveal(tensor, how)
 
+    def with_value(self, op: Op, args: list[Any], value: Array) -> Tensor:
+        out = super().with_value(op, args, value)
+        if self._is_watched and out._node is not None:  # detect_anomaly never sees this node made
+            out._node.source = users_line()
+        return out
+
+    def touch(self, tensor: Tensor) -> None:
+        """Outer interpreters know only the whole batch, and would take an element for an input."""
+        if self.outer is None or (root := views.owner(tensor)) is None:
+            return
+        if not self._holds(root._value):
+            self.outer.touch(tensor)
+
+    def touch_grad(self, node: Node, reading: bool) -> None:
+        super().touch_grad(node, reading)
+        self._grads.setdefault(node, node.grad)
+
     def overwriting(self, tensor: Tensor) -> None:
         super().overwriting(tensor)
-        if id(tensor) not in self.drafts and not self.owns(tensor):
+        is_noted = id(tensor) in self._written and self._written[id(tensor)][0]() is tensor
+        if not (is_noted or id(tensor) in self.drafts or self.owns(tensor)):
             self._written[id(tensor)] = weakref.ref(tensor), tensor._value, tensor._node
 
     def refuse_leaks(self) -> None:
-        """Undo any write of a batch's values to a tensor that outlives the call, and raise."""
-        for is_last_look in (False, True):
-            kept = [(ref(), *old) for ref, *old in self._written.values() if self.owns(ref())]
-            if not kept:
-                return
-            if not is_last_look:
-                del kept
-                gc.collect()
-        for tensor, value, node in kept:
-            tensor._value, tensor._node = value, node
-        raise ValueError(
-            "a function under vmap wrote to a tensor from outside, but each element would write "
-            "its own value. Return the values instead. For batch normalisation, call .eval()"
-        )
+        """Raise if a batch's values were written to a tensor that outlives the call."""
+        if self._has_leaked():
+            gc.collect()  # a local tensor may be kept by nothing but a cycle
+        if self._has_leaked():
+            self.undo_writes()  # here, so that the caller can finish it after Ctrl-C
+            raise ValueError(
+                "a function under vmap wrote to a tensor from outside, but each element would "
+                "write its own value. Return the values instead. For batch normalisation, call "
+                ".eval()"
+            )
+
+    def _has_leaked(self) -> bool:
+        kept = [reference() for reference, _, _ in self._written.values()]
+        return any(self.owns(x) or self._holds(x) for x in kept + [n.grad for n in self._grads])
+
+    def undo_writes(self) -> None:
+        """After a call that failed, so that no tensor from outside is left holding a batch."""
+        for reference, value, node in self._written.values():
+            if (tensor := reference()) is not None:
+                tensor._value = value
+                if not tensor.is_leaf:
+                    tensor._node = node
+        for leaf, grad in self._grads.items():
+            leaf.grad = grad
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -184,8 +235,12 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             result = f(*own_args, **own_kwargs)
             return trees.map_leaves(lambda x: x if x is None else as_it_is(as_tensor(x)), result)
 
-        result = batching.call(run)
-        batching.refuse_leaks()
+        try:
+            result = batching.call(run)
+            batching.refuse_leaks()
+        except BaseException:
+            batching.undo_writes()
+            raise
 
         def put(x: Tensor, axis: int) -> Tensor:
             whole = batching.revealed(x)
@@ -211,6 +266,8 @@ def _along(function: Callable[[Any, int], Any], tree: Any, axes: Any, name: str)
     if axes is None or tree is None:
         return tree
     if not trees.is_branch(axes):
+        if not hasattr(axes, "__index__"):
+            raise TypeError(f"each entry of {name} is a whole number or None, not {axes!r:.60}")
         if is_branch(tree):
             return trees.map_branches(lambda branch: _along(function, branch, axes, name), tree)
         return function(tree, operator.index(axes))
