@@ -19,7 +19,7 @@ def assert_same(actual, expected):
             np.testing.assert_array_equal(got, wanted)
             continue
         tolerance = 200 * np.finfo(wanted.dtype).eps
-        scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1.0)
+        scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0.0)
         np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance * scale)
 
 

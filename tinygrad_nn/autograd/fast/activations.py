@@ -1,12 +1,12 @@
-"""Quick forms of the sigmoid, ReLU and tanh."""
+"""Quick forms of the sigmoid, ReLU, gates and tanh."""
 
 import numpy as np
 
 from .. import ops
 from ..op import Array, Op, elementwise
 from .choices import only_where
-from .registry import quick_forward, quick_rule
-from .tools import QUIET, SMALL, filled
+from .registry import PLAIN_RULES, quick_forward, quick_rule, unless_extreme
+from .tools import QUIET, SMALL, filled, is_plainly_finite
 
 
 @quick_forward(ops.sigmoid)
@@ -32,6 +32,14 @@ def _relu(z: Array) -> Array:
 @quick_rule(ops.relu)
 def _relu_rule(g: Array, out: Array, z: Array) -> Array:
     return only_where(z > 0, g)
+
+
+unless_extreme(ops.gate)(np.multiply)
+
+
+@quick_rule(ops.gate, 1)
+def _gate_rule(g: Array, out: Array, z: Array, p: Array) -> Array:
+    return g * z if is_plainly_finite(z) else PLAIN_RULES[ops.gate][1](g, out, z, p)
 
 
 # tanh's rule is one op and not three, and so is that op's own rule, since physics-informed nets

@@ -67,16 +67,30 @@ def _is_integers(part: Any) -> bool:
     return type(part) is ndarray and part.dtype.kind == "i"
 
 
+def _most_hits(index: tuple[Any, ...]) -> int:
+    """A closer bound for many rows of an embedding, which seldom repeat often."""
+    hits = ops.most_hits(index)
+    if hits > ops.SHORT and len(index) == 1 and _is_integers(index[0]) and index[0].min() >= 0:
+        return int(np.bincount(index[0].ravel()).max())
+    return hits
+
+
 @quick_forward(ops.scatter)
 def _scatter(shape: Shape, ends: dict[int, int], *parts: Any) -> Array:
     """np.add.at is quick only in one dimension, and is needed only if an index may repeat."""
     first = parts[0]
+    dtype = first.dtype
+    if dtype.itemsize < 8:
+        terms = sum([_most_hits(parts[start + 1 : end]) for start, end in ends.items()])
+        dtype = ops.for_totals(dtype, terms)
     is_alike = type(first) is ndarray and first.ndim == len(shape) == 4  # images, batch innermost
-    out = np.zeros_like(first, shape=shape) if is_alike and len(ends) > 1 else None
+    out = np.zeros_like(first, dtype, shape=shape) if is_alike and len(ends) > 1 else None
     if out is None or any(ops.is_fancy(parts[start + 1 : end]) for start, end in ends.items()):
-        out = np.zeros(shape, first.dtype)
+        out = np.zeros(shape, dtype)
     for start, end in ends.items():
         values, index = parts[start], parts[start + 1 : end]
+        if dtype is not first.dtype:
+            values = values.astype(dtype)  # np.add.at is slow on mixed dtypes
         if not ops.is_fancy(index):
             if start:
                 out[index] += values
@@ -91,4 +105,4 @@ def _scatter(shape: Shape, ends: dict[int, int], *parts: Any) -> Array:
             np.add.at(out.reshape(-1), cells.reshape(-1), values.reshape(-1))
         else:
             np.add.at(out, index, values)
-    return out[()]
+    return out[()] if dtype is first.dtype else out.astype(first.dtype)[()]

@@ -5,7 +5,7 @@ from numpy import ndarray
 
 from .. import ops
 from ..op import Array
-from .registry import PLAIN_RULES, quick_forward, quick_rule
+from .registry import PLAIN_RULES, quick_forward, quick_rule, unless_extreme
 from .tools import SMALL, is_plainly_within
 
 
@@ -24,6 +24,11 @@ def _cross_entropy_rule(g: Array, out: Array, logits: Array, labels: Array) -> A
     a = ops.softmax.forward(logits, (1,))
     a[np.arange(len(labels)), labels] -= 1
     return g[:, None] * a
+
+
+@unless_extreme(ops.logistic_loss)
+def _logistic_loss(z: Array, y: Array) -> Array:
+    return np.log1p(np.exp(-abs(z))) + z * ((z > 0) - y)
 
 
 def _is_plainly_inside(a: Array) -> bool:

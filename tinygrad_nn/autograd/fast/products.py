@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from numpy import ndarray
 
 from .. import ops
@@ -10,8 +11,28 @@ from .registry import PLAIN_RULES, quick_forward, quick_rule
 from .sums import sum_of_rows
 
 
+_LONG, _BLOCK = 2048, 512  # terms
+
+
+def _in_blocks(a: Array, b: Array) -> Array:
+    """a @ b with each long sum cut up, since BLAS keeps a running total for a thin product."""
+    if a.ndim == 1:
+        return _in_blocks(a[None], b).squeeze(-min(b.ndim, 2))[()]
+    if b.ndim == 1:
+        return _in_blocks(a, b[:, None])[..., 0]
+    if min(a.shape[-2], b.shape[-1]) > _BLOCK:
+        return a @ b
+    count, rest = divmod(a.shape[-1], _BLOCK)
+    left = a[..., rest:].reshape(*a.shape[:-1], count, _BLOCK).swapaxes(-2, -3)
+    blocks = left @ b[..., rest:, :].reshape(*b.shape[:-2], count, _BLOCK, b.shape[-1])
+    return ops.sum.forward(blocks, (blocks.ndim - 3,), False) + a[..., :rest] @ b[..., :rest, :]
+
+
 @quick_forward(ops.matmul)
 def _matmul(a: Array, b: Array) -> Array:
+    is_long = a.ndim and b.ndim and _LONG < a.shape[-1] == b.shape[-min(b.ndim, 2)]
+    if is_long and a.dtype == b.dtype == np.float32:
+        return _in_blocks(a, b)
     if b.ndim == 2 <= a.ndim and a.shape[-1] == len(b):
         if a.ndim > 2:  # NumPy would make one product for each matrix of the batch
             rows = a.reshape(math.prod(a.shape[:-1]), len(b))
@@ -33,12 +54,15 @@ def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
 def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     if type(g) is ndarray and a.ndim == 2 == b.ndim:
         return _matmul(a.T, g)
+    if type(g) is ndarray and a.ndim > 1 <= b.ndim <= 2 and a.size > _LONG and b.size:
+        return _matmul(a.reshape(-1, len(b)).T, g.reshape(-1, *b.shape[1:]))
     return PLAIN_RULES[ops.matmul][1](g, out, a, b)
 
 
 @quick_forward(ops.linear)
 def _linear(x: Array, weight: Array, bias: Array) -> Array:
-    z = x.dot(weight.T) if x.ndim == 2 and x.size > 1 < weight.size else _matmul(x, weight.T)
+    is_plain = x.ndim == 2 and x.size > 1 < weight.size and x.shape[1] <= _LONG
+    z = x.dot(weight.T) if is_plain else _matmul(x, weight.T)
     if bias is not ops.NO_BIAS:
         z += bias
     return z
@@ -46,15 +70,17 @@ def _linear(x: Array, weight: Array, bias: Array) -> Array:
 
 @quick_rule(ops.linear, 0)
 def _linear_by_input(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
-    if type(g) is ndarray and g.ndim == 2 and g.size > 1 < weight.size:
+    if type(g) is ndarray and g.ndim == 2 and g.size > 1 < weight.size and len(weight) <= _LONG:
         return g.dot(weight)
     return ops.matmul(g, weight)
 
 
 @quick_rule(ops.linear, 1)
 def _linear_by_weight(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
-    if type(g) is ndarray and g.ndim == 2 and g.size > 1 < x.size:
+    if type(g) is ndarray and g.ndim == 2 and g.size > 1 < x.size and len(g) <= _LONG:
         return g.T.dot(x)
+    if type(g) is ndarray and g.size and x.size:
+        return _matmul(g.reshape(-1, g.shape[-1]).T, x.reshape(-1, x.shape[-1]))
     return PLAIN_RULES[ops.linear][1](g, out, x, weight, bias)
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from ..op import OPS, Op
+from .tools import STRICT
 
 _Form = TypeVar("_Form", bound=Callable[..., Any])
 PLAIN_RULES: dict[Op, tuple[Any, ...]] = {}
@@ -19,6 +20,27 @@ def quick_forward(op: Op) -> Callable[[_Form], _Form]:
 
     def register(form: _Form) -> _Form:
         op.forward = form
+        return form
+
+    return register
+
+
+def unless_extreme(op: Op) -> Callable[[_Form], _Form]:
+    """`quick_forward`, for a form that is right in float32 and float64 unless NumPy would warn.
+
+    The processor notes an overflow or a new NaN as it goes, so this test takes no pass of its own.
+    """
+
+    def register(form: _Form) -> _Form:
+        def forward(a: Any, *others: Any) -> Any:
+            try:
+                if a.itemsize > 2:
+                    return STRICT.copy().run(form, a, *others)
+            except FloatingPointError:
+                pass
+            return op.definition(a, *others)
+
+        op.forward = forward
         return form
 
     return register

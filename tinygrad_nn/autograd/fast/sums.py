@@ -9,11 +9,11 @@ from numpy import ndarray
 
 from .. import ops
 from ..op import Array, Shape
+from ..ops import SHORT
 from .registry import PLAIN_RULES, quick_forward, quick_rule
 from .tools import QUIET, SMALL, filled, is_plainly_finite, is_plainly_moderate
 
 _add_up: Any = np.add.reduce
-SHORT = 256  # so many terms may be added in any order, even in float32
 _ROUND = 8
 _ON_ONE_CORE = 2**18  # past this BLAS takes threads, and moving data between cores loses the gain
 

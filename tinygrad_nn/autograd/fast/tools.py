@@ -17,6 +17,8 @@ _MODERATE = 1e18  # float32 can hold the square of this, and of its reciprocal
 # made once: `QUIET.copy().run(np.exp, x)` gives no warning.
 QUIET = contextvars.Context()
 QUIET.run(np.seterr, all="ignore")
+STRICT = contextvars.Context()  # in which an overflow or a new NaN raises
+STRICT.run(np.seterr, all="raise", under="ignore")
 
 
 @functools.lru_cache(256)

@@ -14,6 +14,7 @@ from .gaussian import *
 from .indexing import *
 from .layout import *
 from .linalg import *
+from .precision import *
 from .reductions import *
 from .requirements import *
 from .shares import *

@@ -4,6 +4,9 @@ import numpy as np
 
 from ..op import Array, elementwise
 from .arithmetic import astype, flat, where
+from .precision import within
+
+_SETTLED = 1000.0  # beyond this, a gate is exactly 0 or 1
 
 
 @np.errstate(over="ignore")  # exp(1000) is inf, and 1 / inf is the right answer
@@ -17,6 +20,8 @@ step = elementwise("step", lambda z: astype(z >= 0, z.dtype), flat, composite=Tr
 
 
 def _leaky_relu(z: Array, slope: float) -> Array:
+    if slope == 0:  # -inf * 0 is NaN
+        return relu(z)
     return np.maximum(z, z * slope) if 0 < slope <= 1 else where(z > 0, z, z * slope)
 
 
@@ -45,6 +50,15 @@ def _elu_rule(g: Array, out: Array, z: Array, alpha: float) -> Array:
 
 elu = elementwise(
     "elu", lambda z, alpha: relu(z) + np.expm1(np.minimum(z, 0)) * alpha, _elu_rule, composite=True
+)
+
+# z · p, for a gate p such as σ(z). Where that has settled, z is held, so that no inf meets a 0.
+gate = elementwise(
+    "gate",
+    lambda z, p: np.maximum(z, -_SETTLED) * p,
+    lambda g, out, z, p: g * p,
+    lambda g, out, z, p: g * within(z, _SETTLED),
+    composite=True,
 )
 
 

@@ -3,15 +3,17 @@
 import numpy as np
 
 from ..op import Array, declare, elementwise
-from .activations import relu, sigmoid, softplus
+from .activations import sigmoid
+from .arithmetic import where
+from .precision import widened, within
 from .reductions import log_softmax, softmax
 
 # scale * Σ (a - y)². Its first rule is the ∇ₐC of BP1.
 squared_error = declare(
     "squared_error",
-    lambda a, y, scale: ((a - y) ** 2).sum() * scale,
-    lambda g, out, a, y, scale: (a - y) * (g * (2 * scale)),
-    lambda g, out, a, y, scale: (y - a) * (g * (2 * scale)),
+    widened(lambda a, y, scale: ((a - y) ** 2).sum() * scale),
+    widened(lambda g, out, a, y, scale: (a - y) * (g * (2 * scale))),
+    widened(lambda g, out, a, y, scale: (y - a) * (g * (2 * scale))),
     composite=True,
 )
 
@@ -32,10 +34,16 @@ cross_entropy = declare(
     composite=True,
 )
 
+
+def _logistic_loss(z: Array, y: Array) -> Array:
+    miss = (z > 0) - y  # the slope far from 0. Where it is 0, even an infinite z costs nothing.
+    return np.log1p(np.exp(-abs(z))) + where(miss == 0, 0, z) * miss
+
+
 # -y log σ(z) - (1 - y) log(1 - σ(z)). The σ' of BP1 cancels, which leaves δ = σ(z) - y.
 logistic_loss = elementwise(
     "logistic_loss",
-    lambda z, y: softplus(-abs(z)) + (relu(z) - z * y),
+    _logistic_loss,
     lambda g, out, z, y: g * (sigmoid(z) - y),
     lambda g, out, z, y: -g * z,
     composite=True,
@@ -62,15 +70,11 @@ log_loss = elementwise(
 )
 
 
-def _within(error: Array, delta: float) -> Array:
-    return np.minimum(np.maximum(error, -delta), delta)
-
-
 def _huber(error: Array, delta: float) -> Array:
-    near = _within(error, delta)
+    near = within(error, delta)
     return near * (error - near * 0.5)
 
 
 huber = elementwise(
-    "huber", _huber, lambda g, out, error, delta: g * _within(error, delta), composite=True
+    "huber", _huber, lambda g, out, error, delta: g * within(error, delta), composite=True
 )

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..op import Array, Shape, declare
-from .analytic import on_cone
-from .arithmetic import astype, where
+from ..op import Array, Op, Shape, declare
+from .analytic import on_cone, root
+from .arithmetic import astype, detach, where
 from .broadcasting import count, keep_axes, spread, sum
+from .precision import finite, for_totals, widened
 
 
 def _reversed(a: Array, axis: int) -> Array:
@@ -37,15 +38,18 @@ max = declare("max", _reduction(np.maximum), _extreme_rule, along_axes=True)
 min = declare("min", _reduction(np.minimum), _extreme_rule, along_axes=True)
 
 
+def _deviations(a: Array, axes: Shape) -> Array:
+    rough = a - mean(a, axes, True)
+    return rough - mean(rough, axes, True)  # which is 0 but for the rounding of the first mean
+
+
 def _variance(a: Array, axes: Shape, keepdims: bool, divisor: float) -> Array:
-    deviations = a - mean(a, axes, True)
+    deviations = _deviations(a, axes)
     return sum(deviations * deviations, axes, keepdims) / divisor
 
 
 def _variance_rule(g: Array, out: Array, a: Array, axes: Shape, _: bool, divisor: float) -> Array:
-    deviations = a - mean(a, axes, True)
-    # The mean's own share is 0 but for rounding, which the root in std would magnify.
-    return (deviations - mean(deviations, axes, True)) * (keep_axes(g, a, axes) * 2 / divisor)
+    return _deviations(a, axes) * (keep_axes(g, a, axes) * 2 / divisor)
 
 
 var = declare("var", _variance, _variance_rule, along_axes=True, composite=True)
@@ -78,30 +82,45 @@ def scale_of(a: Array, axes: Shape) -> Array:
     return where((largest > 0) & np.isfinite(largest), largest, 1)
 
 
+def in_scale(a: Array, axes: Shape) -> tuple[Array, Array]:
+    """`a` over its largest size, and that size. An infinity becomes 1."""
+    largest = max(abs(detach(a)), axes, True)
+    return finite(a) / where(largest == 0, 1, finite(largest)), largest
+
+
+@widened
 def _length(a: Array, axes: Shape) -> Array:
-    scale = scale_of(a, axes)
-    scaled = a / scale
-    return np.sqrt(sum(scaled * scaled, axes, True)) * scale
+    scaled, scale = in_scale(a, axes)
+    return root(sum(scaled * scaled, axes, True)) * scale
 
 
-length = declare(
-    "length",
-    _length,
-    lambda g, out, a, axes: g * on_cone(a, out, out),
-    along_axes=True,
-    composite=True,
-)
+@widened
+def _length_rule(g: Array, out: Array, a: Array, axes: Shape) -> Array:
+    scaled, _ = in_scale(a, axes)  # a / out would be lost where the length overflows
+    size = root(sum(scaled * scaled, axes, True))
+    return g * on_cone(scaled, size, size)
+
+
+length = declare("length", _length, _length_rule, along_axes=True, composite=True)
 argmax = declare("argmax", lambda a, axis, keepdims: a.argmax(axis, keepdims=keepdims), None)
 argmin = declare("argmin", lambda a, axis, keepdims: a.argmin(axis, keepdims=keepdims), None)
-cumsum = declare(
+
+
+def _cumsum(a: Array, axis: int) -> Array:
+    wide = for_totals(a.dtype, a.shape[axis])
+    return a.cumsum(axis) if wide == a.dtype else a.cumsum(axis, wide).astype(a.dtype)
+
+
+cumsum: Op = declare(
     "cumsum",
-    lambda a, axis: a.cumsum(axis),
-    lambda g, out, a, axis: _reversed(_reversed(g, axis).cumsum(axis), axis),
+    _cumsum,
+    lambda g, out, a, axis: _reversed(cumsum(_reversed(g, axis), axis), axis),
     copies_or_sums=True,
 )
 
 
-@np.errstate(divide="ignore")  # a row of -inf has the logarithm of 0, which is -inf
+@widened
+@np.errstate(divide="ignore", over="ignore")  # a row of -inf has the logarithm of 0, which is -inf
 def _logsumexp(a: Array, axes: Shape) -> Array:
     # Subtracting the largest element keeps exp from overflowing.
     top = max(a, axes, True)
@@ -114,13 +133,21 @@ def _logsumexp_rule(g: Array, out: Array, a: Array, axes: Shape) -> Array:
     return where(empty, 0, g * softmax(where(empty, 0, a), axes))
 
 
+@np.errstate(over="ignore", invalid="ignore")
+def _below_top(a: Array, axes: Shape) -> Array:
+    """Each element less the largest, which leaves 0 even if that is infinite."""
+    return where(a == math.inf, 0, a - max(a, axes, True))
+
+
+@widened
 def _softmax(a: Array, axes: Shape) -> Array:
-    weights = np.exp(a - max(a, axes, True))
+    weights = np.exp(_below_top(a, axes))
     return weights / sum(weights, axes, True)
 
 
+@widened
 def _log_softmax(a: Array, axes: Shape) -> Array:
-    shifted = a - max(a, axes, True)
+    shifted = _below_top(a, axes)
     return shifted - np.log(sum(np.exp(shifted), axes, True))
 
 
@@ -141,22 +168,53 @@ log_softmax = declare(
 )
 
 
-def moments(a: Array, axes: Shape) -> tuple[Array, Array, Array]:
-    """The mean, the deviations from it, and the variance."""
-    centre = mean(a, axes, True)
-    deviations = a - centre
-    return centre, deviations, mean(deviations * deviations, axes, True)
+class Moments(NamedTuple):
+    """The mean, and then the deviations from it and their variance, both measured in `unit`."""
+
+    mean: Array
+    deviations: Array
+    variance: Array
+    unit: Array
 
 
+def moments(a: Array, axes: Shape, eps: float) -> Moments:
+    """The moments at any offset and scale. The unit is half the range, but at least √eps."""
+    half = finite(a) * 0.5  # so that no difference overflows
+    fixed = detach(half)  # the origin and the unit are free choices, so they need no gradient
+    least, most = min(fixed, axes, True), max(fixed, axes, True)
+    rough = sum(fixed * (1 / count(a.shape, axes)), axes, True)
+    origin = np.minimum(np.maximum(rough, least), most)
+    unit = np.maximum(most - least, math.sqrt(eps) + np.finfo(a.dtype).tiny.item())
+    moved = (half - origin) / unit * 2
+    rest = mean(moved, axes, True)  # what rounding took from the rough mean
+    variance = mean(moved * moved, axes, True) - rest * rest
+    return Moments(origin * 2 + rest * unit, moved - rest, variance, unit)
+
+
+def _over_spread(found: Moments, eps: float) -> Array:
+    """1 / √(variance + eps), in the moments' unit."""
+    return (found.variance + (math.sqrt(eps) / found.unit) ** 2) ** -0.5
+
+
+@widened
 def _standardize(x: Array, axes: Shape, eps: float) -> Array:
-    _, deviations, variance = moments(x, axes)
-    return deviations * (variance + eps) ** -0.5
+    if not x.size:
+        return x
+    found = moments(x, axes, eps)
+    return found.deviations * _over_spread(found, eps)
 
 
-def _standardize_rule(g: Array, out: Array, x: Array, axes: Shape, eps: float) -> Array:
+def kept_by_standardizing(g: Array, out: Array, axes: Shape) -> Array:
     """No change to x can move the result's mean or variance, so those parts of g are lost."""
-    kept = g - mean(g, axes, True) - out * mean(g * out, axes, True)
-    return kept * (moments(x, axes)[2] + eps) ** -0.5
+    return g - mean(g, axes, True) - out * mean(g * out, axes, True)
+
+
+@widened
+def _standardize_rule(g: Array, out: Array, x: Array, axes: Shape, eps: float) -> Array:
+    if not x.size:
+        return g
+    found = moments(x, axes, eps)
+    return kept_by_standardizing(g, out, axes) * (_over_spread(found, eps) / found.unit)
 
 
 standardize = declare(

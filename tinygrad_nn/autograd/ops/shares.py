@@ -2,52 +2,64 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..op import Array, Operand, Shape, declare
+from .precision import for_totals, in_pairs
 
 _BASIC = frozenset((int, slice, type(None), type(...)))
 
 
 class Patches:
-    """A gradient for `like` that is 0 except at some places, where it has these `values`.
+    """A gradient for `like` that is still being added up. Each piece is values and their place.
 
     Keeping it so until it is complete is what makes a loop over `x[i]` take linear time.
     """
 
-    __slots__ = ("dtype", "like", "pieces", "rest", "shape")
+    __slots__ = ("count", "dtype", "like", "pieces", "shape", "sums")
 
-    def __init__(self, like: Array, values: Array, place: Any) -> None:
+    def __init__(self, like: Array, values: Array = None, place: Any = None) -> None:
         self.like, self.shape, self.dtype = like, like.shape, like.dtype
-        self.pieces = [(values, place)]
-        self.rest: Array = None  # the sum of the shares that were whole
+        self.pieces = [] if values is None else [(values, place)]
+        self.count = 0  # of the shares that were whole
+        self.sums: list[Array] = []  # of those, 2ᵏ at a time: one for each binary 1 in the count
+
+    def add(self, share: Array) -> Patches:
+        """Take a share in. Whole ones are added in pairs, so that many lose no accuracy."""
+        if type(share) is Patches:
+            self.pieces += share.pieces
+            return self
+        self.count = carry = self.count + 1
+        while carry % 2 == 0:
+            share, carry = self.sums.pop() + share, carry // 2
+        self.sums.append(share)
+        return self
 
     def whole(self) -> Array:
         """The gradient with its zeros filled in."""
         if self.dtype is not None:
-            dense = scattered(self.shape, self.pieces)
-            return dense if self.rest is None else self.rest + dense
-        totals: dict[int, Array] = {}
-        for g, k in self.pieces:
-            totals[k] = totals[k] + g if k in totals else g
-        parts = enumerate(self.like._value if isinstance(self.like, Operand) else self.like)
-        return Results(totals[k] if k in totals else np.zeros(x.shape, x.dtype) for k, x in parts)
+            patched = [scattered(self.shape, self.pieces)] if self.pieces else []
+            return in_pairs(self.sums + patched)
+        parts = self.like._value if isinstance(self.like, Operand) else self.like
+        shares = [[g for g, place in self.pieces if place == k] for k in range(len(parts))]
+        return Results(
+            in_pairs(terms or [np.zeros(x.shape, x.dtype)])
+            for terms, x in zip(shares, parts, strict=True)
+        )
 
 
 def add_shares(total: Array, share: Array) -> Array:
     """The sum of two shares of a gradient. It may reuse either one that is `Patches`."""
-    if type(total) is not Patches:
-        if type(share) is not Patches:
-            return total + share
-        total, share = share, total
+    if type(total) is Patches:
+        return total.add(share)
     if type(share) is Patches:
-        total.pieces += share.pieces
-    else:
-        total.rest = share if total.rest is None else total.rest + share
-    return total
+        return share.add(total)
+    # A running total of many shares would drift in float32.
+    return total + share if total.dtype.itemsize > 4 else Patches(total).add(total).add(share)
 
 
 def whole(share: Array) -> Array:
@@ -72,11 +84,18 @@ def scattered(shape: Shape, pieces: Sequence[tuple[Array, tuple[Any, ...]]]) -> 
     return scatter(shape, ends, *parts)
 
 
+def most_hits(index: Sequence[Any]) -> int:
+    """A bound on how often an index picks any one element."""
+    shapes = {part.shape for part in index if hasattr(part, "shape") and part.dtype != bool}
+    return math.prod(np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ()))
+
+
 def _scatter(shape: Shape, ends: dict[int, int], *parts: Any) -> Array:
-    out = np.zeros(shape, parts[0].dtype)
+    terms = sum(most_hits(parts[start + 1 : end]) for start, end in ends.items())
+    out = np.zeros(shape, for_totals(parts[0].dtype, terms))
     for start, end in ends.items():
         np.add.at(out, parts[start + 1 : end], parts[start])
-    return out[()]
+    return out.astype(parts[0].dtype, copy=False)[()]
 
 
 def _scatter_rule(g: Array, position: int, inputs: tuple[Any, ...]) -> Array:

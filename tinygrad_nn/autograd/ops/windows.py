@@ -11,6 +11,8 @@ import numpy as np
 
 from ..op import Array, Op, declare
 from .arithmetic import where
+from .linalg import matmul
+from .precision import in_pairs
 from .shares import scattered
 
 _BATCH_LAST = (1, 2, 3, 0)
@@ -69,14 +71,12 @@ def _convolve_to_input(g: Array, weight: Array, window: Window) -> Array:
     taps, channels = window.taps(), weight.shape[1]
     columns = weight.reshape(len(weight), -1).T @ _matrix(g)
     columns = columns.reshape(channels, len(taps), *window.output, len(g))
-    x = np.zeros((channels, *window.image, len(g)), columns.dtype)
-    for k, tap in enumerate(taps):
-        x[:, *tap] += columns[:, k]
-    return x.transpose(_BATCH_FIRST)
+    pieces = [(columns[:, k], (slice(None), *tap)) for k, tap in enumerate(taps)]
+    return scattered((channels, *window.image, len(g)), pieces).transpose(_BATCH_FIRST)
 
 
 def _convolve_to_weight(g: Array, x: Array, window: Window) -> Array:
-    return (_matrix(g) @ _unfold(x, window).T).reshape(g.shape[1], x.shape[1], *window.kernel)
+    return matmul(_matrix(g), _unfold(x, window).T).reshape(g.shape[1], x.shape[1], *window.kernel)
 
 
 # Convolution is linear in both inputs, so these three are each other's rules.
@@ -123,7 +123,7 @@ max_pool = declare(
 )
 sum_pool = declare(
     "sum_pool",
-    lambda x, window: functools.reduce(np.add, [x[..., *tap] for tap in window.taps()]),
+    lambda x, window: in_pairs([x[..., *tap] for tap in window.taps()]),
     lambda g, out, x, window: _unpool([g] * len(window.taps()), x, window),
     composite=True,
     copies_or_sums=True,

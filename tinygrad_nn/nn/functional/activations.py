@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
+import numpy as np
+
 from ... import maths
 from ...autograd import ops
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
@@ -32,15 +34,16 @@ def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
     """x · Φ(x), where Φ is the normal distribution function. "tanh" approximates Φ."""
     x = as_float(x)
     if one_of("approximate", approximate, ("none", "tanh")) == "none":
-        return x * apply(ops.normal_cdf, x)
+        return apply(ops.gate, x, apply(ops.normal_cdf, x))
     # (1 + tanh(u)) / 2 is sigmoid(2u).
-    return x * sigmoid(x * (x * x * 0.044715 + 1) * math.sqrt(8 / math.pi))
+    near = x.clip(-30, 30)  # by where the gate has settled; a larger cube might overflow
+    return apply(ops.gate, x, sigmoid(near * (near * near * 0.044715 + 1) * math.sqrt(8 / math.pi)))
 
 
 def silu(x: TensorLike) -> Tensor:
     """x · sigmoid(x), also called swish."""
     x = as_float(x)
-    return x * sigmoid(x)
+    return apply(ops.gate, x, sigmoid(x))
 
 
 def elu(x: TensorLike, alpha: float = 1.0) -> Tensor:
@@ -54,7 +57,10 @@ def softplus(x: TensorLike, beta: float = 1.0) -> Tensor:
         return maths.softplus(x)
     if beta == 0:
         raise ValueError("softplus divides by beta, so beta cannot be 0")
-    return maths.softplus(as_float(x) * float(beta)) / float(beta)
+    x, beta = as_float(x), float(beta)
+    far = min(1000 / abs(beta), float(np.finfo(x.dtype).max))  # beyond this it is x or 0
+    curved = maths.softplus(x.clip(-far, far) * beta) / beta
+    return maths.where(x >= far if beta > 0 else x <= -far, x, curved)
 
 
 def _axis(dim: int | None) -> int:

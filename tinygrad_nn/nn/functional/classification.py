@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
 from ... import maths
 from ...autograd import ops
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ..checks import as_indices, bare, number, shaped
 from .dense import class_labels
-from .losses import check_probabilities, predictions, reduce
+from .losses import check_probabilities, predictions, reduce, weigh
 
 
 def cross_entropy(
@@ -49,10 +47,11 @@ def cross_entropy(
     losses = apply(ops.cross_entropy, rows, labels)
     shares = None if weights is None else weights[labels]
     if shares is not None:
-        losses = maths.where((shares == 0) & losses.isinf(), 0, losses) * shares
+        losses = weigh(losses, shares)
     if smoothing:
         evenly = maths.ones(classes, rows.dtype) if weights is None else weights
-        losses = losses * (1 - smoothing) + _surprise(rows, evenly) * (smoothing / classes)
+        spread = _surprise(rows, evenly) * (smoothing / classes)
+        losses = spread if smoothing == 1 else losses * (1 - smoothing) + spread
     return _reduce_labelled(losses, shares, counted, samples, reduction)
 
 
@@ -71,7 +70,7 @@ def nll_loss(
     losses, shares = -rows[maths.arange(len(rows)), labels], None
     if weight is not None:
         shares = shaped("the class weight", weight, rows.shape[1:], rows.dtype)[labels]
-        losses = losses * shares
+        losses = weigh(losses, shares)
     return _reduce_labelled(losses, shares, counted, samples, reduction)
 
 
@@ -120,8 +119,7 @@ def _labels(
 
 def _surprise(logits: Tensor, wanted: Tensor) -> Tensor:
     """-Σ wanted · ln softmax(logits) for each row, where 0 · ln 0 is 0."""
-    logs = maths.log_softmax(logits)
-    return -(maths.where((wanted == 0) & (logs == -math.inf), 0, logs) * wanted).sum(1)
+    return -weigh(maths.log_softmax(logits), wanted).sum(1)
 
 
 def _reduce_labelled(
@@ -138,6 +136,11 @@ def _reduce_labelled(
         return reduce(losses.reshape(samples), reduction)
     if shares is None:
         return losses.mean()
+    return _weighted_mean(losses, shares)
+
+
+@ops.widened
+def _weighted_mean(losses: Tensor, shares: Tensor) -> Tensor:
     total = shares.sum()
     message = "every sample is ignored or has no weight (the total is {}), so there is no mean"
     ops.require(bare(total) > 0, bare(total), ValueError, message)

@@ -43,6 +43,11 @@ def _paired(input: TensorLike, target: TensorLike) -> tuple[Tensor, Tensor]:
     )
 
 
+def weigh(losses: Tensor, weights: Tensor) -> Tensor:
+    """losses · weights, where a weight of 0 cancels even an infinite loss."""
+    return maths.where((bare(weights) == 0) & ops.isinf(bare(losses)), 0, losses) * weights
+
+
 def _weighted(losses: Tensor, weight: TensorLike | None, name: str = "weight") -> Tensor:
     """`losses` times a weight for each element, each row (a column of weights) or each output."""
     if weight is None:
@@ -55,7 +60,7 @@ def _weighted(losses: Tensor, weight: TensorLike | None, name: str = "weight") -
             f"{name} has shape {weight.shape}, which does not broadcast to the predictions' "
             f"shape {losses.shape}. For a weight per sample, give a column"
         )
-    return losses * weight
+    return weigh(losses, weight)
 
 
 def check_probabilities(target: Tensor) -> None:
@@ -131,8 +136,8 @@ def binary_cross_entropy_with_logits(
     if pos_weight is None:
         losses = apply(ops.logistic_loss, z, y)
     else:
-        positive = _weighted(y * maths.softplus(-z), pos_weight, "pos_weight")
-        losses = positive + (1 - y) * maths.softplus(z)
+        positive = _weighted(weigh(maths.softplus(-z), y), pos_weight, "pos_weight")
+        losses = positive + weigh(maths.softplus(z), 1 - y)
     return reduce(_weighted(losses, weight), reduction)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...autograd import ops
+from ...autograd.fast.norms import moments
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ...maths.arguments import as_float, as_shape
 from ..checks import bare, caller, number, shaped
@@ -20,8 +21,16 @@ def _cast(input: TensorLike, *parameters: TensorLike | None) -> Tensor:
 
 def normalize(input: TensorLike, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
     """Scale each vector along `dim` to a `p`-norm of 1. Norms below `eps` count as `eps`."""
-    x = as_float(input)
-    return x / x.norm(p, dim, keepdims=True).maximum(number("eps", eps))
+    return _normalize(as_float(input), p, dim, number("eps", eps))
+
+
+@ops.widened
+def _normalize(x: Tensor, p: float, dim: int, eps: float | Tensor) -> Tensor:
+    if p > 0 and x.size and x.ndim:  # the norm of a huge vector overflows, but not its direction
+        x = ops.finite(x)
+        unit = abs(x.detach()).max(dim, keepdims=True).maximum(1)
+        x, eps = x / unit, eps / unit
+    return x / x.norm(p, dim, keepdims=True).maximum(eps)
 
 
 def layer_norm(
@@ -76,7 +85,7 @@ def batch_norm(
 
     if training:
         axes = (0, *range(2, x.ndim))
-        _track(x, axes, running_mean, running_var, momentum)
+        _track(x, axes, running_mean, running_var, momentum, eps)
         out = apply(ops.standardize, x, axes, eps)
     elif mean is None or variance is None:
         raise ValueError("outside training, batch_norm needs running_mean and running_var")
@@ -91,7 +100,7 @@ def batch_norm(
 
 def _track(
     x: Tensor, axes: tuple[int, ...], running_mean: Tensor | None, running_var: Tensor | None,
-    momentum: float | Tensor,
+    momentum: float | Tensor, eps: float,
 ) -> None:  # fmt: skip
     """Move the running statistics towards the batch's."""
     count = x.size // max(x.shape[1], 1)
@@ -105,7 +114,9 @@ def _track(
     share = bare(momentum) if isinstance(momentum, Tensor) else number("momentum", momentum, most=1)
     if running_mean is None and running_var is None:
         return
-    mean, _, variance = ops.moments(bare(x), axes)
-    for running, latest in ((running_mean, mean), (running_var, variance * (count / (count - 1)))):
+    wide = x.astype("float32") if x.dtype.char == "e" else x
+    mean, _, variance, unit = moments(bare(wide), axes, eps)
+    variance = variance * (share * unit * (count / (count - 1))) * unit
+    for running, step in ((running_mean, mean * share), (running_var, variance)):
         if running is not None:
-            running.data = bare(running) * (1 - share) + latest.reshape(-1) * share
+            running.data = bare(running) * (1 - share) + step.reshape(-1)

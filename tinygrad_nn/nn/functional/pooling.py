@@ -103,7 +103,12 @@ def avg_pool(
     if count_include_pad:  # but never the overhang that ceil_mode adds
         margins = [(0, max(after - before, 0)) for before, after in margins]
     counts = _counts(window, margins, x.dtype) if any(map(any, margins)) else math.prod(settings[0])
-    return shaped_like(apply(ops.sum_pool, images, window) / counts, x, rank)
+    return shaped_like(_means(images, window, counts), x, rank)
+
+
+@ops.widened
+def _means(images: Tensor, window: Window, counts: ops.Array) -> Tensor:
+    return apply(ops.sum_pool, images, window) / counts
 
 
 def _settings(rank: int, size: Size, stride: Size | None, dilation: Size) -> list[tuple[int, ...]]:
