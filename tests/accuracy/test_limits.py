@@ -79,7 +79,10 @@ ELEMENTWISE = {
     "pos_weight of 1": (against(LOGIT, 1, pos_weight=0.5), lambda z: softplus(-z) / 2),
     "no weight": (against(LOGIT, 1, weight=0), lambda z: 0 * z),
     "l1": (against(F.l1_loss, 0), abs),
-    "huber": (against(F.huber_loss, 0), lambda z: z * z / 2 if abs(z) < 1 else (2 * abs(z) - 1) / 2),
+    "huber": (
+        against(F.huber_loss, 0),
+        lambda z: z * z / 2 if abs(z) < 1 else (2 * abs(z) - 1) / 2,
+    ),
     "hinge": (against(F.hinge_loss, 1), lambda z: max(1 - z, 0 * z)),
 }
 

@@ -39,6 +39,8 @@ SUMS = {
     "dot": (lambda x: x @ ones(x, N), (N,)),
     "stack of products": (lambda x: x @ ones(x, 2, N, 2), (2, 2, N)),
     "kernel": (lambda w: F.conv2d(ones(w, 3, 1, 181, 183), w), (2, 1, 2, 2)),
+    "kernel of a batch": (lambda w: F.conv2d(ones(w, 40, 1, 91, 93), w), (2, 1, 2, 2)),
+    "kernel of long signals": (lambda w: F.conv1d(ones(w, 3, 2, N), w), (2, 2, 3)),
     "index": (lambda x: x[ROWS], (2,)),
     "pairs of indices": (lambda x: x[ROWS, ROWS - 1], (2, 2)),
     "embedding": (lambda w: F.embedding(ROWS, w), (2, 3)),
@@ -46,7 +48,7 @@ SUMS = {
     "adaptive pooling": (lambda x: F.adaptive_avg_pool1d(x, 1), (1, 2, N)),
     "mse": (lambda x: F.mse_loss(x, ones(x, N, 2)), (N, 2)),
     "l1": (lambda x: F.l1_loss(x, ones(x, N, 2)), (N, 2)),
-    "weighted classes": (lambda x: F.cross_entropy(x, ROWS, ones(x, 2)), (N, 2)),
+    "class weights": (lambda x: F.cross_entropy(x, ROWS, ones(x, 2)), (N, 2)),
 }
 NARROW = [(way, dtype) for way in ("eager", "plain") for dtype in ("float16", "float32")]
 PRODUCTS = ("weight", "wide", "right", "vector", "dot", "stack", "kernel")
@@ -56,7 +58,7 @@ PRODUCTS = ("weight", "wide", "right", "vector", "dot", "stack", "kernel")
 @pytest.mark.parametrize("name", SUMS)
 def test_value_and_gradient_match_float64(name, way, dtype):
     function, shape = SUMS[name]
-    is_product = name.startswith(PRODUCTS) and name != "weighted classes"
+    is_product = name.startswith(PRODUCTS)
     if is_product and (way == "plain" or dtype == "float16"):
         pytest.skip("this is NumPy's own product")
     x = np.full(shape, 0.1, dtype)
@@ -66,6 +68,19 @@ def test_value_and_gradient_match_float64(name, way, dtype):
     units = 2 if dtype == "float16" else 64 if is_product else 32
     for found, wanted in zip(runner(way, function)(x, seed), exact, strict=True):
         assert_near(found, wanted, units)
+
+
+@pytest.mark.parametrize("way", ["eager", "compiled"])
+@pytest.mark.parametrize("name", [name for name in SUMS if name.startswith(PRODUCTS)])
+def test_a_product_taken_in_blocks_uses_each_term_once(name, way):
+    """Small whole numbers add up exactly, in any order."""
+    function, shape = SUMS[name]
+    draw = np.random.default_rng(0).integers
+    x = draw(-2, 3, shape).astype("float32")
+    seed = draw(-2, 3, function(tn.Tensor(x)).shape)
+    exact = runner("eager", function)(x.astype(float), seed)
+    for found, wanted in zip(runner(way, function)(x, seed), exact, strict=True):
+        np.testing.assert_array_equal(found, wanted)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])

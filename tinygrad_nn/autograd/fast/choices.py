@@ -80,18 +80,19 @@ def _scatter(shape: Shape, ends: dict[int, int], *parts: Any) -> Array:
     """np.add.at is quick only in one dimension, and is needed only if an index may repeat."""
     first = parts[0]
     dtype = first.dtype
+    indices = {start: parts[start + 1 : end] for start, end in ends.items()}
+    fancy = {start: index for start, index in indices.items() if ops.is_fancy(index)}
     if dtype.itemsize < 8:
-        terms = sum([_most_hits(parts[start + 1 : end]) for start, end in ends.items()])
-        dtype = ops.for_totals(dtype, terms)
+        dtype = ops.for_totals(dtype, len(ends) + sum(map(_most_hits, fancy.values())))
     is_alike = type(first) is ndarray and first.ndim == len(shape) == 4  # images, batch innermost
-    out = np.zeros_like(first, dtype, shape=shape) if is_alike and len(ends) > 1 else None
-    if out is None or any(ops.is_fancy(parts[start + 1 : end]) for start, end in ends.items()):
+    if is_alike and len(ends) > 1 and not fancy:
+        out = np.zeros_like(first, dtype, shape=shape)
+    else:
         out = np.zeros(shape, dtype)
-    for start, end in ends.items():
-        values, index = parts[start], parts[start + 1 : end]
-        if dtype is not first.dtype:
-            values = values.astype(dtype)  # np.add.at is slow on mixed dtypes
-        if not ops.is_fancy(index):
+    for start, index in indices.items():
+        # np.add.at is slow on mixed dtypes.
+        values = parts[start] if dtype is first.dtype else parts[start].astype(dtype)
+        if start not in fancy:
             if start:
                 out[index] += values
             else:

@@ -10,7 +10,6 @@ from ..op import Array, Operand
 from .registry import PLAIN_RULES, quick_forward, quick_rule
 from .sums import sum_of_rows
 
-
 _LONG, _BLOCK = 2048, 512  # terms
 
 

@@ -183,8 +183,9 @@ def moments(a: Array, axes: Shape, eps: float) -> Moments:
     fixed = detach(half)  # the origin and the unit are free choices, so they need no gradient
     least, most = min(fixed, axes, True), max(fixed, axes, True)
     rough = sum(fixed * (1 / count(a.shape, axes)), axes, True)
-    origin = np.minimum(np.maximum(rough, least), most)
-    unit = np.maximum(most - least, math.sqrt(eps) + np.finfo(a.dtype).tiny.item())
+    span = most - least
+    origin = least + np.minimum(np.maximum(rough - least, 0), span)  # exact if all are equal
+    unit = np.maximum(span, math.sqrt(eps) + np.finfo(a.dtype).tiny.item())
     moved = (half - origin) / unit * 2
     rest = mean(moved, axes, True)  # what rounding took from the rough mean
     variance = mean(moved * moved, axes, True) - rest * rest
@@ -214,7 +215,7 @@ def _standardize_rule(g: Array, out: Array, x: Array, axes: Shape, eps: float) -
     if not x.size:
         return g
     found = moments(x, axes, eps)
-    return kept_by_standardizing(g, out, axes) * (_over_spread(found, eps) / found.unit)
+    return kept_by_standardizing(g, out, axes) * _over_spread(found, eps) / found.unit
 
 
 standardize = declare(
