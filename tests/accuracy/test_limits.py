@@ -81,7 +81,7 @@ ELEMENTWISE = {
     "l1": (against(F.l1_loss, 0), abs),
     "huber": (
         against(F.huber_loss, 0),
-        lambda z: z * z / 2 if abs(z) < 1 else (2 * abs(z) - 1) / 2,
+        lambda z: (z * z if abs(z) < 1 else 2 * abs(z) - 1) / 2,
     ),
     "hinge": (against(F.hinge_loss, 1), lambda z: max(1 - z, 0 * z)),
 }
@@ -175,6 +175,22 @@ def test_the_slope_of_a_norm_that_overflows(way, dtype):
     value, slope = run(np.array([-INF, 1], dtype), 1)
     assert value == INF
     assert_near(slope, [-1, 0], floor=1)
+
+
+@WAYS
+def test_attention_to_an_infinite_score(way, dtype):
+    def attend(mask):
+        return F.scaled_dot_product_attention(np.ones((1, 1), dtype), [[1], [2]], [[3], [5]], mask)
+
+    value, slope = runner(way, attend)(np.array([[INF, 0]], dtype), [[1]])
+    assert (value.tolist(), slope.tolist()) == ([[3]], [[0, 0]])
+
+
+@WAYS
+def test_a_norm_with_no_eps_at_a_tiny_scale(way, dtype):
+    x = np.array([1, 2, 6], dtype) * np.finfo(dtype).tiny * 1024
+    value, _ = runner(way, lambda x: F.layer_norm(x, 3, eps=0))(x, [1, 0, 0])
+    assert_near(value, np.array([-2, -1, 3]) / math.sqrt(14 / 3))
 
 
 @WAYS

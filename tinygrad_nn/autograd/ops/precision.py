@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .arithmetic import astype
 
 SHORT = 256  # so many terms may be added in any order, even in float32
 _HALF, _SINGLE, _DOUBLE = map(np.dtype, "efd")
+_Result = TypeVar("_Result")
 
 
 def for_totals(dtype: np.dtype[Any], terms: int) -> np.dtype[Any]:
@@ -28,7 +29,7 @@ def _is_half(a: Any) -> bool:
     return hasattr(a, "dtype") and a.dtype.char == "e"
 
 
-def widened(function: Callable[..., Array]) -> Callable[..., Array]:
+def widened(function: Callable[..., _Result]) -> Callable[..., _Result]:
     """`function`, working in float32 if it is given float16, which cannot even hold 256²."""
 
     @functools.wraps(function)
