@@ -17,13 +17,6 @@ def _squared_error(a: Array, y: Array, scale: float) -> Array:
     return ops.squared_error.definition(a, y, scale)
 
 
-@quick_rule(ops.squared_error)
-def _squared_error_rule(g: Array, out: Array, a: Array, y: Array, scale: float) -> Array:
-    if g.dtype.itemsize > 2:
-        return (a - y) * (g * (2 * scale))
-    return PLAIN_RULES[ops.squared_error][0](g, out, a, y, scale)
-
-
 @quick_rule(ops.cross_entropy)
 def _cross_entropy_rule(g: Array, out: Array, logits: Array, labels: Array) -> Array:
     if type(logits) is not ndarray:

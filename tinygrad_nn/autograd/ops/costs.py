@@ -5,15 +5,15 @@ import numpy as np
 from ..op import Array, declare, elementwise
 from .activations import sigmoid
 from .arithmetic import where
-from .precision import widened, within
+from .precision import within
 from .reductions import log_softmax, softmax
 
 # scale * Σ (a - y)². Its first rule is the ∇ₐC of BP1.
 squared_error = declare(
     "squared_error",
-    widened(lambda a, y, scale: ((a - y) ** 2).sum() * scale),
-    widened(lambda g, out, a, y, scale: (a - y) * (g * (2 * scale))),
-    widened(lambda g, out, a, y, scale: (y - a) * (g * (2 * scale))),
+    lambda a, y, scale: ((a - y) ** 2).sum() * scale,
+    lambda g, out, a, y, scale: (a - y) * (g * (2 * scale)),
+    lambda g, out, a, y, scale: (y - a) * (g * (2 * scale)),
     composite=True,
 )
 

@@ -69,6 +69,11 @@ def check_probabilities(target: Tensor) -> None:
     ops.require_within(bare(target), 0, 1, ValueError, message)
 
 
+@ops.widened
+def _squared_error(a: Tensor, y: Tensor, scale: float) -> Tensor:
+    return apply(ops.squared_error, a, y, scale)
+
+
 def quadratic_cost(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
     """C = Σ ‖y - a‖² / 2n: summed over outputs and averaged over the n samples.
 
@@ -79,7 +84,7 @@ def quadratic_cost(input: TensorLike, target: TensorLike, *, reduction: str = "m
     a, y = _paired(input, target)
     is_batch = a._value.ndim > 1 or target._value.ndim > 1
     if reduction == "mean":
-        return apply(ops.squared_error, a, y, 0.5 / len(a) if is_batch else 0.5)
+        return _squared_error(a, y, 0.5 / len(a) if is_batch else 0.5)
     return reduce(((a - y) ** 2).sum(tuple(range(is_batch, a.ndim))) * 0.5, reduction)
 
 
@@ -87,7 +92,7 @@ def mse_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") 
     """(a - y)², averaged over every element."""
     a, y = _paired(input, target)
     if reduction == "mean":
-        return apply(ops.squared_error, a, y, 1 / a._value.size)
+        return _squared_error(a, y, 1 / a._value.size)
     return reduce((a - y) ** 2, reduction)
 
 

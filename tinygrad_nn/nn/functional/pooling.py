@@ -107,7 +107,7 @@ def avg_pool(
 
 
 @ops.widened
-def _means(images: Tensor, window: Window, counts: ops.Array) -> Tensor:
+def _means(images: Tensor, window: Window, counts: TensorLike) -> Tensor:
     return apply(ops.sum_pool, images, window) / counts
 
 
