@@ -48,7 +48,9 @@ class Program:
         statements = plan(trace, machine, threads)
         templates = [[template_of(kernel) for kernel in kernels_in(s)] for s in statements]
         self._code = machine_code((template for each in templates for template, _ in each), machine)
-        self._memory = allocate(statements)
+        # A user's op may call another compiled function, in the middle of this one.
+        is_private = any(isinstance(s, Call) and not s.op.is_built_in for s in statements)
+        self._memory = allocate(statements, is_private)
         self._addresses = {b: array.ctypes.data for b, array in self._memory.items()}
         self._results = ops.Results()  # of the latest op that had several
         self._calls: dict[int, tuple[ops.Op, list[Any], Any]] = {}
@@ -73,6 +75,12 @@ class Program:
         self._table = np.array([*words, 0, 0], np.int64)
         self._address = self._table.ctypes.data
         self.run = runtime().bound_to(self._table)
+        self.progress = self._table.data[REPEATS_DONE:]  # its first word counts the repeats done
+        kept = [a for b, a in self._memory.items() if is_private or b.constant is not None]
+        blocks = [a.base if isinstance(a.base, np.ndarray) else a for a in (self._table, *kept)]
+        # The bytes that it keeps alive, less shared scratch memory, by the id of what has them.
+        self.sizes = {id(block): block.nbytes for block in blocks}
+        self.sizes |= {id(code.library): code.library.size for code in self._code.values()}
         self.has_calls = bool(self._calls)
         self.draws = [step for step in trace.steps if step.op in DRAWS]
 
@@ -96,7 +104,7 @@ class Program:
 
     @property
     def repeats_done(self) -> int:
-        return int(self._table[REPEATS_DONE])
+        return self.progress[0]
 
     def call_numpy(self, position: int) -> int | None:
         """Run the op at which the program stopped, and say where to resume. None on a failure."""
