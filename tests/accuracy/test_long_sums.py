@@ -41,6 +41,7 @@ SUMS = {
     "kernel": (lambda w: F.conv2d(ones(w, 3, 1, 181, 183), w), (2, 1, 2, 2)),
     "kernel of a batch": (lambda w: F.conv2d(ones(w, 40, 1, 91, 93), w), (2, 1, 2, 2)),
     "kernel of long signals": (lambda w: F.conv1d(ones(w, 3, 2, N), w), (2, 2, 3)),
+    "kernel of many taps": (lambda x: F.conv1d(x, ones(x, 1, 1, 2000)), (1, 1, 4000)),
     "index": (lambda x: x[ROWS], (2,)),
     "pairs of indices": (lambda x: x[ROWS, ROWS - 1], (2, 2)),
     "embedding": (lambda w: F.embedding(ROWS, w), (2, 3)),

@@ -155,8 +155,10 @@ def _scatter(context: Lowering, step: Step, _: Any, ends: dict[int, int], *parts
     order = context.orders.of(step.out)
     if order is None and len(parts[0].shape) == len(step.out.shape):
         order = parts[0].storage_order()
-    out = temporary(step.out.shape, step.out.dtype, order)
-    places = [_place(context, out, parts[start + 1 : end]) for start, end in ends.items()]
+    indices = [parts[start + 1 : end] for start, end in ends.items()]
+    dtype = ops.for_totals(step.out.dtype, sum(map(ops.most_hits, indices)))
+    out = temporary(step.out.shape, dtype, order)
+    places = [_place(context, out, index) for index in indices]
     is_tiling = _tile(out, places)
     if not is_tiling:
         context.copy(context.cast(0, out.dtype), out)
@@ -164,7 +166,7 @@ def _scatter(context: Lowering, step: Step, _: Any, ends: dict[int, int], *parts
         _write(
             context, "put" if is_tiling else "put_add", place, _values(context, parts[start], place)
         )
-    return out
+    return context.cast(out, step.out.dtype)
 
 
 def _tile(out: View, places: Sequence[_Place]) -> bool:

@@ -17,6 +17,7 @@ from .context import Lowering, Rule, UnsupportedError, fastest_axis
 
 _CYCLES_TO_MOVE = 0.45  # for each element of a transposition
 _BATCH_LAST = (1, 2, 3, 0)
+_LONG, _BLOCK = 2048, 512  # terms in one lane: a longer float32 sum is taken in blocks
 
 
 def _floats(context: Lowering, step: Step, *operands: View) -> list[View]:
@@ -29,6 +30,35 @@ def _emit(context: Lowering, *views: View, accumulates: bool = False) -> None:
     shape = np.broadcast_shapes(*(view.shape for view in views))
     target, *operands = (view.broadcast(shape) for view in views)
     context.statements.append(Product(target, tuple(operands), accumulates))
+
+
+def _sum_products(context: Lowering, target: View, *operands: View, lanes: int = 1) -> None:
+    """Emit a product whose sums, spread over so many lanes, keep their accuracy at any length."""
+    shape = np.broadcast_shapes(*(view.shape for view in operands))
+    summed = [axis for axis, size in enumerate(shape) if target.shape[axis] < size]
+    terms = math.prod(shape[axis] for axis in summed) // lanes
+    # The blocks' totals may take no more room than an operand does.
+    is_thin = terms // _BLOCK * target.size <= max(view.size for view in operands)
+    if terms <= _LONG or target.dtype.itemsize > 4 or not is_thin:
+        _emit(context, target, *operands)
+        return
+    axis = summed[0]
+    size = max(shape[axis] * _BLOCK // terms, 1)
+    count, rest = divmod(shape[axis], size)
+    order = (0, *(k + 1 for k in target.storage_order()))
+    totals = temporary((count + (rest > 0), *target.shape), target.dtype, order)
+    blocks = [_in_blocks(view, axis, count, size) for view in operands]
+    _sum_products(context, totals.sliced(0, slice(count)), *blocks, lanes=lanes)
+    if rest:
+        ends = [view.sliced(axis, slice(-rest, None)) for view in operands]
+        _emit(context, totals.sliced(0, slice(count, None)), *ends)
+    context.assign("add", target, totals, reduces=True)
+
+
+def _in_blocks(view: View, axis: int, count: int, size: int) -> View:
+    """The start of an axis, cut into blocks that lie along a new first axis."""
+    _, shape, strides, _ = view.sliced(axis, slice(size))
+    return view._replace(shape=(count, *shape), strides=(size * strides[axis], *strides))
 
 
 def _matmul(context: Lowering, step: Step, *operands: View) -> View | None:
@@ -69,7 +99,7 @@ def _tiled(context: Lowering, a: View, b: View, order: Shape | None) -> View:
     a, b = (context.contiguous_along(view, axis, always=True) for view in (a, b))
     is_transposed = axis == m or (axis == k and wanted == m)
     out = temporary(out_shape, a.dtype, (*batch, k, *((n, m) if is_transposed else (m, n))))
-    _emit(context, out, a, b)
+    _sum_products(context, out, a, b, lanes=context.machine.lanes(a.dtype) if axis == k else 1)
     return out
 
 
@@ -109,17 +139,19 @@ def _convolve(context: Lowering, step: Step, x: View, weight: View, window: Wind
 
 
 def _to_input(context: Lowering, step: Step, g: View, weight: View, window: Window) -> View:
-    g, weight = _floats(context, step, g, weight)
+    dtype = ops.for_totals(step.out.dtype, math.prod(window.kernel))  # each tap adds to a pixel
+    g, weight = (context.cast(view, dtype) for view in _floats(context, step, g, weight))
     out = context.copy(context.cast(0, g.dtype), temporary(step.out.shape, g.dtype, _BATCH_LAST))
     g = _as_outputs(_batch_last(context, g))
     _emit(context, _under_kernel(out, window), _as_filters(weight), g, accumulates=True)
-    return out
+    return context.cast(out, step.out.dtype)
 
 
 def _to_weight(context: Lowering, step: Step, g: View, x: View, window: Window) -> View:
     g, x = (_batch_last(context, images) for images in _floats(context, step, g, x))
     out = temporary(step.out.shape, g.dtype)
-    _emit(context, _as_filters(out), _as_outputs(g), _under_kernel(x, window))
+    views = _as_filters(out), _as_outputs(g), _under_kernel(x, window)
+    _sum_products(context, *views, lanes=context.machine.lanes(g.dtype, g.shape[0]))
     return out
 
 
