@@ -65,7 +65,7 @@ def test_value_and_gradient_match_float64(name, way, dtype):
     x = np.full(shape, 0.1, dtype)
     seed = np.full(function(tn.Tensor(x)).shape, 0.1, dtype)
     exact = runner("eager", function)(x.astype(float), seed)
-    # Up to 256 terms, or 512 products, are added one by one.
+    # Blocks of 256 terms, or of 512 products, are added one by one.
     units = 2 if dtype == "float16" else 64 if is_product else 32
     for found, wanted in zip(runner(way, function)(x, seed), exact, strict=True):
         assert_near(found, wanted, units)

@@ -10,7 +10,7 @@ from ..op import Array, Operand
 from .registry import PLAIN_RULES, quick_forward, quick_rule
 from .sums import sum_of_rows
 
-_LONG, _BLOCK = 2048, 512  # terms
+_LONG, _BLOCK = 1024, 512  # terms
 
 
 def _in_blocks(a: Array, b: Array) -> Array:

@@ -63,13 +63,13 @@ def _unfold(x: Array, window: Window) -> Array:
 
 
 def _convolve(x: Array, weight: Array, window: Window) -> Array:
-    out = weight.reshape(len(weight), -1) @ _unfold(x, window)
+    out = matmul(weight.reshape(len(weight), -1), _unfold(x, window))
     return out.reshape(len(weight), *window.output, len(x)).transpose(_BATCH_FIRST)
 
 
 def _convolve_to_input(g: Array, weight: Array, window: Window) -> Array:
     taps, channels = window.taps(), weight.shape[1]
-    columns = weight.reshape(len(weight), -1).T @ _matrix(g)
+    columns = matmul(weight.reshape(len(weight), -1).T, _matrix(g))
     columns = columns.reshape(channels, len(taps), *window.output, len(g))
     pieces = [(columns[:, k], (slice(None), *tap)) for k, tap in enumerate(taps)]
     return scattered((channels, *window.image, len(g)), pieces).transpose(_BATCH_FIRST)

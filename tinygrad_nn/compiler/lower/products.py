@@ -17,7 +17,7 @@ from .context import Lowering, Rule, UnsupportedError, fastest_axis
 
 _CYCLES_TO_MOVE = 0.45  # for each element of a transposition
 _BATCH_LAST = (1, 2, 3, 0)
-_LONG, _BLOCK = 2048, 512  # terms in one lane: a longer float32 sum is taken in blocks
+_LONG, _BLOCK = 1024, 512  # terms in one lane: a longer float32 sum is taken in blocks
 
 
 def _floats(context: Lowering, step: Step, *operands: View) -> list[View]:
@@ -134,7 +134,7 @@ def _convolve(context: Lowering, step: Step, x: View, weight: View, window: Wind
     x, weight = _floats(context, step, x, weight)
     out = temporary(step.out.shape, x.dtype, _BATCH_LAST)
     pixels = _under_kernel(_batch_last(context, x), window)
-    _emit(context, _as_outputs(out), _as_filters(weight), pixels)
+    _sum_products(context, _as_outputs(out), _as_filters(weight), pixels)
     return out
 
 
