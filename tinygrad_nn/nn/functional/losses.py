@@ -43,6 +43,11 @@ def _paired(input: TensorLike, target: TensorLike) -> tuple[Tensor, Tensor]:
     )
 
 
+def weigh(losses: Tensor, weights: Tensor) -> Tensor:
+    """losses · weights, where a weight of 0 cancels even an infinite loss."""
+    return maths.where((bare(weights) == 0) & ops.isinf(bare(losses)), 0, losses) * weights
+
+
 def _weighted(losses: Tensor, weight: TensorLike | None, name: str = "weight") -> Tensor:
     """`losses` times a weight for each element, each row (a column of weights) or each output."""
     if weight is None:
@@ -55,13 +60,18 @@ def _weighted(losses: Tensor, weight: TensorLike | None, name: str = "weight") -
             f"{name} has shape {weight.shape}, which does not broadcast to the predictions' "
             f"shape {losses.shape}. For a weight per sample, give a column"
         )
-    return losses * weight
+    return weigh(losses, weight)
 
 
 def check_probabilities(target: Tensor) -> None:
     """Refuse targets outside [0, 1]."""
     message = "the targets are probabilities, from 0 to 1, but one is {}"
     ops.require_within(bare(target), 0, 1, ValueError, message)
+
+
+@ops.widened
+def _squared_error(a: Tensor, y: Tensor, scale: float) -> Tensor:
+    return apply(ops.squared_error, a, y, scale)
 
 
 def quadratic_cost(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
@@ -74,7 +84,7 @@ def quadratic_cost(input: TensorLike, target: TensorLike, *, reduction: str = "m
     a, y = _paired(input, target)
     is_batch = a._value.ndim > 1 or target._value.ndim > 1
     if reduction == "mean":
-        return apply(ops.squared_error, a, y, 0.5 / len(a) if is_batch else 0.5)
+        return _squared_error(a, y, 0.5 / len(a) if is_batch else 0.5)
     return reduce(((a - y) ** 2).sum(tuple(range(is_batch, a.ndim))) * 0.5, reduction)
 
 
@@ -82,7 +92,7 @@ def mse_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") 
     """(a - y)², averaged over every element."""
     a, y = _paired(input, target)
     if reduction == "mean":
-        return apply(ops.squared_error, a, y, 1 / a._value.size)
+        return _squared_error(a, y, 1 / a._value.size)
     return reduce((a - y) ** 2, reduction)
 
 
@@ -131,8 +141,8 @@ def binary_cross_entropy_with_logits(
     if pos_weight is None:
         losses = apply(ops.logistic_loss, z, y)
     else:
-        positive = _weighted(y * maths.softplus(-z), pos_weight, "pos_weight")
-        losses = positive + (1 - y) * maths.softplus(z)
+        positive = _weighted(weigh(maths.softplus(-z), y), pos_weight, "pos_weight")
+        losses = positive + weigh(maths.softplus(z), 1 - y)
     return reduce(_weighted(losses, weight), reduction)
 
 
