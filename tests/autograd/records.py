@@ -333,6 +333,7 @@ internal(
     "huber", lambda x: ops.huber(x, 1.0), lambda x: np.where(abs(x) < 1, x * x / 2, abs(x) - 0.5), M
 )
 internal("normal_cdf", ops.normal_cdf, lambda x: special.ndtr(x).astype(x.dtype), M)
+internal("gate", ops.gate, lambda z, p: z * p, M, ODDS)
 internal(
     "standardize",
     lambda x: ops.standardize(x, (0, 2), 0.1),

@@ -134,7 +134,7 @@ def accumulation_with_a_schedule_and_an_average(jit):
             mean.data = 0.9 * mean.data + 0.1 * p.data
 
     for k in range(12):
-        accumulate(X * k)
+        accumulate(X * k / 4)
         if k % 3 == 2:
             update()
             opt.zero_grad(set_to_none=k > 6)

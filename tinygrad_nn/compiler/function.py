@@ -44,7 +44,9 @@ class _Variant:
     def __init__(self, interface: Interface) -> None:
         self.program = Program(interface.trace, machine.host(), machine.thread_count())
         self.enter = entry(interface, self.program)
-        self.can_repeat = interface.is_steady and not self.program.has_calls
+        self.can_repeat = interface.is_steady and not (
+            self.program.has_calls or self.program.has_loops
+        )
         self.burst = 1  # how many steps fit in one native call
         self.sizes = self.program.sizes | {id(interface.guards): interface.guards.size}
         self._guards, self._sources = interface.guards, interface.sources
@@ -107,7 +109,7 @@ class Compiled:
 
     def _explain(self, args: Any, kwargs: Any) -> Any:
         """A native check has failed. The same call in Python raises the error behind that."""
-        recording = Recording(args, kwargs)
+        recording = Recording(args, kwargs, is_eager=True)
         return recording.protect(lambda: recording.run(self._function).keep())
 
     def _trace(self, args: Any, kwargs: Any, mode: Mode) -> Any:

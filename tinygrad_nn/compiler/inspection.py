@@ -6,9 +6,10 @@ from collections import defaultdict
 from itertools import count
 from typing import Any
 
-from ..transforms.trace import Var
+from ..transforms.trace import END, Step, Var
+from ..transforms.trace import Loop as Turns
 from .capture.recording import Interface
-from .ir import Call, Check, Draw, Loop, Native, Parallel, Product, Statement
+from .ir import Call, Check, Draw, Grow, Loop, Native, Parallel, Product, Statement, Turn
 from .llvm.codegen import module_text, template_of
 from .machine import Machine
 from .runtime.program import kernels_in, plan
@@ -56,8 +57,16 @@ def _listing(interface: Interface) -> str:
         for call_array, source in call_arrays
         if call_array.before
     ]
-    for op, arguments, out in interface.trace.steps:
-        lines.append(f"{typed(out)} = {op.name}({', '.join(map(name, arguments))})")
+
+    def add(steps: list[Step], indent: str) -> None:
+        for op, arguments, out in steps:
+            shown = (name(x) for x in arguments if x is not None and not isinstance(x, Turns))
+            outs = ", ".join(map(typed, out.parts or [out]))
+            lines.append(f"{indent}{outs} = {op.name}({', '.join(shown)})")
+            if op is END:
+                add(arguments[0].steps, indent + "    ")
+
+    add(interface.trace.steps, "")
     lines += [
         f"{source.about} = {name(call_array.after)}"
         for call_array, source in call_arrays
@@ -71,8 +80,10 @@ def _describe(statement: Statement | Native) -> str:
         return f"{len(statement.pieces)} threads, each a {_describe(statement.pieces[0])}"
     if isinstance(statement, Call):
         return statement.op.name
-    if isinstance(statement, Check | Draw):
+    if isinstance(statement, Check | Draw | Grow):
         return type(statement).__name__.lower()
+    if isinstance(statement, Turn):
+        return "start of a loop" if statement.is_first else "next turn"
     if isinstance(statement, Loop):
         names = [f"{'reduce ' * assign.reduces}{assign.function}" for assign in statement.assigns]
         return f"loop over {list(statement.shape)} of {', '.join(names)}"

@@ -173,7 +173,9 @@ def with_turns(statements: Sequence[Statement]) -> Iterator[tuple[Statement, int
     counts = [1]
     for statement in statements:
         if isinstance(statement, Turn) and statement.is_first:
-            counts.append(counts[-1] * (_USUAL_TURNS if statement.length is None else statement.length))
+            counts.append(
+                counts[-1] * (_USUAL_TURNS if statement.length is None else statement.length)
+            )
         yield statement, counts[-1]
         if isinstance(statement, Turn) and not statement.is_first:
             counts.pop()

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from .. import maths
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
+from ..transforms import scan
 from . import functional as F
 from .checks import caller, number, whole
 from .describe import unusual
@@ -93,12 +94,14 @@ class _Recurrent(Module):
         """Run one layer in one direction."""
         found: list[Any] = [vars(self).get(name + suffix) for name in _NAMES]
         weight_ih, weight_hh, bias_ih, bias_hh = found
-        direction = -1 if suffix.endswith("reverse") else 1
-        outputs = []
-        for from_input in list(F.linear(x, weight_ih, bias_ih))[::direction]:  # one product for all
+
+        def step(state: Sequence[Tensor], from_input: Tensor) -> tuple[Sequence[Tensor], Tensor]:
             state = self._step(from_input, F.linear(state[0], weight_hh, bias_hh), *state)
-            outputs.append(state[0])
-        return maths.stack(outputs[::direction]), state
+            return state, state[0]
+
+        from_inputs = F.linear(x, weight_ih, bias_ih)  # one product for all the steps
+        state, outputs = scan(step, state, from_inputs, reverse=suffix.endswith("reverse"))
+        return outputs, state
 
     def extra_repr(self) -> str:
         usual = {"num_layers": 1, "batch_first": False, "dropout": 0, "bidirectional": False}

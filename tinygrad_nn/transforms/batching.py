@@ -7,7 +7,6 @@ first axis. The interpreter turns each op on the first kind into ops on the seco
 from __future__ import annotations
 
 import functools
-import gc
 import math
 import operator
 import weakref
@@ -22,6 +21,7 @@ from ..autograd.interpreter import Interpreter
 from ..autograd.modes import call_in_mode, current_mode
 from ..autograd.op import Array, Op, Shape
 from ..autograd.safety.anomaly import users_line
+from ..autograd.safety.undo import collect_cycles
 from ..autograd.several import results_of
 from ..autograd.tensor import Tensor, as_tensor, wrap
 from ..autograd.writes import views
@@ -165,7 +165,7 @@ class Batching(Interpreter):
     def refuse_leaks(self) -> None:
         """Raise if a batch's values were written to a tensor that outlives the call."""
         if self._has_leaked():
-            gc.collect()  # a local tensor may be kept by nothing but a cycle
+            collect_cycles()
         if self._has_leaked():
             self.undo_writes()  # here, so that the caller can finish it after Ctrl-C
             raise ValueError(

@@ -183,7 +183,8 @@ class Call:
                 added.append(node := Node(ops.where, (mask, value, 0), (None, node, None), value))
             parts.append((value, node))
         values, parents = zip(*parts, strict=True)
-        added.append(Node(_ALL_OUTPUTS, values, parents, ops.Results(values)))
+        # It has no value: one that no op had made would look to tn.jit like an outside tensor's.
+        added.append(Node(_ALL_OUTPUTS, values, parents))
         # Retired nodes need no gradient, so `history` would pass them by.
         behind = set(parents)
         for node in (nodes := added[::-1] + self.path):

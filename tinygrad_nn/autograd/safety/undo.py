@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -57,3 +58,8 @@ class Snapshot:
     def has_drawn(self) -> bool:
         """Whether the library has drawn random numbers since."""
         return bool(ops.generator().bit_generator.state != self._random)
+
+
+def collect_cycles() -> None:
+    """Free the tensors that only a cycle keeps, so that those left are the ones still in use."""
+    gc.collect(2 if gc.isenabled() else 0)  # while it is off, nothing grows old

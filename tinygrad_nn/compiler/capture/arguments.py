@@ -48,7 +48,11 @@ def is_record(value: Any) -> bool:
         return False
     if not getattr(value, "__dict__", {}).keys() <= trees.items(value).keys():
         return False
-    arrays = [x for x in trees.leaves(value) if not isinstance(x, ATOMS) or hasattr(x, "dtype")]
+    try:
+        leaves = trees.leaves(value)
+    except RecursionError:  # it holds itself
+        return False
+    arrays = [x for x in leaves if not isinstance(x, ATOMS) or hasattr(x, "dtype")]
     return bool(arrays) and all(
         isinstance(x, Tensor | np.ndarray | np.generic) and x.dtype.kind in "fiub" for x in arrays
     )

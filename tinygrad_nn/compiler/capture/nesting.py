@@ -15,7 +15,17 @@ import numpy as np
 from ...autograd import ops
 from ...autograd.op import Op, Shape
 from ...transforms.trace import (
-    END, FINAL, ROW, STACKED, SUMMED, Loop, Step, Var, escaped, has_effect, may_raise,
+    END,
+    FINAL,
+    ROW,
+    STACKED,
+    SUMMED,
+    Loop,
+    Step,
+    Var,
+    escaped,
+    has_effect,
+    may_raise,
 )  # fmt: skip
 
 _INDEX = np.dtype(np.int64)
@@ -152,7 +162,10 @@ class Nesting:
             if op is ops.matmul:  # Σ aᵢ bᵢ is [a₁ a₂ ...] times the bᵢ one above another
                 a, b = self.stacked(arguments[0], loop, 1), self.stacked(arguments[1], loop, 0)
                 shapes = (a.shape[0], math.prod(a.shape[1:])), (math.prod(b.shape[:2]), b.shape[2])
-                a, b = (self._after(loop, ops.reshape, s, x, s) for x, s in zip((a, b), shapes, strict=True))
+                a, b = (
+                    self._after(loop, ops.reshape, s, x, s)
+                    for x, s in zip((a, b), shapes, strict=True)
+                )
                 return self._after(loop, op, var.shape, a, b)
         return self._result(SUMMED, (var, loop), var.shape, var.dtype)
 

@@ -20,6 +20,7 @@ from typing import Any
 from ...autograd import ops
 from ...autograd.modes import MODE, SCOPE
 from ...autograd.primitive import _on_arrays
+from ...autograd.safety.undo import collect_cycles
 from ..errors import OUTSIDE, JitError, refusal
 from ..origins import Origin, nearest_users_line, origin_of
 from . import loans, natives
@@ -37,6 +38,7 @@ _UNWATCHED = {
     id(importlib._bootstrap._find_and_load.__code__),  # type: ignore[attr-defined]
     id(warnings._showwarnmsg.__code__),  # type: ignore[attr-defined]
     id(_on_arrays.__code__),
+    id(collect_cycles.__code__),
 }
 # These pass their arguments on, and read only the attributes of their own objects.
 _FORWARDING = {"abc", "collections.abc", "contextlib", "enum", "functools", "logging", "typing"}

@@ -15,7 +15,7 @@ from ...autograd.safety.values import without_graph
 from ...autograd.tensor import Tensor, wrap
 from ...autograd.writes import views
 from ...autograd.writes.leaves import stored_gradient, stored_value
-from ...transforms.trace import CallArray, Trace, Var, without_dead_steps
+from ...transforms.trace import CallArray, Trace, UnstagedError, Var, without_dead_steps
 from ..errors import JitError, refusal
 from .aliases import SharedElementsError, live_views, view_again
 from .arguments import Arguments, is_record
@@ -54,7 +54,8 @@ class _DebuggedTracer(_Tracer):
     """Also notices ops that are typed at a prompt. That costs time, so it needs a reason."""
 
     def touch(self, tensor: Tensor) -> None:
-        self.observer.check_watching()
+        if not self.observer.check_watching() and not self.is_guessing:
+            self.replayed = False  # so that loops show their true values
         super().touch(tensor)
 
 
@@ -64,15 +65,17 @@ class Recording:
     `effects` are the call's changes to Python state.
     """
 
-    def __init__(self, args: Any, kwargs: Any, suspects: Collection[str] = ()) -> None:
+    def __init__(
+        self, args: Any, kwargs: Any, suspects: Collection[str] = (), is_eager: bool = False
+    ) -> None:
         self._call = {"args": args, "kwargs": kwargs, "mode": current_mode()}
         self._suspects = suspects
-        self._pins_views = False
+        self._pins_views, self._is_eager = False, is_eager
         self._start()
 
     def _start(self) -> None:
         self.guards = Guards()
-        self._tracer = _DebuggedTracer() if may_be_debugged() else _Tracer()
+        self._tracer = (_DebuggedTracer if may_be_debugged() else _Tracer)(self._is_eager)
         self._finder = StateFinder(self.guards)
         self._reader = Reader(self._finder)
         self._observer = self._tracer.observer = Observer(self._reader, self._suspects)
@@ -94,15 +97,24 @@ class Recording:
 
     def run(self, function: Callable[..., Any]) -> Recording:
         """Make the call."""
-        try:
-            return self._run(function)
-        except SharedElementsError:
+        while True:
+            try:
+                self._run(function)
+                if self.can_be_replayed or not self._tracer.is_guessing:
+                    return self
+                self._is_eager = True  # the call has to stand, and so needs true values
+            except SharedElementsError:
+                self._pins_views = True
+            except UnstagedError as error:
+                raise JitError(refusal(*error.args)) from None
+            except Exception:
+                if not (self._tracer.is_guessing and self._tracer.has_failed):
+                    raise
+                self._is_eager = True
             self.undo()
-        self._pins_views = True
-        self._start()
-        return self._run(function)
+            self._start()
 
-    def _run(self, function: Callable[..., Any]) -> Recording:
+    def _run(self, function: Callable[..., Any]) -> None:
         tracer, finder, observer = self._tracer, self._finder, self._observer
         args, kwargs, mode = self._call.values()
         self.guards.add(f"mode.recording is {mode.recording}", "tn.no_grad()")
@@ -123,7 +135,6 @@ class Recording:
         # Gradients that the call found only as `leaf.grad`, which is where the next one will.
         self._handles = {id(cell.handle) for cell in tracer.grads.values()} - known
         self._writes = [self._write(guard) for guard in self.effects.broken]
-        return self
 
     def _observed(self, function: Callable[..., Any]) -> Any:
         try:
@@ -139,7 +150,7 @@ class Recording:
     @property
     def can_be_replayed(self) -> bool:
         """Whether a program could do all that the call did."""
-        is_whole = self._observer.saw_all and not self._tracer.has_failed
+        is_whole = self._observer.saw_all and not (self._tracer.has_failed or self._is_eager)
         return is_whole and all(self._writes) and not self._context_changes()
 
     def _write(self, guard: Guard) -> str | None:
@@ -261,6 +272,9 @@ class Recording:
         if var is None:
             what = "a tensor that was computed out of its sight, as on another thread"
             raise JitError(refusal(what, "Compute it in the function itself", self.line))
+        if var.loop is not None:
+            what = "a tensor that was made inside a loop or a branch, and kept"
+            raise JitError(refusal(what, "Return it from the body", self.line))
         return var
 
     def _expression(self, value: Any, made: Interface) -> str:

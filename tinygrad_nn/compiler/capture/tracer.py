@@ -14,10 +14,25 @@ from ...autograd.tensor import Tensor
 from ...autograd.writes import views
 from ...autograd.writes.leaves import gradient_handle
 from ...transforms import tracing
-from ...transforms.trace import Var, has_effect, may_raise
+from ...transforms.trace import (
+    AFRESH,
+    BEGIN,
+    CARRIED,
+    END,
+    FINAL,
+    ROW,
+    STACKED,
+    SUMMED,
+    Structural,
+    Var,
+    has_effect,
+    may_raise,
+)  # fmt: skip
 from ..errors import JitError, RevealedValueError, refusal
 from ..origins import Origin, origin_of
 from .guards import own_node
+from .guesses import harmless
+from .nesting import Nesting
 
 MOST_STEPS = 250_000
 _INTERNED_BYTES = 2**15  # equal constants up to this size are one, so that repeats can be found
@@ -43,17 +58,23 @@ class GradCell(NamedTuple):
 
 
 class Tracer(tracing.Tracer):
-    """Folds constants, drops repeated ops, and notes the older gradients that the call uses."""
+    """Folds constants, drops repeated ops, and notes the older gradients that the call uses.
 
-    def __init__(self) -> None:
+    If `is_eager`, it writes down nothing, and serves only to undo the call.
+    """
+
+    def __init__(self, is_eager: bool = False) -> None:
         super().__init__()
+        self.replayed, self._is_eager = not is_eager, is_eager
+        self.is_guessing = False  # since a loop began, only shapes and dtypes are true
+        self.nesting = Nesting(self.steps)
         self.cells: dict[int, Cell] = {}
         self.grads: dict[Node, GradCell] = {}
         self.has_failed = False  # an op has raised, which with other values it might not
         self.written: set[int] = set()  # the ids of the older tensors that it wrote to
         self._refusals: list[JitError] = []
         self._start = next_number()
-        self._known: dict[Any, Var] = {}
+        self._constants: dict[Any, Var] = {}
         self._next_draw = ops.generator().bit_generator.state
 
     def trace(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -79,8 +100,8 @@ class Tracer(tracing.Tracer):
         value = np.asarray(value)
         var = self.new_var(value)
         var.constant = value
-        if value.nbytes <= _INTERNED_BYTES:
-            var = self._known.setdefault((value.dtype, value.shape, value.tobytes()), var)
+        if value.nbytes <= _INTERNED_BYTES and not self._is_eager:
+            var = self._constants.setdefault((value.dtype, value.shape, value.tobytes()), var)
         return var
 
     def compute(self, op: Op, args: list[Any]) -> Tensor:
@@ -93,7 +114,9 @@ class Tracer(tracing.Tracer):
         if op in DRAWS:
             self.check_generator()
         try:
-            out = super().compute(op, args)
+            out = (
+                self._guess(op, args, variables) if self.is_guessing else super().compute(op, args)
+            )
         except Exception:
             self.has_failed |= may_raise(op, variables)
             raise
@@ -101,27 +124,63 @@ class Tracer(tracing.Tracer):
             self._next_draw = ops.generator().bit_generator.state
         return out
 
+    @np.errstate(all="ignore")
+    def _guess(self, op: Op, args: list[Any], variables: list[Var]) -> Tensor:
+        try:
+            return super().compute(op, args)
+        except Exception:
+            if not may_raise(op, variables):
+                raise
+        values = [x._value if isinstance(x, Tensor) else x for x in args]
+        for k, x in enumerate(args):
+            var = self.var_of(x._value) if isinstance(x, Tensor) else None
+            if var is not None and (var.constant is None or op is ops.require):
+                values[k] = harmless(op, k, values[k])
+        return self.with_value(op, args, op.forward(*values))
+
     def step(self, op: Op, arguments: tuple[Any, ...], value: Array) -> Var:
-        variables = [x for x in arguments if isinstance(x, Var)]
-        if has_effect(op) and (op is not ops.require or variables[0].constant is None):
-            return self._record(op, arguments, value)
+        nesting = self.nesting
+        if self._is_eager:
+            return self.new_var(value)
+        if op is ops.result:
+            return arguments[0].parts[arguments[1]]  # type: ignore[no-any-return]
+        if type(op) is Structural:
+            return self._structure(op, arguments, value)
+        if self.is_guessing:
+            arguments = tuple(nesting.visible(x) if type(x) is Var else x for x in arguments)
+        variables = [x for x in arguments if type(x) is Var]
         if _changes_nothing(op, arguments, value):
             return variables[0]
         is_constant = all(var.constant is not None for var in variables)
-        if type(value) is not ops.Results and (is_constant or not np.size(value)):
-            if not is_constant and may_raise(op, variables):
-                self._record(op, arguments, value)  # an index is checked, though it picks nothing
+        if op is ops.require and variables[0].constant is not None and variables[0].constant.all():
             return self._constant(value)
-        key = (op, *(x if isinstance(x, Var) else repr(x) for x in arguments))
-        if key not in self._known:
-            self._known[key] = self._record(op, arguments, value)
-        return self._known[key]
-
-    def _record(self, op: Op, arguments: tuple[Any, ...], value: Array) -> Var:
-        if len(self.steps) == MOST_STEPS:
-            cure = "Work on arrays instead of scalars, or compile one turn of the loop"
+        if nesting.count >= MOST_STEPS:
+            cure = "Write a long loop with tn.scan, and work on arrays instead of scalars"
             raise JitError(refusal(f"more than {MOST_STEPS:,} ops", cure))
-        return super().step(op, arguments, value)
+        place = nesting.place_for(op, variables)
+        if has_effect(op):
+            return nesting.add(op, arguments, self.new_var(value), place)
+        if type(value) is not ops.Results and (is_constant or not value.size):
+            if not is_constant and may_raise(
+                op, variables
+            ):  # an index that picks nothing is checked
+                nesting.add(op, arguments, self.new_var(value), place)
+            return self._constant(value)
+        return nesting.once(op, arguments, self.new_var(value), place)
+
+    def _structure(self, op: Op, arguments: tuple[Any, ...], value: Array) -> Var:
+        nesting = self.nesting
+        if op is CARRIED or op is ROW:
+            source, loop, axis = arguments
+            arguments = nesting.visible(source), loop, axis if op is ROW else None
+            write = nesting.once if op is ROW else nesting.add
+            return write(op, arguments, self.new_var(value), loop)
+        self.is_guessing |= op is BEGIN
+        actions: dict[Op, Callable[..., Any]] = {
+            BEGIN: nesting.begin, END: nesting.end, AFRESH: nesting.forget,
+            FINAL: nesting.final, STACKED: nesting.stacked, SUMMED: nesting.summed,
+        }  # fmt: skip
+        return actions[op](*arguments) or self._constant(value)
 
     def check_generator(self) -> None:
         """Refuse numbers that were drawn from the library's generator by anything but an op."""
@@ -172,10 +231,10 @@ class Tracer(tracing.Tracer):
 
     def reveal(self, tensor: Tensor, how: str) -> None:
         var = self.var_of(tensor._value)
-        if var is None or var.constant is None:
+        if (var is None or var.constant is None) and not self._is_eager:
             cure = (
-                "The value changes from call to call: choose with tn.where, or return the tensor "
-                "and use it outside the function"
+                "The value changes from call to call: choose with tn.where or tn.cond, loop with "
+                "tn.while_loop, or return the tensor and use it outside the function"
             )
             self._refuse(RevealedValueError(refusal(how, cure)))
 

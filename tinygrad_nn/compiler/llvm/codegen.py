@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from llvmlite import binding
 
 from ..errors import JitError, refusal
-from ..ir import Grow, Turn, Check, Draw, Loop, Native, Product, Transpose, with_views
+from ..ir import Check, Draw, Grow, Loop, Native, Product, Transpose, Turn, with_views
 from ..machine import Machine
 from ..views import View
 from .builder import INT32

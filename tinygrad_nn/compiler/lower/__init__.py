@@ -54,7 +54,9 @@ def _lower_steps(scope: Scope, steps: Sequence[Step]) -> None:
             lower_loop(scope, step, _lower_steps)
         elif step.out not in scope.views:  # as a loop's results are by now
             made = _attempt(scope, RULES.get(step.op), step) or _call(scope, step)
-            for var, view in zip(step.out.parts, made, strict=True) if step.out.parts else [(step.out, made)]:
+            for var, view in (
+                zip(step.out.parts, made, strict=True) if step.out.parts else [(step.out, made)]
+            ):
                 scope.views[var] = view
                 scope.orders.settle(var, view)
 

@@ -169,6 +169,13 @@ def _scatter(context: Lowering, step: Step, _: Any, ends: dict[int, int], *parts
     return context.cast(out, step.out.dtype)
 
 
+def add_pieces(context: Lowering, total: View, ends: dict[int, int], *parts: Any) -> None:
+    """Add to `total` what `scatter` would add to zeros."""
+    places = [_place(context, total, parts[start + 1 : end]) for start, end in ends.items()]
+    for start, place in zip(ends, places, strict=True):
+        _write(context, "put_add", place, _values(context, parts[start], place))
+
+
 def _tile(out: View, places: Sequence[_Place]) -> bool:
     """Whether the places cover a dense array exactly once, as the windows of a pooling do."""
     if any(offsets for _, offsets in places) or sum(p.base.size for p in places) != out.size:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
-
-import numpy as np
 
 from ...autograd import ops
 from ...transforms.trace import CARRIED, FINAL, ROW, STACKED, SUMMED, Loop, Step, Var, all_steps
@@ -19,7 +18,6 @@ from . import indexing
 from .context import INDEX, UnsupportedError
 from .scope import Scope
 
-_LONG_SUM = 256  # turns; more are added up in float64
 LowerSteps = Callable[[Scope, Sequence[Step]], None]
 
 
@@ -57,7 +55,9 @@ class _LoopLowering:
                 self.views[out] = self._row_of(arguments[0], arguments[2])
         for _, (old, _, new), _ in finals:
             outside.orders.settle(new, self.carries[old])
-        self.lower([x for x in loop.steps if x.out not in self.views and x.out not in self.in_place])
+        self.lower(
+            [x for x in loop.steps if x.out not in self.views and x.out not in self.in_place]
+        )
         totals = [self._sum(step.arguments[0]) for step in sums]
         movable = self._movable()
         for _, (var, _), out in stacks:
@@ -115,8 +115,9 @@ class _LoopLowering:
 
     def _sum(self, var: Var) -> View:
         outside, inside, length = self.outside, self.inside, self.loop.length
-        is_long = var.dtype.kind == "f" and (length is None or length > _LONG_SUM)
-        dtype = np.dtype(np.float64) if is_long and var.size else var.dtype
+        dtype = ops.for_totals(
+            var.dtype, sys.maxsize if length is None else length * bool(var.size)
+        )
         total = outside.copy(outside.cast(0, dtype), temporary(var.shape, dtype))
         if step := self.in_place.get(var):
             with contextlib.suppress(UnsupportedError):

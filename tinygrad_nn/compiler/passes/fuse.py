@@ -13,7 +13,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from ..ir import PUTS, Assign, Control, Effect, Loop, Lowered, Statement, Turn, views_of, with_fewest_axes
+from ..ir import (
+    PUTS,
+    Assign,
+    Control,
+    Effect,
+    Loop,
+    Lowered,
+    Statement,
+    Turn,
+    views_of,
+    with_fewest_axes,
+)
 from ..views import Buffer, View
 
 _MOST_FUSED = 48  # longer loops run out of registers, and take long to compile

@@ -5,7 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..ir import PUTS, Loop, Native, Parallel, Product, Statement, Transpose, views_of, with_turns, with_views
+from ..ir import (
+    PUTS,
+    Loop,
+    Native,
+    Parallel,
+    Product,
+    Statement,
+    Transpose,
+    views_of,
+    with_turns,
+    with_views,
+)
 from ..machine import Machine
 from ..views import View
 from .tiling import planned

@@ -103,7 +103,7 @@ class _SlowPath:
                 if status < 0:
                     if not self._make_fit(arrays, ~status, owners[~status], new_grads):
                         break
-                elif (position := program.call_numpy(status) or 0) == 0:
+                elif (position := program.serve(status) or 0) == 0:
                     break
                 status = program.resume(arrays, position, repeats)
             if status or new_grads:
@@ -111,6 +111,8 @@ class _SlowPath:
         except BaseException:  # such as Ctrl-C, even in the middle of settling
             self._settle(arrays, owners, new_grads, first_draw)
             raise
+        finally:
+            program.tapes.release()
         return None if not status else Outcome.MISSED if status < 0 else Outcome.FAILED
 
     def _settle(

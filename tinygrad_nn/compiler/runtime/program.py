@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ...autograd import ops
-from ...transforms.trace import CallArray, Trace
+from ...transforms.trace import CallArray, Trace, all_steps
 from ..capture.tracer import DRAWS
 from ..errors import JitError, refusal
-from ..ir import Call, Native, Parallel, Statement
+from ..ir import Call, Grow, Native, Parallel, Statement, Turn
 from ..llvm.codegen import Template, machine_code, template_of
 from ..lower import lower
 from ..machine import Machine
 from ..passes.fuse import fuse
 from ..passes.memory import allocate
-from ..passes.split import split
+from ..passes.split import cycles, split
 from ..passes.tiling import tile
 from ..views import View
-from .native import REPEATS_DONE, runtime
+from .native import HEADER, REPEATS_DONE, runtime
+from .tapes import Tapes
 from .threads import pool
+
+_RECORD_CYCLES = 20
 
 
 def plan(trace: Trace, machine: Machine, threads: int) -> list[Statement]:
@@ -54,8 +58,11 @@ class Program:
         self._addresses = {b: array.ctypes.data for b, array in self._memory.items()}
         self._results = ops.Results()  # of the latest op that had several
         self._calls: dict[int, tuple[ops.Op, list[Any], Any]] = {}
+        self._grows: dict[int, tuple[Grow, Any, int]] = {}  # with its count of rows, and the next
+        self._jumps: dict[int, int] = {}
 
-        words = [len(self.call_arrays), 0, 0, 0, *[0] * len(self.call_arrays)]
+        slots = max([len(self.call_arrays), *(slot + 1 for slot in _slots(statements))])
+        words = [len(self.call_arrays), 0, 0, HEADER + 1 + slots, 0, *[0] * slots]
         for call_array in self.call_arrays:
             shape = call_array.var.shape
             words += [
@@ -65,13 +72,7 @@ class Program:
                 *shape,
             ]
         words[1] = len(words)
-        for statement, kernels in zip(statements, templates, strict=True):
-            records = [self._record(*kernel) for kernel in kernels]
-            if isinstance(statement, Call):
-                self._calls[len(words)] = self._prepared(statement)
-                words += [0, 2]
-            else:
-                words += _shared(records) if isinstance(statement, Parallel) else records[0]
+        self._add_records(words, statements, templates, machine)
         self._table = np.array([*words, 0, 0], np.int64)
         self._address = self._table.ctypes.data
         self.run = runtime().bound_to(self._table)
@@ -81,8 +82,35 @@ class Program:
         # The bytes that it keeps alive, less shared scratch memory, by the id of what has them.
         self.sizes = {id(block): block.nbytes for block in blocks}
         self.sizes |= {id(code.library): code.library.size for code in self._code.values()}
-        self.has_calls = bool(self._calls)
-        self.draws = [step for step in trace.steps if step.op in DRAWS]
+        self.tapes = Tapes(self._table[HEADER + 1 :])
+        self.has_calls, self.has_loops = bool(self._calls or self._grows), bool(self._jumps)
+        self.draws = [step for step in all_steps(trace.steps) if step.op in DRAWS]
+
+    def _add_records(
+        self, words: list[int], statements: list[Statement], templates: Any, machine: Machine
+    ) -> None:
+        loops: list[list[int]] = []  # for each that is open: its first record, its body, its cycles
+        for statement, kernels in zip(statements, templates, strict=True):
+            position, records = len(words), [self._record(*kernel) for kernel in kernels]
+            if isinstance(statement, Call):
+                self._calls[position] = self._prepared(statement)
+                records = [[0, 2]]
+            words += _shared(records) if isinstance(statement, Parallel) else records[0]
+            if loops:
+                parts = kernels_in(statement)[:1]
+                loops[-1][2] += _RECORD_CYCLES + int(sum(cycles(x, machine) for x in parts))
+            if isinstance(statement, Grow):
+                (rows,) = statement.operands
+                self._grows[position] = statement, rows.on(self._memory[rows.buffer]), len(words)
+            elif isinstance(statement, Turn):
+                words[position + 1] += 2
+                words += [0, _RECORD_CYCLES]
+                if statement.is_first:
+                    loops.append([position, len(words), 0])
+                else:
+                    first, body, words[-1] = loops.pop()
+                    self._jumps[first] = words[body - 2] = len(words)
+                    self._jumps[position] = words[-2] = body
 
     def _record(self, template: Template, operands: list[View]) -> list[int]:
         words: list[int] = []
@@ -106,10 +134,15 @@ class Program:
     def repeats_done(self) -> int:
         return self.progress[0]
 
-    def call_numpy(self, position: int) -> int | None:
-        """Run the op at which the program stopped, and say where to resume. None on a failure."""
-        if position not in self._calls:
-            return None
+    def serve(self, position: int) -> int | None:
+        """Do what the program stopped for, and say where to resume. None on a failure."""
+        if position in self._grows:
+            request, rows, following = self._grows[position]
+            self.tapes.grow(request, int(rows[0]))
+            return following
+        return self._call_numpy(position) if position in self._calls else self._jumps.get(position)
+
+    def _call_numpy(self, position: int) -> int | None:
         op, arguments, target = self._calls[position]
         if not op.is_built_in:  # a user's function may keep what it is given
             arguments = [x.copy()[()] if isinstance(x, np.ndarray) else x for x in arguments]
@@ -133,6 +166,14 @@ class Program:
 def canonical(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The one object, of all that equal this dtype, which the runtime looks for."""
     return np.dtype(dtype.name)
+
+
+def _slots(statements: list[Statement]) -> Iterator[int]:
+    for statement in statements:
+        if isinstance(statement, Turn):
+            yield from (move.slot for move in statement.moves)
+        elif isinstance(statement, Grow):
+            yield from (statement.capacity, *(slot for slot, _ in statement.tapes))
 
 
 def _shared(records: list[list[int]]) -> list[int]:

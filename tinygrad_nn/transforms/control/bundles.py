@@ -22,30 +22,33 @@ NOTHING = np.float64(0)  # the value of a bundle's node
 
 
 class Parcel(Tensor):
-    """Derivatives that travel as one, each under the number of a result or an inner node."""
+    """Derivatives that travel as one: of `results`, by number, and of a loop's `inner` nodes.
 
-    __slots__ = ("parts", "shares")
+    The latter differ from turn to turn, so they can be added up only inside a loop.
+    """
+
+    __slots__ = ("inner", "results", "shares")
     _is_internal = True
 
-    def __init__(self, parts: dict[Any, Array]) -> None:
-        self._value, self._node, self.parts = NOTHING, None, parts
+    def __init__(self, results: dict[int, Array], inner: Sequence[tuple[Node, Array]] = ()) -> None:
+        self._value, self._node, self.results, self.inner = NOTHING, None, results, inner
         self.shares: dict[int, Array] | None = None
 
     def __add__(self, other: Any) -> Parcel:
-        parts = dict(self.parts)
-        for key, part in other.parts.items():
-            parts[key] = parts[key] + part if key in parts else part
-        return Parcel(parts)
+        results = dict(self.results)
+        for number, g in other.results.items():
+            results[number] = results[number] + g if number in results else g
+        return Parcel(results, [*self.inner, *other.inner])
 
 
 class Piece:
     """What a bundle stands for. It is the first input of the bundle's node."""
 
-    def pull(self, given: dict[Any, Array]) -> dict[int, Array]:
+    def pull(self, given: Parcel) -> dict[int, Array]:
         """The gradient for each parent that any reaches, given those of some results."""
         raise NotImplementedError
 
-    def push(self, moved: dict[int, Array]) -> dict[Any, Array]:
+    def push(self, moved: dict[int, Array]) -> Parcel:
         """The change of each result that any reaches, given those of some parents."""
         raise NotImplementedError
 
@@ -60,7 +63,7 @@ def zeros(like: Array) -> Array:
 
 def _bundle_rule(g: Parcel, position: int, inputs: tuple[Any, ...]) -> Array:
     if g.shares is None:
-        g.shares, g.parts = inputs[0].pull(g.parts), {}
+        g.shares, g.results = inputs[0].pull(g), {}
     if position - 1 in g.shares:
         return inputs[0].checked(g.shares.pop(position - 1))
     seen = inputs[position]
@@ -69,7 +72,7 @@ def _bundle_rule(g: Parcel, position: int, inputs: tuple[Any, ...]) -> Array:
 
 def _change_of_result(node: Node, moved: dict[int, Array]) -> Array:
     _, piece, number = node.inputs
-    change = moved[0].parts.get(number)
+    change = moved[0].results.get(number)
     if change is None:
         return as_tensor(zeros(node.value)) if isinstance(node.value, Tensor) else zeros(node.value)
     return piece.checked(change)
@@ -79,8 +82,8 @@ BUNDLE = Structural("bundle", None, _bundle_rule, variadic=True)
 RESULT = Structural("result", None, lambda g, out, bundle, piece, number: Parcel({number: g}))
 ENTRY = Structural("entry", None, lambda g, out, x: g, elementwise=True, copies_or_sums=True)
 forward.RULES[RESULT] = _change_of_result
-forward.RULES[BUNDLE] = lambda node, moved: Parcel(
-    node.inputs[0].push({position - 1: change for position, change in moved.items()})
+forward.RULES[BUNDLE] = lambda node, moved: node.inputs[0].push(
+    {position - 1: change for position, change in moved.items()}
 )
 
 
@@ -169,5 +172,7 @@ def changes(nodes: list[Node], known: dict[Node, Array], on_tensors: bool) -> di
     for node in reversed(nodes):
         moved = {k: known[parent] for k, parent in enumerate(node.parents) if parent in known}
         if moved and node not in known:
-            known[node] = forward._change(passes.on_tensors(node) if on_tensors else node, moved, {})
+            known[node] = forward._change(
+                passes.on_tensors(node) if on_tensors else node, moved, {}
+            )
     return known

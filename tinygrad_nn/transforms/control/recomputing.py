@@ -18,7 +18,7 @@ from ...autograd.writes import drafts, views
 from ..batching import Batching
 from ..trace import AFRESH, BEGIN, END
 from . import bundles, levels
-from .bundles import Border, needs_gradient
+from .bundles import Border, Parcel, needs_gradient
 from .masking import Masking
 from .watching import Found, Watcher
 
@@ -38,7 +38,9 @@ def recompute(f: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(f, updated=())
     def forgetful(*args: Any, **kwargs: Any) -> Any:
-        return _Run(f, (args, kwargs)).result() if current_mode().recording else f(*args, **kwargs)
+        if not current_mode().recording:
+            return f(*args, **kwargs)
+        return _Run(f, (args, kwargs)).result((args, kwargs))
 
     return forgetful
 
@@ -76,7 +78,9 @@ class _Redrawing(Interpreter):
         bits = np.random.PCG64()
         bits.state = draw
         generator = np.random.Generator(bits)
-        return constant((generator.random if op is ops.uniform else generator.standard_normal)(*args)[()])
+        return constant(
+            (generator.random if op is ops.uniform else generator.standard_normal)(*args)[()]
+        )
 
 
 class _Run:
@@ -89,10 +93,10 @@ class _Run:
         self._around = [x for x in interpreters() if isinstance(x, Batching | Masking)]
         self.levels = levels.running()
 
-    def result(self) -> Any:
+    def result(self, arguments: Any) -> Any:
         """Make the call, and give each result a node that stands for its graph."""
         noting = _Noting()
-        tree = noting.call(self._call, self._arguments)
+        tree = noting.call(self._call, arguments)
         if not noting.can_repeat:
             return tree
         self._found, self._draws = noting.found(), noting.draws
@@ -104,7 +108,7 @@ class _Run:
         return tree
 
     def _call(self, arguments: Any) -> Any:
-        args, kwargs = trees.map_leaves(_kept, arguments)
+        args, kwargs = arguments
         return trees.map_leaves(
             lambda x: apply(ops.identity, x) if isinstance(x, Tensor) else x,
             self._f(*args, **kwargs),
@@ -112,7 +116,8 @@ class _Run:
 
     def again(self, parents: list[Node]) -> list[Tensor]:
         """The outputs with a graph, from the tensors as they were."""
-        call: Any = functools.partial(_Redrawing(iter(self._draws)).call, self._call, self._arguments)
+        arguments = trees.map_leaves(_kept, self._arguments)
+        call: Any = functools.partial(_Redrawing(iter(self._draws)).call, self._call, arguments)
         for interpreter in self._around:
             if interpreter not in interpreters():
                 call = functools.partial(interpreter.call, call)
@@ -164,23 +169,25 @@ class _Recomputed(bundles.Piece):
             for node, flag in flags:
                 node.requires_grad = flag
         entries = {node.parents[0]: node for node in nodes if border.is_entry(node)}
-        return use(ends, nodes, {k: entries[x] for k, x in enumerate(self._parents) if x in entries})
+        if not entries.keys() >= set(self._parents):
+            raise RuntimeError(_DIFFERENT)
+        return use(ends, nodes, [entries[parent] for parent in self._parents])
 
-    def pull(self, given: dict[Any, Array]) -> dict[int, Array]:
-        def use(ends: list[Any], nodes: list[Node], entries: dict[int, Node]) -> Any:
-            seeds = [(ends[k], g) for k, g in given.items() if needs_gradient(ends[k])]
-            reached = bundles.behind([node for node, _ in seeds], set(nodes), entries.values())
+    def pull(self, given: Parcel) -> dict[int, Array]:
+        def use(ends: list[Any], nodes: list[Node], entries: list[Node]) -> Any:
+            seeds = [(ends[k], g) for k, g in given.results.items() if needs_gradient(ends[k])]
+            reached = bundles.behind([node for node, _ in seeds], set(nodes), entries)
             grads = bundles.gradients(bundles.newest_first(reached), seeds) if seeds else {}
-            return {k: grads[entry] for k, entry in entries.items() if entry in grads}
+            return {k: grads[entry] for k, entry in enumerate(entries) if entry in grads}
 
         return self._again(use)  # type: ignore[no-any-return]
 
-    def push(self, moved: dict[int, Array]) -> dict[Any, Array]:
-        def use(ends: list[Any], nodes: list[Node], entries: dict[int, Node]) -> Any:
-            known = {entries[k]: change for k, change in moved.items() if k in entries}
+    def push(self, moved: dict[int, Array]) -> Parcel:
+        def use(ends: list[Any], nodes: list[Node], entries: list[Node]) -> Any:
+            known = {entries[k]: change for k, change in moved.items()}
             on_tensors = any(isinstance(change, Tensor) for change in moved.values())
             changes = bundles.changes(nodes, known, on_tensors)
-            return {k: changes[node] for k, node in enumerate(ends) if node in changes}
+            return Parcel({k: changes[node] for k, node in enumerate(ends) if node in changes})
 
         return self._again(use)  # type: ignore[no-any-return]
 

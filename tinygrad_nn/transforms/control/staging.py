@@ -30,6 +30,7 @@ def scan(
     turn: Callable[..., Any], f: Any, carry: Layout, xs: list[Tensor], count: int, reverse: bool
 ) -> tuple[list[Tensor], list[Tensor]]:
     """The last carry and the stacked ys."""
+    xs = list(map(turns.own, xs))
 
     def body(loop: Loop, state: list[Tensor]) -> Turn:
         state, ys = turn(state, [apply(ROW, x, loop, 0) for x in xs])
@@ -185,4 +186,6 @@ def _content(value: Any) -> bytes:
         return value.tobytes()
     if isinstance(value, types.GeneratorType):
         return repr(value.gi_frame and (value.gi_frame.f_lasti, value.gi_frame.f_locals)).encode()
-    return repr((value, operator.length_hint(value))).encode() if isinstance(value, Iterator) else b""
+    return (
+        repr((value, operator.length_hint(value))).encode() if isinstance(value, Iterator) else b""
+    )

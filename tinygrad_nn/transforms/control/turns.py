@@ -7,6 +7,7 @@ these on a tape. A gradient's loop is recorded like any other, and so it has a g
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -54,7 +55,7 @@ def run(plan: Loop, init: Sequence[Tensor], body: Body, pred: Any = None) -> lis
     """
     for interpreter in interpreters():
         drafts.finish_all(interpreter.drafts)
-    init = list(init)
+    init = list(map(own, init))
     anchor = Tensor(0.0, requires_grad=True)  # gives a carry a node, though its start has none
     is_tracked = [x.requires_grad for x in init]
     while True:
@@ -65,10 +66,10 @@ def run(plan: Loop, init: Sequence[Tensor], body: Body, pred: Any = None) -> lis
             ins = [apply(CARRIED, x, loop, anchor if tracked else None) for x, tracked in pairs]
             turn = body(loop, ins)
             outs = [
-                levels.spread(_own(new), levels.batches_of(old))
+                levels.spread(own(new), levels.batches_of(old))
                 for new, old in zip(turn.carry, ins, strict=True)
             ]
-            outputs = [output._replace(value=_own(output.value)) for output in turn.outputs]
+            outputs = [output._replace(value=own(output.value)) for output in turn.outputs]
             is_settled = all(
                 levels.batches_of(new) == levels.batches_of(old)
                 and new.requires_grad <= old.requires_grad
@@ -88,8 +89,8 @@ def run(plan: Loop, init: Sequence[Tensor], body: Body, pred: Any = None) -> lis
     return results
 
 
-def _own(x: Any) -> Tensor:
-    """A value with a node in the body, even if it comes from outside."""
+def own(x: Any) -> Tensor:
+    """A value with a node of its own, made here, where every interpreter has seen it."""
     return apply(ops.identity, as_tensor(x))
 
 
@@ -104,9 +105,7 @@ def _record(
         def seen(x: Tensor, level: levels.Level = level) -> Tensor:
             return levels.seen_from(level, running, x)
 
-        own_ends = [
-            _End(op, seen(x)._node, axis + seen(x).ndim - x.ndim) for op, x, axis in ends
-        ]
+        own_ends = [_End(op, seen(x)._node, axis + seen(x).ndim - x.ndim) for op, x, axis in ends]
         roots = [end.node for end in own_ends] + [seen(x)._node for x in kept]
         roots += [child.pieces[level].node for child in loop.children if level in child.pieces]
         piece = _Recorded(loop, border, [seen(x)._node for x in ins], own_ends, roots)
@@ -164,9 +163,9 @@ class _Recorded(bundles.Piece):
             ops.require(derivative == derivative, derivative, FloatingPointError, "{}")
         return derivative
 
-    def pull(self, given: dict[Any, Array]) -> dict[int, Array]:
-        count = len(self.carried)
-        roots = {key if isinstance(key, Node) else self.ends[key].node for key in given}
+    def pull(self, parcel: Parcel) -> dict[int, Array]:
+        count, given = len(self.carried), {k: own(g) for k, g in parcel.results.items()}
+        roots = {self.ends[k].node for k in given} | {node for node, _ in parcel.inner}
         live: list[int] = []
         while True:
             reached = bundles.behind(filter(needs_gradient, roots), self.members, self.edges)
@@ -176,17 +175,19 @@ class _Recorded(bundles.Piece):
             live = found
             roots.update(self.ends[k].node for k in live)
         sources = {n: pair for n, pair in enumerate(self.sources) if pair[0] in reached}
-        gathered = [n for n, (edge, inner) in sources.items() if edge.op is not CARRIED and not inner]
+        gathered = [
+            n for n, (edge, inner) in sources.items() if edge.op is not CARRIED and not inner
+        ]
         grads: dict[Node, Array] = {}
 
         def body(loop: Loop, carry: list[Tensor]) -> Turn:
             seeds = [(self.ends[k].node, g) for k, g in zip(live, carry, strict=True)]
-            for key, g in given.items():
-                if isinstance(key, Node):
-                    seeds.append((key, g))
-                elif (end := self.ends[key]).op is not FINAL:
-                    seeds.append((end.node, apply(ROW, g, loop, end.axis) if end.op is STACKED else g))
-            seeds = [(node, g) for node, g in seeds if needs_gradient(node)]
+            for k, g in given.items():
+                if (end := self.ends[k]).op is not FINAL:
+                    seeds.append(
+                        (end.node, apply(ROW, g, loop, end.axis) if end.op is STACKED else g)
+                    )
+            seeds = [(node, g) for node, g in (*seeds, *parcel.inner) if needs_gradient(node)]
             grads.update(bundles.gradients(bundles.newest_first(reached), seeds) if seeds else {})
             pairs = zip(live, carry, strict=True)
             return Turn(
@@ -203,17 +204,17 @@ class _Recorded(bundles.Piece):
             if edge in firsts:
                 shares[n] = firsts[edge]
             elif inner and edge in reached:
-                shares[n] = Parcel({inner: grads[edge]})
+                shares[n] = Parcel({}, [(inner, grads[edge])])
         return shares
 
-    def push(self, moved: dict[int, Array]) -> dict[Any, Array]:
+    def push(self, moved: dict[int, Array]) -> Parcel:
         given: dict[Node, Array] = {}
+        known_in = functools.cache(lambda parcel: dict(parcel.inner))
         for n, change in moved.items():
             edge, inner = self.sources[n]
             if inner is None:
-                given[edge] = change
-            elif bundles.maker(inner) in change.parts:
-                found = change.parts[bundles.maker(inner)]
+                given[edge] = change if type(change) is Parcel else own(change)
+            elif (found := known_in(change).get(bundles.maker(inner))) is not None:
                 given[edge] = found[inner.inputs[1]] if inner.op is ops.result else found
         reached, edges, live = set(given), set(self.edges), list[int]()
         while True:
@@ -239,13 +240,16 @@ class _Recorded(bundles.Piece):
             pairs = zip(live, carry, strict=True)
             return Turn(
                 [changes.get(self.ends[k].node, zeros(change)) for k, change in pairs],
-                [Output(op, changes[node], axis) for op, node, axis in map(self.ends.__getitem__, gathered)],
+                [
+                    Output(op, changes[node], axis)
+                    for op, node, axis in map(self.ends.__getitem__, gathered)
+                ],
                 list(map(_tensors, changes.values())),
             )
 
         init = [as_tensor(given.get(x, zeros(x.value))) for x in (self.carried[k] for k in live)]
         results = run(self.loop, init, body)
-        return changes | dict(zip(live + gathered, results, strict=True))
+        return Parcel(dict(zip(live + gathered, results, strict=True)), list(changes.items()))
 
 
 def _gathering(edge: Node, g: Array) -> Output:

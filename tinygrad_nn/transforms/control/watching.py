@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import weakref
 from typing import Any, NamedTuple
 
 from ...autograd.graph import Node, next_number
 from ...autograd.interpreter import Interpreter
 from ...autograd.op import Array
+from ...autograd.safety.undo import collect_cycles
 from ...autograd.tensor import Tensor
 from ...autograd.writes import views
 
@@ -71,7 +71,7 @@ class Watcher(Interpreter):
             return [x for x in self.found() if x.has_changed and type(x.value) is not tuple]
 
         if changed():
-            gc.collect()  # one of the call's own may be left in a cycle
+            collect_cycles()
         return changed()
 
     def reset_views(self) -> None:
