@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from .check import gradcheck as gradcheck
     from .compiler import JitError as JitError
     from .compiler import jit as jit
+    from .maths import special as special
+    from .maths import stats as stats
     from .training.checkpoint import CheckpointError as CheckpointError
     from .training.checkpoint import load as load
     from .training.checkpoint import save as save
@@ -52,6 +54,8 @@ __version__ = "0.1.0"
 _LAZY = {
     "nn": "nn",
     "optim": "optim",
+    "special": "maths.special",
+    "stats": "maths.stats",
     "backprop": "check.backprop",
     "gradcheck": "check:gradcheck",
     "GradientError": "check:GradientError",

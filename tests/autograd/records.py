@@ -9,7 +9,7 @@
 import numpy as np
 from scipy import special
 
-from tests.autograd import references
+from tests.autograd import references, special_records
 from tests.autograd.record import (
     Record,
     between,
@@ -24,7 +24,7 @@ from tests.autograd.record import (
 from tinygrad_nn.autograd import ops
 from tinygrad_nn.nn import functional as F
 
-RECORDS: list[Record] = []
+RECORDS: list[Record] = [*special_records.RECORDS]
 M, T, V, S, EMPTY = real(3, 4), real(2, 3, 4), real(4), real(), real(0, 3)
 
 

@@ -12,7 +12,7 @@ from ..autograd import trees
 from ..autograd.data import HiddenValueError, read_only
 from ..autograd.modes import current_mode
 from ..autograd.tensor import Tensor
-from . import creation, elementwise, joining, linalg, picking, products, reductions, shapes
+from . import creation, elementwise, joining, linalg, picking, products, reductions, shapes, special
 
 # The maths functions by name.
 OURS: dict[str, Callable[..., Any]] = {
@@ -61,7 +61,7 @@ _RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape", "correction": "
 
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Carry out a NumPy function or ufunc that was given a tensor."""
-    ours = _FUNCTIONS.get(function)
+    ours = _FUNCTIONS.get(function) or special.in_place_of(function)
     if ours is None or kwargs.get("out") is not None or (function is np.where and len(args) == 1):
         return _on_values(function, args, kwargs)
     try:

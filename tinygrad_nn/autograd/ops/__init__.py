@@ -10,6 +10,7 @@ from .arithmetic import *
 from .broadcasting import *
 from .costs import *
 from .draws import *
+from .factorisations import *
 from .gaussian import *
 from .indexing import *
 from .layout import *
@@ -17,4 +18,5 @@ from .linalg import *
 from .reductions import *
 from .requirements import *
 from .shares import *
+from .special import *
 from .windows import *

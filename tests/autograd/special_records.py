@@ -1,0 +1,3 @@
+"""The records of the special functions and densities."""
+
+RECORDS = []
