@@ -86,3 +86,32 @@ def positive_definite(*shape):
         return a @ a.mT + np.eye(shape[-1])
 
     return draw
+
+
+def with_real_spectrum(*shape):
+    """Not symmetric, with positive eigenvalues that are well apart."""
+    steps = np.diag(np.arange(1.0, shape[-1] + 1))
+    return lambda rng: rng.uniform(-0.15, 0.15, shape) + steps
+
+
+def well_spread(*shape):
+    """Singular values that are well apart, and far from 0."""
+
+    def draw(rng):
+        u, s, vt = np.linalg.svd(rng.normal(size=shape), full_matrices=False)
+        return u * (np.arange(s.shape[-1]) + rng.uniform(0.8, 1.2, s.shape))[..., None, :] @ vt
+
+    return draw
+
+
+def rising(count):
+    return lambda rng: np.arange(count) + rng.uniform(-0.2, 0.2, count)
+
+
+def invertible_part(*shape):
+    """Of any shape, with a leading square that is well conditioned."""
+    return lambda rng: rng.uniform(-0.3, 0.3, shape) + 1.2 * np.eye(*shape[-2:])
+
+
+def near_identity(*shape):
+    return lambda rng: rng.uniform(-0.15, 0.15, shape) + np.eye(shape[-1])

@@ -15,17 +15,23 @@ from tests.autograd.record import (
     between,
     indices,
     invertible,
+    invertible_part,
     labels,
     mask,
+    near_identity,
     positive,
     positive_definite,
     real,
+    rising,
+    well_spread,
+    with_real_spectrum,
 )
 from tinygrad_nn.autograd import ops
 from tinygrad_nn.nn import functional as F
 
 RECORDS: list[Record] = [*special_records.RECORDS]
 M, T, V, S, EMPTY = real(3, 4), real(2, 3, 4), real(4), real(), real(0, 3)
+SCALES, PLACES = np.array([[1e-4], [1], [1e4]]), np.array([-0.5, 0.5, 2.5, 1.5, 3.5])
 
 
 def add(name, call, *inputs, **options):
@@ -41,6 +47,11 @@ def plain(name, *inputs, args=(), torch=True, **keywords):
 def internal(name, call, reference, *inputs):
     """A record of an op that has no public function."""
     add(name, lambda m, *xs: call(*xs), *inputs, reference=reference, torch=False)
+
+
+def like(x, out):
+    """For the functions that NumPy always computes in float64, while ours keep float32."""
+    return out.astype(x.dtype) if isinstance(out, np.ndarray) else out
 
 
 def written(x, index, values):
@@ -254,7 +265,134 @@ add("slogdet/logarithm", lambda m, a: m.slogdet(a)[1], invertible(3, 3))
 plain("cholesky", positive_definite(2, 3, 3), torch=False)  # PyTorch's gradient is symmetric
 add("cholesky/symmetric", lambda m, a: m.cholesky(a + a.T), positive_definite(3, 3))
 
+for order in ("nuc", 2, -2):
+    plain(f"norm/matrix {order}", well_spread(2, 3, 4), args=(order, (2, 1)), keepdims=order == 2)
+plain("cholesky/upper", positive_definite(3, 3), upper=True, torch=False)
+add("row_scales", lambda m, a: m.slogdet(a * SCALES.astype(a.dtype))[1], invertible(3, 3))
+
+
+def mixed(values, vectors):
+    """Depends on each value and each column, but not on the signs of the columns."""
+    return vectors * vectors[..., :1, :] + values[..., None, :]
+
+
+def mixed_svd(u, s, vh):
+    return mixed(s, u) @ mixed(s, vh.mT).mT + u @ vh
+
+
+def projector(q):
+    return q @ q.mT
+
+
+SPECTRUM = with_real_spectrum(2, 3, 3)
+add("eigh", lambda m, a: mixed(*m.eigh(a)), SPECTRUM, torch=False)  # as for cholesky
+add("eigh/upper", lambda m, a: mixed(*m.eigh(a, "U")), SPECTRUM, torch=False)
+add("eigh/symmetric", lambda m, a: m.eigh(a + a.T)[1] ** 2, with_real_spectrum(3, 3))
+add("eigvalsh", lambda m, a: m.eigvalsh(a + a.T), with_real_spectrum(3, 3))
+add("noted", lambda m, a: m.eigvalsh(a), SPECTRUM, torch=False)
+add("eig", lambda m, a: mixed(*m.eig(a)), SPECTRUM, torch=False)
+plain("eigvals", SPECTRUM, torch=False)
+for variant, a in {"": (2, 3, 3), "/tall": (4, 2), "/wide": (2, 2, 3)}.items():
+    add(f"svd{variant}", lambda m, a: mixed_svd(*m.svd(a, False)), well_spread(*a), torch=False)
+    add(f"qr{variant}", lambda m, a: m.qr(a)[0] @ m.qr(a, "r") ** 2, invertible_part(*a))
+    plain(f"pinv{variant}", well_spread(*a))
+add("svd/polar", lambda m, a: m.matmul(*m.svd(a, False)[::2]), well_spread(4, 3))
+add("svd/full", lambda m, a: m.svd(a)[2][:2] ** 2, well_spread(2, 4), torch=False)
+add("svd/hermitian", lambda m, a: m.svd(a, False, False, True), SPECTRUM, torch=False)
+add("completion", lambda m, a: projector(m.svd(a)[0][:, 2:]), well_spread(3, 2), torch=False)
+add("qr/complete", lambda m, a: m.qr(a, "complete")[0], invertible_part(3, 2), torch=False)
+plain("svdvals", well_spread(2, 3, 4), torch=False)
+plain("pinv/truncated", well_spread(4, 3), args=(0.5,), torch=False)
+add("lstsq", lambda m, a, b: m.lstsq(a, b)[0], well_spread(4, 2), V, torch=False)
+add("lstsq/wide", lambda m, a, b: m.lstsq(a, b)[0], well_spread(3, 4), real(3, 2), torch=False)
+add("lstsq/residuals", lambda m, a, b: m.lstsq(a, b)[1], well_spread(4, 2), V, torch=False)
+for power in (0, 1, 5, -2):
+    plain(f"matrix_power/{power}", near_identity(2, 3, 3), args=(power,))
+plain("expm", between(-0.5, 0.5, 2, 3, 3))
+plain("sqrtm", SPECTRUM, torch=False)
+add("sqrtm/symmetric", lambda m, a: m.sqrtm(a + a.T), with_real_spectrum(3, 3), torch=False)
+plain("solve_sylvester", SPECTRUM, with_real_spectrum(2, 2), real(3, 2), torch=False)
+plain("solve_triangular", invertible(2, 3, 3), real(3, 2))
+plain("solve_triangular/lower", invertible(3, 3), real(3), lower=True, trans="T", torch=False)
+plain("solve_triangular/unit", invertible(3, 3), real(2, 3, 1), unit_diagonal=True, torch=False)
+add("cho_factor", lambda m, a: m.triu(m.cho_factor(a)[0]), positive_definite(3, 3), torch=False)
+for lower in (False, True):
+    add(
+        f"cho_solve/{lower}",
+        lambda m, c, b, lower=lower: m.cho_solve((c, lower), b),
+        invertible(3, 3),
+        real(3),
+        torch=False,
+    )
+
+# The rest of NumPy
+for name in ["exp2", "sinc", "radians", "flipud", "fliplr", "atleast_3d", "rot90", "median"]:
+    plain(name, M, torch=name != "median")
+plain("degrees", between(-0.05, 0.05, 4))
+plain("sinc/near 0", between(-0.3, 0.3, 4))
+for name in ["logaddexp2", "fmax", "fmin", "append", "kron"]:
+    plain(name, real(3, 1), V)
+plain("fmax/number", M, args=(0.5,))
+add("nan_to_num", lambda m, x: m.nan_to_num(m.where(x > 0, x, np.nan), nan=2.0), M)
+plain("append/axis", M, real(1, 4), axis=0)
+add("array_split", lambda m, x: m.concatenate(m.array_split(x, 3, 1)[::-1], 1), M)
+for name in ["hsplit", "vsplit", "dsplit"]:
+    add(name, lambda m, x, f=name: m.multiply(*getattr(m, f)(x, 2)), real(2, 2, 4))
+add("block", lambda m, a, b, c: m.block([[a, a[:, :1]], [b, c]]), M, V, S, torch=False)
+plain("rot90/back", T, args=(-1, (2, 0)))
+plain("rollaxis", T, args=(0, 3))
+add("meshgrid", lambda m, *xs: m.stack(m.meshgrid(*xs)), V, real(3), real(2))
+add("select", lambda m, x, y: m.select([x > 1, x > 0], [x, y], 0.5), M, V, torch=False)
+add("partition", lambda m, x: m.partition(x, 2)[:, 2], M, torch=False)
+plain("median/axes", T, axis=(0, 2), keepdims=True, torch=False)
+plain("median/odd", M, axis=0, torch=False)
+plain("average", M, axis=0)
+add("average/weights", lambda m, x, w: m.average(x, 1, w), T, positive(3))
+add("cov", lambda m, x: like(x, m.cov(x)), M)
+add(
+    "cov/weights",
+    lambda m, x, w: like(x, m.cov(x, rowvar=False, aweights=w)),
+    M,
+    positive(3),
+    torch=False,
+)
+plain("cumprod", between(0.5, 1.3, 2, 3))
+plain("cumprod/axis", real(2, 5), axis=1)
+plain("cross", real(2, 3), real(3))
+plain("cross/axis", real(3, 2), real(3, 1), axis=0)
+add("gradient", lambda m, f: m.stack(m.gradient(f, 0.5)), M, torch=False)
+add(
+    "gradient/uneven",
+    lambda m, f, x: m.gradient(f, x, axis=1, edge_order=2),
+    M,
+    rising(4),
+    torch=False,
+)
+plain("trapezoid", M, dx=0.5, axis=0, torch=False)
+plain("trapezoid/points", M, rising(4), torch=False)
+plain("searchsorted", rising(4), M, torch=False)
+add(
+    "interp",
+    lambda m, x, *p: like(x, m.interp(x + PLACES.astype(x.dtype), *p)),
+    between(-0.2, 0.2, 5),
+    rising(4),
+    V,
+    torch=False,
+)
+plain("polyval", real(3), V, torch=False)
+for mode in ["full", "same", "valid"]:
+    plain(f"convolve/{mode}", real(2), real(5), args=(mode,), torch=False)
+add("slide", lambda m, a, v: m.convolve(a, v), V, real(3))
+add("einsum/lists", lambda m, a, b: m.einsum(a, [..., 30, 1], b, [1]), T, V, torch=False)
+
 # Ops with no public function
+internal(
+    "cofactors_along",
+    ops.cofactors_along,
+    references.cofactors_along,
+    invertible(2, 3, 3),
+    real(3, 3),
+)
 WINDOW = ops.Window(image=(5, 4), kernel=(2, 2), stride=(2, 1), dilation=(1, 2))
 IMAGES, KERNELS, MAPS = real(2, 2, 5, 4), real(3, 2, 2, 2), real(2, 3, 2, 2)
 for name, operands in {

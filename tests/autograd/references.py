@@ -3,6 +3,9 @@
 import types
 
 import numpy as np
+import scipy.linalg
+
+import tinygrad_nn as tn
 
 
 def _logsumexp(x, axis=None, keepdims=False):
@@ -13,7 +16,38 @@ def _softmax(x, axis=-1):
     return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
 
 
+def _batched(function, signature):
+    """SciPy's functions take stacks only in its later versions."""
+    return lambda *xs, **keywords: np.vectorize(
+        lambda *each: function(*each, **keywords), [xs[0].dtype], signature=signature
+    )(*xs)
+
+
+def _solve_triangular(a, b, **keywords):
+    signature = "(n,n),(n)->(n)" if b.ndim == 1 else "(n,n),(n,k)->(n,k)"
+    return _batched(scipy.linalg.solve_triangular, signature)(a, b, **keywords)
+
+
+def _scipys(name, function):
+    """SciPy's function for arrays. It cannot dispatch on tensors, so they get ours."""
+
+    def either(*args, **keywords):
+        has_tensor = any(isinstance(x, tn.Tensor) for x in args)
+        return (getattr(tn.linalg, name) if has_tensor else function)(*args, **keywords)
+
+    return either
+
+
+_SCIPY = {
+    "expm": scipy.linalg.expm,
+    "sqrtm": _batched(scipy.linalg.sqrtm, "(n,n)->(n,n)"),
+    "solve_sylvester": _batched(scipy.linalg.solve_sylvester, "(n,n),(k,k),(n,k)->(n,k)"),
+    "solve_triangular": _solve_triangular,
+    "cho_factor": scipy.linalg.cho_factor,
+    "cho_solve": scipy.linalg.cho_solve,
+}
 _EXTRAS = {
+    **{name: _scipys(name, function) for name, function in _SCIPY.items()},
     "relu": lambda x: np.maximum(x, 0),
     "step": lambda x: (x >= 0).astype(x.dtype),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
@@ -31,6 +65,12 @@ NUMPY = types.SimpleNamespace(**{**vars(np.linalg), **vars(np), **_EXTRAS})
 
 def cofactors(a):
     return np.linalg.det(a)[..., None, None] * np.linalg.inv(a).mT
+
+
+def cofactors_along(a, change):
+    inverse = np.linalg.inv(a).mT
+    trace = (inverse * change).sum((-2, -1), keepdims=True)
+    return trace * cofactors(a) - cofactors(a) @ change.mT @ inverse
 
 
 def windows(x, window):

@@ -71,7 +71,7 @@ ESCAPES = [
 ]  # fmt: skip
 NO_RULE = [
     np.i0, np.fft.fft, np.add.accumulate, lambda t: np.add.outer(t, t),
-    lambda t: np.interp(1.5, A, fp=t), lambda t: np.block([[t], [t]]), add_to_array,
+    lambda t: np.unwrap(p=t), lambda t: np.dstack([t, t]), add_to_array,
     lambda t: np.sum(t, where=[True, False]), lambda t: np.add.reduce(t, initial=1),
     lambda t: np.ravel(t, "F"), lambda t: np.exp(t, dtype="float32"),
 ]  # fmt: skip

@@ -39,7 +39,7 @@ def test_the_call_has_numpys_value_and_the_right_gradient(call):
 @pytest.mark.parametrize(
     ("call", "name"),
     [
-        ("np.cumprod(m)", "np.cumprod"),
+        ("np.unwrap(m)", "np.unwrap"),
         ("np.cbrt(m)", "np.cbrt"),
         ("np.add.outer(m, m)", "np.add.outer"),
         ("np.fft.fft(m)", "np.fft.fft"),

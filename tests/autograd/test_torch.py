@@ -44,6 +44,10 @@ TORCH = types.SimpleNamespace(
         "leaky_relu": native(F.leaky_relu),
         "softplus": native(F.softplus),
         "log_sigmoid": native(F.logsigmoid),
+        "expm": native(torch.linalg.matrix_exp),
+        "solve_triangular": lambda a, b: tnp.ndarray(
+            torch.linalg.solve_triangular(a.tensor, b.tensor, upper=True)
+        ),
         "prod": native(prod),
         "logsumexp": native(logsumexp),
         "softmax": native(lambda x, axis=-1: F.softmax(x, axis)),

@@ -50,6 +50,16 @@ def as_float(x: TensorLike) -> Tensor:
     return tensor if tensor._value.dtype.kind == "f" else as_tensor(tensor, np.float64)
 
 
+def as_matrices(x: TensorLike, function: str, square: bool = False) -> Tensor:
+    """`x` as a matrix of floats, or a stack of them."""
+    x = as_float(x)
+    if x.ndim < 2 or (square and x.shape[-2] != x.shape[-1]):
+        raise np.linalg.LinAlgError(
+            f"{function} takes a {'square ' * square}matrix or a stack of them, not shape {x.shape}"
+        )
+    return x
+
+
 _PLAIN_ENDS = frozenset((int, type(None)))
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from ..autograd import ops
@@ -189,3 +191,65 @@ def softplus(x: TensorLike) -> Tensor:
 def log_sigmoid(x: TensorLike) -> Tensor:
     """log(sigmoid(x)), without overflow."""
     return -softplus(-as_float(x))
+
+
+def exp2(x: TensorLike) -> Tensor:
+    """2 to the power x."""
+    return apply(ops.power, 2.0, as_float(x))
+
+
+def logaddexp2(a: TensorLike, b: TensorLike) -> Tensor:
+    """log2(2**a + 2**b), without overflow."""
+    return logaddexp(operand(a) * math.log(2), operand(b) * math.log(2)) / math.log(2)
+
+
+def degrees(x: TensorLike) -> Tensor:
+    """An angle in radians, in degrees."""
+    return as_float(x) * (180 / math.pi)
+
+
+def radians(x: TensorLike) -> Tensor:
+    """An angle in degrees, in radians."""
+    return as_float(x) * (math.pi / 180)
+
+
+def sinc(x: TensorLike) -> Tensor:
+    """sin(πx) / (πx), which is 1 at 0."""
+    angle = as_float(x) * math.pi
+    # Near 0 the quotient's derivatives cancel to noise, so the Taylor series stands in.
+    is_near = absolute(angle) < 1
+    squared, far = square(where(is_near, angle, 0)), where(is_near, 1, angle)
+    series: Any = 1
+    for k in range(20, 0, -2):
+        series = 1 - squared * series / (k * (k + 1))
+    return where(is_near, series, sin(far) / far)
+
+
+def fmax(a: TensorLike, b: TensorLike) -> Tensor:
+    """The larger of a and b, or the one that is not NaN."""
+    return where(isnan(b), a, where(isnan(a), b, maximum(a, b)))
+
+
+def fmin(a: TensorLike, b: TensorLike) -> Tensor:
+    """The smaller of a and b, or the one that is not NaN."""
+    return where(isnan(b), a, where(isnan(a), b, minimum(a, b)))
+
+
+def nan_to_num(
+    x: TensorLike,
+    copy: bool = True,
+    nan: TensorLike = 0.0,
+    posinf: TensorLike | None = None,
+    neginf: TensorLike | None = None,
+) -> Tensor:
+    """Replace NaN by 0 and infinities by the largest floats, or by the values given."""
+    out = x = as_tensor(x)
+    if x.dtype.kind == "f":
+        most = float(np.finfo(x.dtype).max)
+        out = where(isnan(x), as_tensor(nan, x.dtype), x)
+        out = where(x == math.inf, as_tensor(most if posinf is None else posinf, x.dtype), out)
+        out = where(x == -math.inf, as_tensor(-most if neginf is None else neginf, x.dtype), out)
+    if copy or not x.ndim:
+        return out.copy()
+    x[...] = out
+    return x

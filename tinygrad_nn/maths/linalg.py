@@ -9,16 +9,31 @@ from ..autograd import ops
 from ..autograd.ops import Shape
 from ..autograd.several import results_of
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from .arguments import Axes, as_float, some_axes
+from .arguments import Axes, as_float, as_matrices, some_axes
 from .elementwise import where
+from .factorisations import eig, eigh, eigvals, eigvalsh, lstsq, pinv, qr, svd, svdvals
+from .matrix_functions import (
+    cho_factor,
+    cho_solve,
+    expm,
+    matrix_power,
+    solve_sylvester,
+    solve_triangular,
+    sqrtm,
+)
+from .shapes import moveaxis
 
-__all__: list[str] = ["cholesky", "det", "inv", "norm", "slogdet", "solve"]
+__all__: list[str] = [
+    "cho_factor", "cho_solve", "cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh", "expm",
+    "inv", "lstsq", "matrix_power", "norm", "pinv", "qr", "slogdet", "solve", "solve_sylvester",
+    "solve_triangular", "sqrtm", "svd", "svdvals",
+]  # fmt: skip
 
 
 def norm(
     x: TensorLike, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False
 ) -> Tensor:
-    """A vector norm of any order, or a matrix norm of order "fro", ±1 or ±inf.
+    """A vector norm of any order, or a matrix norm of order "fro", "nuc", ±1, ±2 or ±inf.
 
     Its gradient at 0 is 0.
     """
@@ -32,8 +47,13 @@ def norm(
         return _reduced(apply(ops.length, x, axes), axes, keepdims)
     if len(axes) == 1 and not isinstance(ord, str):
         return _vector_norm(abs(x), float(ord), axes[0], keepdims)
+    if len(axes) == 2 and ord in ("nuc", 2, -2):
+        s = svdvals(moveaxis(x, axes, (-2, -1)))
+        s = where(s[..., :1] == 0, 0, s)
+        out = (s if ord == "nuc" else s[..., :1] if ord == 2 else s[..., -1:]).sum(-1)
+        return out.expand_dims(axes) if keepdims else out
     if isinstance(ord, str) or abs(ord) not in (1, math.inf):
-        raise ValueError(f"there is no gradient rule for a norm of order {ord!r} over {axes}")
+        raise ValueError(f"there is no norm of order {ord!r} over the axes {axes}")
     sums = abs(x).sum(axes[0] if abs(ord) == 1 else axes[1], keepdims=True)
     return sums.max(axes, keepdims=keepdims) if ord > 0 else sums.min(axes, keepdims=keepdims)
 
@@ -72,7 +92,7 @@ def inv(a: TensorLike) -> Tensor:
 
 def det(a: TensorLike) -> Tensor:
     """The determinant. Its gradient is also right for a singular matrix."""
-    return apply(ops.det, as_tensor(a))
+    return apply(ops.det, as_matrices(a, "det", square=True))
 
 
 class SlogdetResult(NamedTuple):
@@ -84,10 +104,15 @@ class SlogdetResult(NamedTuple):
 
 def slogdet(a: TensorLike) -> SlogdetResult:
     """The sign and the logarithm of the size of the determinant."""
-    sign, logarithm = results_of(apply(ops.slogdet, as_tensor(a)))
-    return SlogdetResult(sign.detach(), logarithm)
+    a = as_matrices(a, "slogdet", square=True)
+    scales = apply(ops.row_scales, a) if a.size else a.detach()
+    sign, logarithm = results_of(apply(ops.slogdet, a / scales))
+    return SlogdetResult(sign.detach(), logarithm + scales.log().sum((-2, -1)))
 
 
-def cholesky(a: TensorLike) -> Tensor:
-    """The lower triangular L with L @ L.T = a. Only the lower triangle of `a` is read."""
-    return apply(ops.cholesky, as_tensor(a))
+def cholesky(a: TensorLike, *, upper: bool = False) -> Tensor:
+    """The lower triangular L with L @ L.T = a. Only the lower triangle of `a` is read.
+
+    With `upper`, it is L.T, from the upper triangle.
+    """
+    return cho_factor(a, lower=False)[0] if upper else apply(ops.cholesky, as_tensor(a))

@@ -62,6 +62,7 @@ class Methods(Values, InGraph, Hints, Operand):
     sigmoid, log_sigmoid, softplus = each.sigmoid, each.log_sigmoid, each.softplus
 
     sum, mean, prod, cumsum = reductions.sum, reductions.mean, reductions.prod, reductions.cumsum
+    cumprod = reductions.cumprod
     max, min, argmax, argmin = reductions.max, reductions.min, reductions.argmax, reductions.argmin
     var, std, any, all = reductions.var, reductions.std, reductions.any, reductions.all
     softmax, log_softmax = reductions.softmax, reductions.log_softmax
@@ -139,11 +140,16 @@ class Methods(Values, InGraph, Hints, Operand):
         return bool(reductions.any(self == value))
 
     def __array_ufunc__(self: Any, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        types = map(type, args + kwargs.get("out", ()))
+        if numpy_protocol.is_for_another(types, "__array_ufunc__"):
+            return NotImplemented
         if method == "__call__":
             return numpy_protocol.call_function(ufunc, args, kwargs)
         return numpy_protocol.call_ufunc_method(ufunc, method, args, kwargs)
 
     def __array_function__(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if numpy_protocol.is_for_another(types, "__array_function__"):
+            return NotImplemented
         return numpy_protocol.call_function(function, args, kwargs)
 
 

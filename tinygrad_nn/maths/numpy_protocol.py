@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,31 @@ from ..autograd import trees
 from ..autograd.data import HiddenValueError, read_only
 from ..autograd.modes import current_mode
 from ..autograd.tensor import Tensor
-from . import creation, elementwise, joining, linalg, picking, products, reductions, shapes, special
+from . import (
+    arranging,
+    creation,
+    elementwise,
+    factorisations,
+    joining,
+    linalg,
+    matrix_functions,
+    picking,
+    products,
+    reductions,
+    sampled,
+    shapes,
+    special,
+    summaries,
+)
 
+_FILES = (
+    arranging, creation, elementwise, factorisations, joining, linalg, matrix_functions, picking,
+    products, reductions, sampled, shapes, summaries,
+)  # fmt: skip
 # The maths functions by name.
 OURS: dict[str, Callable[..., Any]] = {
     name: function
-    for file in (creation, elementwise, joining, linalg, picking, products, reductions, shapes)
+    for file in _FILES
     for name, function in vars(file).items()
     if inspect.isfunction(function) and function.__module__ == file.__name__ and name[0] != "_"
 }
@@ -33,6 +52,8 @@ _FUNCTIONS |= {
     np.amax: reductions.max,
     np.amin: reductions.min,
     np.around: elementwise.round,
+    np.deg2rad: elementwise.radians,
+    np.rad2deg: elementwise.degrees,
     np.fabs: elementwise.abs,
 }
 _REDUCTIONS: dict[Any, Callable[..., Any]] = {
@@ -50,13 +71,26 @@ _ABOUT_FORM = {
 # These give integers, booleans or text, so there is no gradient to lose.
 _ABOUT_VALUES = {
     np.allclose, np.isclose, np.array_equal, np.array_equiv, np.nonzero, np.argwhere,
-    np.flatnonzero, np.count_nonzero, np.searchsorted, np.digitize, np.argpartition, np.isin,
+    np.flatnonzero, np.count_nonzero, np.digitize, np.argpartition, np.isin,
     np.signbit, np.isposinf, np.isneginf, np.array2string, np.array_str, np.array_repr,
     np.empty_like, np.shares_memory, np.may_share_memory, np.linalg.matrix_rank, np.argsort,
     np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.any, np.all,
 }  # fmt: skip
 # NumPy's names for arguments that are named differently here.
 _RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape", "correction": "ddof"}
+
+
+def is_for_another(types: Iterable[type], protocol: str) -> bool:
+    """Whether some argument is of another library's type, which NumPy should ask in our place.
+
+    pandas gives way to tensors, and so its types are data here, as are NumPy's own.
+    """
+    return any(
+        hasattr(kind, protocol)
+        and not issubclass(kind, Tensor | np.ndarray)
+        and not hasattr(kind, "__pandas_priority__")
+        for kind in types
+    )
 
 
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -66,6 +100,12 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         return _on_values(function, args, kwargs)
     try:
         return ours(*args, **kwargs)
+    except np.linalg.LinAlgError:
+        if function not in (np.linalg.eig, np.linalg.eigvals) or _is_recorded(
+            *args, *kwargs.values()
+        ):
+            raise
+        return _on_values(function, args, kwargs)  # an array can hold a complex result
     except TypeError:
         if _accepts(ours, args, kwargs):
             raise
@@ -73,6 +113,10 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if _accepts(ours, required, optional):
         return ours(*required, **optional)
     return _on_values(function, args, kwargs)
+
+
+def _is_recorded(tensor: Tensor) -> bool:
+    return tensor.requires_grad and current_mode().recording
 
 
 def _restated(
@@ -144,7 +188,7 @@ def _on_values(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         if function in _ABOUT_FORM:
             return np.broadcast_to(leaf.dtype.type(0), leaf.shape)
         is_harmless = function in _ABOUT_VALUES or function is np.where
-        if leaf.requires_grad and current_mode().recording and not is_harmless:
+        if _is_recorded(leaf) and not is_harmless:
             raise HiddenValueError(
                 f"{name} has no gradient rule. {cure}, or pass t.numpy() if no gradient should flow"
             )

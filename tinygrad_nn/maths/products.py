@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 import string
 from typing import Any
 
@@ -39,6 +40,37 @@ def inner(a: TensorLike, b: TensorLike) -> Tensor:
 def outer(a: TensorLike, b: TensorLike) -> Tensor:
     """The matrix of a[i] * b[j], after flattening both."""
     return as_tensor(a).reshape(-1, 1) * as_tensor(b).ravel()
+
+
+def kron(a: TensorLike, b: TensorLike) -> Tensor:
+    """The Kronecker product: a block a[i, j] * b for each element of `a`."""
+    a, b = as_tensor(a), as_tensor(b)
+    of_a, of_b = (1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape
+    blocks = a.reshape([k for n in of_a for k in (n, 1)]) * b.reshape(
+        [k for n in of_b for k in (1, n)]
+    )
+    return _reshaped(blocks, tuple(m * n for m, n in zip(of_a, of_b, strict=True)))
+
+
+def cross(
+    a: TensorLike,
+    b: TensorLike,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
+) -> Tensor:
+    """The cross product of vectors of length 3. For two of length 2, it is the third component."""
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = as_tensor(a).moveaxis(axisa, -1), as_tensor(b).moveaxis(axisb, -1)
+    lengths = (a.shape[-1], b.shape[-1])
+    if not {2, 3}.issuperset(lengths):
+        raise ValueError(f"cross takes vectors of length 2 or 3, not {lengths}")
+    if lengths == (2, 2):
+        return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+    a, b = (x.pad([(0, 0)] * (x.ndim - 1) + [(0, 1)]) if x.shape[-1] == 2 else x for x in (a, b))
+    return (a.roll(-1, -1) * b.roll(1, -1) - a.roll(1, -1) * b.roll(-1, -1)).moveaxis(-1, axisc)
 
 
 def _grouped(x: Tensor, *groups: Any) -> Tensor:
@@ -129,10 +161,27 @@ def _contract(a: Tensor, of_a: str, b: Tensor, of_b: str, needed: str) -> tuple[
     return _reshaped(product, tuple([sizes[c] for c in letters])), letters
 
 
-def einsum(subscripts: str, *operands: TensorLike, optimize: Any = True) -> Tensor:
-    """A sum of products in Einstein's notation, such as "ij,jk->ik". It is always optimized."""
+def _letters(labels: Any) -> str:
+    """A list of numbers as subscripts. Capitals come first, as they do in a result's order."""
+    letters = dict(enumerate(string.ascii_uppercase + string.ascii_lowercase)) | {...: "..."}
+    try:
+        return "".join(letters[k if k is ... else operator.index(k)] for k in labels)
+    except (KeyError, TypeError):
+        raise TypeError(
+            "einsum takes its subscripts as a string, such as 'ij,jk->ik', or after each operand "
+            f"as a list of numbers from 0 to 51, not {labels!r:.60}"
+        ) from None
+
+
+def einsum(subscripts: Any, *operands: Any, optimize: Any = True) -> Tensor:
+    """A sum of products in Einstein's notation, such as "ij,jk->ik". It is always optimized.
+
+    That can also be written einsum(a, [0, 1], b, [1, 2], [0, 2]).
+    """
     if not isinstance(subscripts, str):
-        raise TypeError("einsum takes its subscripts as a string, such as 'ij,jk->ik'")
+        args = [subscripts, *operands]
+        arrow = f"->{_letters(args.pop())}" if len(args) % 2 else ""
+        subscripts, operands = ",".join(map(_letters, args[1::2])) + arrow, tuple(args[::2])
     tensors = [as_tensor(operand) for operand in operands]
     terms, result, path = _plan(subscripts, tuple(tensor.shape for tensor in tensors))
     pending = list(zip(tensors, terms, strict=True))

@@ -90,6 +90,12 @@ def cumsum(x: TensorLike, axis: int | None = None) -> Tensor:
     return apply(ops.cumsum, *_flat_if_none(x, axis))
 
 
+def cumprod(x: TensorLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """Running products along an axis, or over the flattened tensor. Zeros are safe."""
+    x, axis = _flat_if_none(_widened(as_tensor(x)) if dtype is None else as_tensor(x, dtype), axis)
+    return apply(ops.cumprod, x, (axis,))
+
+
 def logsumexp(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """log(sum(exp(x))), without overflow."""
     x = as_float(x)

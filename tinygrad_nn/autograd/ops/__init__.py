@@ -9,14 +9,17 @@ from .analytic import *
 from .arithmetic import *
 from .broadcasting import *
 from .costs import *
+from .determinants import *
 from .draws import *
 from .factorisations import *
 from .gaussian import *
 from .indexing import *
 from .layout import *
 from .linalg import *
+from .matrix_functions import *
 from .reductions import *
 from .requirements import *
+from .sequences import *
 from .shares import *
 from .special import *
 from .windows import *

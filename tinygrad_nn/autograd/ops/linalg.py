@@ -1,4 +1,4 @@
-"""Matrix products and factorisations. Leading axes are batches, and broadcast."""
+"""Matrix products, inverses and linear systems. Leading axes are batches, and broadcast."""
 
 import functools
 import math
@@ -6,7 +6,6 @@ import math
 import numpy as np
 
 from ..op import Array, Op, declare
-from .requirements import require
 from .shares import Results
 
 NO_BIAS = -0.0  # adding this changes nothing, not even the sign of a zero
@@ -63,32 +62,6 @@ solve: Op = on_matrices(
     lambda g, out, a, b: -solve(a.mT, g) @ out.mT,
     lambda g, out, a, b: solve(a.mT, g),
 )
-
-
-def _cofactors(a: Array) -> Array:
-    """det(a) * inv(a).T, by the SVD, so that it also exists for a singular matrix."""
-    u, singular, vt = np.linalg.svd(a)
-    others = np.where(np.eye(a.shape[-1], dtype=bool), 1, singular[..., None, :]).prod(-1)
-    orientation = np.sign(np.linalg.det(u @ vt))[..., None, None]
-    return orientation * (u * others[..., None, :]) @ vt
-
-
-_NEAR_SINGULAR = (
-    "rounding would spoil the second derivative of det, as the matrix is nearly singular "
-    "(condition number {:.1e}). Write the determinant out as a sum of products"
-)
-
-
-def _cofactors_rule(g: Array, out: Array, a: Array) -> Array:
-    inverse = inv(a).mT
-    # The two terms below cancel more and more as `a` nears a singular matrix.
-    condition = (abs(a) @ abs(inverse).mT).sum(-1).max(-1)
-    require(condition < np.finfo(out.dtype).eps ** (-2 / 3), condition, ValueError, _NEAR_SINGULAR)
-    return (g * out).sum((-2, -1), keepdims=True) * inverse - out @ g.mT @ inverse
-
-
-cofactors = on_matrices("cofactors", _cofactors, _cofactors_rule)
-det = on_matrices("det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a))
 # The sign, which is flat, and the logarithm of the size.
 slogdet = on_matrices(
     "slogdet",

@@ -13,6 +13,7 @@ from ..modes import current_mode
 from ..op import Array, Op
 from ..tensor import Tensor, wrap
 from ..writes.bare import assign_data, get_data
+from .advice import TO_ARRAY, TO_FLOAT, advice
 
 
 class Values:
@@ -58,8 +59,8 @@ class Values:
         mode = current_mode()
         if cure and mode.recording and self.requires_grad:
             raise HiddenValueError(
-                f"{how} would drop this tensor's gradient. Use a tensor operation to keep it, "
-                f"or {cure} for the bare value"
+                f"{how} would drop this tensor's gradient. {advice(how)}. If no gradient should "
+                f"flow, take the bare value with {cure}"
             )
         if mode.interpreter is not None:
             mode.interpreter.reveal(self, how)
@@ -74,13 +75,13 @@ class Values:
         return True
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        value = self._reveal("conversion to a NumPy array", ".numpy()")
+        value = self._reveal(TO_ARRAY, ".numpy()")
         if copy is None:  # np.add.at writes even to a read-only array, so that must be a copy
             return read_only(np.array(value, dtype))  # type: ignore[no-any-return]
         return np.array(read_only(value), dtype, copy=copy)
 
     def __float__(self: Any) -> float:
-        self._reveal("float()", ".item()")
+        self._reveal(TO_FLOAT, ".item()")
         return float(self.item())
 
     def __int__(self: Any) -> int:

@@ -1,0 +1,112 @@
+"""The determinant and its derivatives, also of singular and of badly scaled matrices."""
+
+import math
+
+import numpy as np
+
+from ..op import Array, Op
+from .arithmetic import where
+from .linalg import inv, on_matrices
+from .reductions import _others, scale_of
+from .requirements import require
+
+
+def _sizes(a: Array, axis: int) -> Array:
+    return scale_of(a, (a.ndim + axis,))
+
+
+def _row_scales(a: Array) -> Array:
+    """What to divide the rows by, so that elimination does not take a tiny element for a pivot."""
+    rows, columns = _sizes(a, -1), _sizes(a, -2)
+    columns_after, rows_after = _sizes(a / rows, -2), _sizes(a / columns, -1)
+    # A row may look large only because of one column. Either order of scaling bounds the
+    # determinant, and the tighter bound is the one that has found the cause.
+    gain = np.log(columns) - np.log(columns_after) + (np.log(rows_after) - np.log(rows)).mT
+    sizes = where(gain.sum(-1, keepdims=True) > 0, rows, rows_after)
+    return 16 ** np.trunc(np.log2(sizes) / 4)  # these divide exactly, and are 1 for most matrices
+
+
+row_scales = on_matrices("row_scales", _row_scales, None, composite=True)
+
+
+def _balanced(a: Array) -> tuple[Array, Array, Array]:
+    """b with rows and columns of like size, and powers: a = b * 2**each, det a = det b * 2**all."""
+    a = a.astype(np.float64)
+    rows = np.frexp(row_scales(a))[1] - 1
+    columns = np.frexp(_sizes(np.ldexp(a, -rows), -2))[1]
+    each = rows + columns
+    return np.ldexp(a, -each), each, np.trace(each, 0, -2, -1)[..., None, None]
+
+
+def _det(a: Array) -> Array:
+    if not a.size:
+        return np.linalg.det(a)
+    scales = row_scales(a)
+    sign, logarithm = np.linalg.slogdet(a.astype(np.float64) / scales)
+    return (sign * np.exp(logarithm + np.log(scales, dtype=float).sum((-2, -1)))).astype(a.dtype)
+
+
+def _diagonalised(a: Array) -> tuple[Array, Array, Array]:
+    """u and vt of the SVD, and at [i, j] the signed product of the singular values but i and j."""
+    u, singular, vt = np.linalg.svd(a)
+    but_one = np.where(np.eye(a.shape[-1], dtype=bool), 1, singular[..., None, :])
+    return u, vt, np.sign(np.linalg.det(u @ vt))[..., None, None] * _others(but_one, a.ndim - 1)
+
+
+def _cofactors(a: Array) -> Array:
+    """det(a) * inv(a).T, or its limit if `a` is singular."""
+    if not a.size:
+        return a
+    b, each, total = _balanced(a)
+    sign, logarithm = (np.asarray(x)[..., None, None] for x in np.linalg.slogdet(b))
+    is_singular = sign == 0
+    # The power of two is kept apart, as the determinant may overflow where a cofactor does not.
+    fraction, power = np.modf(np.nan_to_num(logarithm / math.log(2), posinf=0, neginf=0))
+    out = sign * 2**fraction * np.linalg.inv(np.where(is_singular, np.eye(a.shape[-1]), b)).mT
+    u, vt, products = _diagonalised(b[is_singular[..., 0, 0]])
+    out[is_singular[..., 0, 0]] = u * np.diagonal(products, 0, -2, -1)[..., None, :] @ vt
+    return np.ldexp(out, total - each + power.astype(int)).astype(a.dtype)
+
+
+def _cofactors_along(a: Array, change: Array) -> Array:
+    """The derivative of the cofactors along `change`. It divides by no singular value."""
+    if not a.size:
+        return a * change
+    b, each, total = _balanced(a)
+    is_finite = np.isfinite(b).all((-2, -1), keepdims=True)
+    u, vt, products = _diagonalised(np.where(is_finite, b, 0))
+    turned, eye = u.mT @ np.ldexp(change.astype(np.float64), -each) @ vt.mT, np.eye(a.shape[-1])
+    products = np.where(is_finite, products * (1 - eye), np.nan)
+    inner = eye * (products @ np.diagonal(turned, 0, -2, -1)[..., None]) - products * turned.mT
+    return np.ldexp(u @ inner @ vt, total - each).astype(np.result_type(a, change))
+
+
+_NEAR_SINGULAR = (
+    "rounding would spoil the third derivative of det, as the matrix is singular or nearly so. "
+    "Write the determinant out as a sum of products"
+)
+
+
+def _third_derivative(g: Array, out: Array, a: Array, change: Array) -> Array:
+    def trace(x: Array) -> Array:
+        return np.trace(x, 0, -2, -1)[..., None, None]
+
+    size, adjugate = det(a)[..., None, None], cofactors(a).mT
+    # The terms below cancel more and more as `a` nears a singular matrix.
+    spread = trace(abs(a) @ abs(adjugate)) / a.shape[-1]
+    require(spread * np.finfo(a.dtype).eps ** 0.4 < abs(size), size, ValueError, _NEAR_SINGULAR)
+    inverse = inv(a)
+    x, y = inverse @ change, inverse @ g
+    terms = x @ y + y @ x - trace(y) * x - trace(x) * y
+    return ((trace(x) * trace(y) - trace(x @ y)) * adjugate + terms @ adjugate).mT
+
+
+# A Hessian is symmetric, so a derivative along g is also the share of g.
+cofactors_along: Op = on_matrices(
+    "cofactors_along",
+    _cofactors_along,
+    _third_derivative,
+    lambda g, out, a, change: cofactors_along(a, g),
+)
+cofactors = on_matrices("cofactors", _cofactors, lambda g, out, a: cofactors_along(a, g))
+det = on_matrices("det", _det, lambda g, out, a: g[..., None, None] * cofactors(a))
