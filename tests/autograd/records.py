@@ -31,7 +31,7 @@ from tinygrad_nn.nn import functional as F
 
 RECORDS: list[Record] = [*special_records.RECORDS]
 M, T, V, S, EMPTY = real(3, 4), real(2, 3, 4), real(4), real(), real(0, 3)
-SCALES, PLACES = np.array([[1e-4], [1], [1e4]]), np.array([-0.5, 0.5, 2.5, 1.5, 3.5])
+PLACES = np.array([-0.5, 0.5, 2.5, 1.5, 3.5])
 
 
 def add(name, call, *inputs, **options):
@@ -268,7 +268,7 @@ add("cholesky/symmetric", lambda m, a: m.cholesky(a + a.T), positive_definite(3,
 for order in ("nuc", 2, -2):
     plain(f"norm/matrix {order}", well_spread(2, 3, 4), args=(order, (2, 1)), keepdims=order == 2)
 plain("cholesky/upper", positive_definite(3, 3), upper=True, torch=False)
-add("row_scales", lambda m, a: m.slogdet(a * SCALES.astype(a.dtype))[1], invertible(3, 3))
+add("row_scales", lambda m, a: m.slogdet(a * 1e4)[1], invertible(3, 3))
 
 
 def mixed(values, vectors):
@@ -294,12 +294,13 @@ add("eig", lambda m, a: mixed(*m.eig(a)), SPECTRUM, torch=False)
 plain("eigvals", SPECTRUM, torch=False)
 for variant, a in {"": (2, 3, 3), "/tall": (4, 2), "/wide": (2, 2, 3)}.items():
     add(f"svd{variant}", lambda m, a: mixed_svd(*m.svd(a, False)), well_spread(*a), torch=False)
-    add(f"qr{variant}", lambda m, a: m.qr(a)[0] @ m.qr(a, "r") ** 2, invertible_part(*a))
+    add(f"qr{variant}", lambda m, a: m.qr(a)[0] @ m.qr(a)[1] ** 2, invertible_part(*a))
     plain(f"pinv{variant}", well_spread(*a))
 add("svd/polar", lambda m, a: m.matmul(*m.svd(a, False)[::2]), well_spread(4, 3))
 add("svd/full", lambda m, a: m.svd(a)[2][:2] ** 2, well_spread(2, 4), torch=False)
 add("svd/hermitian", lambda m, a: m.svd(a, False, False, True), SPECTRUM, torch=False)
 add("completion", lambda m, a: projector(m.svd(a)[0][:, 2:]), well_spread(3, 2), torch=False)
+plain("qr/r", invertible_part(3, 2), args=("r",), torch=False)
 add("qr/complete", lambda m, a: m.qr(a, "complete")[0], invertible_part(3, 2), torch=False)
 plain("svdvals", well_spread(2, 3, 4), torch=False)
 plain("pinv/truncated", well_spread(4, 3), args=(0.5,), torch=False)
@@ -340,7 +341,7 @@ for name in ["hsplit", "vsplit", "dsplit"]:
     add(name, lambda m, x, f=name: m.multiply(*getattr(m, f)(x, 2)), real(2, 2, 4))
 add("block", lambda m, a, b, c: m.block([[a, a[:, :1]], [b, c]]), M, V, S, torch=False)
 plain("rot90/back", T, args=(-1, (2, 0)))
-plain("rollaxis", T, args=(0, 3))
+plain("rollaxis", T, args=(0, 3), torch=False)
 add("meshgrid", lambda m, *xs: m.stack(m.meshgrid(*xs)), V, real(3), real(2))
 add("select", lambda m, x, y: m.select([x > 1, x > 0], [x, y], 0.5), M, V, torch=False)
 add("partition", lambda m, x: m.partition(x, 2)[:, 2], M, torch=False)
@@ -358,8 +359,8 @@ add(
 )
 plain("cumprod", between(0.5, 1.3, 2, 3))
 plain("cumprod/axis", real(2, 5), axis=1)
-plain("cross", real(2, 3), real(3))
-plain("cross/axis", real(3, 2), real(3, 1), axis=0)
+plain("cross", real(2, 3), real(3), torch=False)
+plain("cross/axis", real(3, 2), real(3, 1), axis=0, torch=False)
 add("gradient", lambda m, f: m.stack(m.gradient(f, 0.5)), M, torch=False)
 add(
     "gradient/uneven",

@@ -13,7 +13,7 @@ from .arguments import Axes, as_float, some_axes
 from .elementwise import where
 from .joining import concatenate
 from .picking import sort
-from .shapes import atleast_2d, moveaxis
+from .shapes import atleast_2d, moveaxis, squeeze
 
 
 def median(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
@@ -84,7 +84,7 @@ def cov(
     deviations = x - average(x, 1, w, keepdims=True)
     lost = int(not bias) if ddof is None else ddof
     divisor = (w.sum() - lost * (w * trust).sum() / w.sum()).clip(0)
-    return (deviations * w @ deviations.T / divisor).squeeze()
+    return squeeze(deviations * w @ deviations.T / divisor)
 
 
 def _weights(weights: TensorLike | None, x: Tensor) -> Tensor:
