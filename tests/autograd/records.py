@@ -297,7 +297,7 @@ for variant, a in {"": (2, 3, 3), "/tall": (4, 2), "/wide": (2, 2, 3)}.items():
     add(f"qr{variant}", lambda m, a: m.qr(a)[0] @ m.qr(a)[1] ** 2, invertible_part(*a))
     plain(f"pinv{variant}", well_spread(*a))
 add("svd/polar", lambda m, a: m.matmul(*m.svd(a, False)[::2]), well_spread(4, 3))
-add("svd/full", lambda m, a: m.svd(a)[2][:2] ** 2, well_spread(2, 4), torch=False)
+add("svd/full", lambda m, a: m.svd(a)[2] ** 2, well_spread(2, 3), torch=False)
 add("svd/hermitian", lambda m, a: m.svd(a, False, False, True), SPECTRUM, torch=False)
 add("completion", lambda m, a: projector(m.svd(a)[0][:, 2:]), well_spread(3, 2), torch=False)
 plain("qr/r", invertible_part(3, 2), args=("r",), torch=False)

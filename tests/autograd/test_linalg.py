@@ -161,6 +161,16 @@ def test_a_gradient_that_cannot_be_known_is_refused(loss, a, words):
             run()
 
 
+def test_the_extra_vectors_may_be_left_out_or_used_as_a_space():
+    def loss(a):
+        u = np.linalg.svd(a)[0]
+        return (u[:, 2:] @ u[:, 2:].T * G).sum() + u[:, 0] @ Q @ u[:, 0]
+
+    assert_close(gradients(loss, G[:, :2]), tools.by_differences(loss, [G[:, :2]])[0], 1e-7)
+    with pytest.raises(LinAlgError, match="full_matrices=False"):
+        tn.jvp(loss, G[:, :2], Q[:, :2])
+
+
 def test_compiled_code_refuses_a_later_matrix():
     compiled = tn.jit(tn.grad(through_eigh(tn.exp, G)))
     a = turned(1, 2, 3, 4)

@@ -36,7 +36,7 @@ ODD = np.array([1.0, np.nan, np.inf, -np.inf, 0.0])
         "np.trapezoid(m, [0, 1, 3], axis=0)", "np.trapezoid(m[0], m)", "np.trapezoid(m[:, :1])",
         "np.average(m, (1, 0), m.T)", "np.average(m, 0, [1, 2, 3], True)[1]",
         "np.average(m.astype(int), weights=m > 0)", "np.cov(m[0])", "np.cov(m[0], m[1], bias=True)",
-        "np.cov(m, fweights=[1, 2, 0, 3], aweights=[1, 2, 3, 4], ddof=2)", "np.cov(m, dtype='f4')",
+        "np.cov(m, fweights=[1, 2, 0, 3], aweights=[1, 2, 3, 4], ddof=2)", "np.cov(m[:2], dtype='f4')",
         "np.interp(m, [0, 2, 6], [1, 5, -1], -9, 9)", "np.interp(odd, [0, 1], [2, 3])",
         "np.interp(m, [5, 1, 2], [1, 5, -1], period=3.5)", "np.interp(m, [2], [3])",
         "np.interp(m, [0, 2, 2, 4, 4], [1, 2, 3, 4, 5])", "np.interp(m, [0, 1, 2, 3, 4], odd)",

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..autograd import ops
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
@@ -68,12 +69,14 @@ def cov(
     ddof: int | None = None,
     fweights: TensorLike | None = None,
     aweights: TensorLike | None = None,
+    *,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """The covariance matrix of variables in rows, or in columns without `rowvar`.
 
     Unlike NumPy's, it keeps float32.
     """
-    parts = [as_float(part) for part in (m, y) if part is not None]
+    parts = [as_float(as_tensor(part, dtype)) for part in (m, y) if part is not None]
     if any(part.ndim > 2 for part in parts):
         raise ValueError(f"cov takes vectors or matrices, not {[part.shape for part in parts]}")
     x = concatenate([atleast_2d(part if rowvar else part.T) for part in parts])

@@ -68,17 +68,39 @@ def _cofactors(a: Array) -> Array:
     return np.ldexp(out, total - each + power.astype(int)).astype(a.dtype)
 
 
+def _trace(x: Array) -> Array:
+    return np.trace(x, 0, -2, -1)[..., None, None]
+
+
+def _spread(a: Array, adjugate: Array) -> Array:
+    """Over |det a|, a condition number that no scaling of rows or columns changes."""
+    return _trace(abs(a) @ abs(adjugate)) / a.shape[-1]
+
+
+def _along_by_svd(a: Array, change: Array) -> Array:
+    """It divides by no singular value, so nothing cancels near a singular matrix."""
+    b, each, total = _balanced(a)
+    u, vt, products = _diagonalised(b)
+    turned, eye = u.mT @ np.ldexp(change, -each) @ vt.mT, np.eye(a.shape[-1])
+    products = products * (1 - eye)
+    inner = eye * (products @ np.diagonal(turned, 0, -2, -1)[..., None]) - products * turned.mT
+    return np.ldexp(u @ inner @ vt, total - each)
+
+
+@np.errstate(all="ignore")
 def _cofactors_along(a: Array, change: Array) -> Array:
-    """The derivative of the cofactors along `change`. It divides by no singular value."""
+    """The derivative of the cofactors along `change`."""
     if not a.size:
         return a * change
-    b, each, total = _balanced(a)
-    is_finite = np.isfinite(b).all((-2, -1), keepdims=True)
-    u, vt, products = _diagonalised(np.where(is_finite, b, 0))
-    turned, eye = u.mT @ np.ldexp(change.astype(np.float64), -each) @ vt.mT, np.eye(a.shape[-1])
-    products = np.where(is_finite, products * (1 - eye), np.nan)
-    inner = eye * (products @ np.diagonal(turned, 0, -2, -1)[..., None]) - products * turned.mT
-    return np.ldexp(u @ inner @ vt, total - each).astype(np.result_type(a, change))
+    dtype, a, change = np.result_type(a, change), a.astype(float), change.astype(float)
+    adjugate, size = _cofactors(a).mT, _det(a)[..., None, None]
+    x = adjugate / size @ change
+    out = (_trace(x) * adjugate - x @ adjugate).mT
+    is_safe = (_spread(a, adjugate) < 100 * abs(size)) & np.isfinite(size)
+    is_hard = (~is_safe & np.isfinite(a).all((-2, -1), keepdims=True))[..., 0, 0]
+    if is_hard.any():
+        out = np.where(is_hard[..., None, None], _along_by_svd(np.nan_to_num(a), change), out)
+    return out.astype(dtype)
 
 
 _NEAR_SINGULAR = (
@@ -88,17 +110,14 @@ _NEAR_SINGULAR = (
 
 
 def _third_derivative(g: Array, out: Array, a: Array, change: Array) -> Array:
-    def trace(x: Array) -> Array:
-        return np.trace(x, 0, -2, -1)[..., None, None]
-
     size, adjugate = det(a)[..., None, None], cofactors(a).mT
     # The terms below cancel more and more as `a` nears a singular matrix.
-    spread = trace(abs(a) @ abs(adjugate)) / a.shape[-1]
-    require(spread * np.finfo(a.dtype).eps ** 0.4 < abs(size), size, ValueError, _NEAR_SINGULAR)
+    is_safe = _spread(a, adjugate) * np.finfo(a.dtype).eps ** 0.4 < abs(size)
+    require(is_safe, size, ValueError, _NEAR_SINGULAR)
     inverse = inv(a)
     x, y = inverse @ change, inverse @ g
-    terms = x @ y + y @ x - trace(y) * x - trace(x) * y
-    return ((trace(x) * trace(y) - trace(x @ y)) * adjugate + terms @ adjugate).mT
+    terms = x @ y + y @ x - _trace(y) * x - _trace(x) * y
+    return ((_trace(x) * _trace(y) - _trace(x @ y)) * adjugate + terms @ adjugate).mT
 
 
 # A Hessian is symmetric, so a derivative along g is also the share of g.

@@ -7,8 +7,6 @@ V f(Λ) Vᵀ does, the limit depends on f', which no rule is told. The rules ref
 know, and `noted` tells them which results were used, since a gradient of 0 does not.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.linalg import LinAlgError
 
@@ -99,12 +97,17 @@ def _require_known(is_tied: Array, values: Array, pull: Array, both: Array, kind
     require(~(is_tied & both) | is_unused, values, LinAlgError, _UNKNOWN.format(kind))
 
 
-def _over_gaps(turns: Array, size: Array, values: Array, g: Array, kind: str, *use: Array) -> Array:
-    """diag(g) + turns[i, j] / (values[j] - values[i]). `values` and `g` are rows."""
+def _over_gaps(
+    turns: Array, size: Array, values: Array, g: Array, kind: str, pull: Array, both: Array
+) -> Array:
+    """diag(g) + turns[i, j] / (values[j] - values[i]). `values` and `g` are rows.
+
+    `size` is that of the vectors' gradient, and `both` says if values and vectors were both used.
+    """
     eye, gaps = np.eye(values.shape[-1], dtype=bool), values - values.mT
     is_equal = _is_zero(gaps, values)
     is_tied = is_equal & ~eye
-    _require_known(is_tied, values, use[0], use[1], kind)
+    _require_known(is_tied, values, pull, both, kind)
     is_smooth = _is_rounding(turns, size) & _are_alike(g - g.mT, gaps, values, g)
     require(~is_tied | is_smooth, values, LinAlgError, _NO_GRADIENT.format(kind))
     return where(eye, g, _over(turns, gaps, is_equal))
@@ -177,7 +180,7 @@ def _svd_rule(g: Array, out: Array, a: Array, full: bool) -> Array:
     return share + (outside @ v.mT if is_tall else u @ outside.mT)
 
 
-def _qr_rule(g: Array, out: Array, a: Array, mode: Any) -> Array:
+def _qr_rule(g: Array, out: Array, a: Array, mode: str) -> Array:
     """For a matrix with no more columns than rows."""
     if not a.size:
         return a
@@ -201,4 +204,6 @@ eig = on_matrices("eig", _eig, _eig_rule)
 svd = on_matrices("svd", lambda a, full: _with_marks(*np.linalg.svd(a, full)), _svd_rule)
 qr = on_matrices("qr", lambda a, mode: Results(np.linalg.qr(a, mode)), _qr_rule)
 # The columns `rest`, which move only so as to stay at right angles to those of `basis`.
-completion = on_matrices("completion", lambda basis, rest: rest, _completion_rule, None)
+completion = on_matrices(
+    "completion", lambda basis, rest: rest - basis @ (basis.mT @ rest), _completion_rule, None
+)
