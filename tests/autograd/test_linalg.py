@@ -34,7 +34,7 @@ def leibniz(a):
 )
 @pytest.mark.parametrize(
     "a",
-    [A, np.triu(A), np.array([[1.0, 2, 3], [2, 4, 6], [1, 0, 1]]), A * [[1e-20, 1, 1], [1] * 3, [1] * 3]],
+    [A, np.triu(A), np.array([[1.0, 2, 3], [2, 4, 6], [1, 0, 1]]), np.where(A == 2, 1e-20, A)],
     ids=["dense", "triangular", "singular", "tiny pivot"],
 )  # fmt: skip
 def test_scales_that_multiply_to_one_change_no_determinant(scale, a):
@@ -100,7 +100,7 @@ TRUE_GRADIENTS = [
     (lambda m, a: (m.eigvalsh(a) ** 3).sum(), turned(1, 1, 2, 2)),
     (lambda m, a: ((m.eigvalsh(a) - 1) ** 2).sum(), Q @ Q.T),
     (lambda m, a: m.eigvalsh(a)[-1], turned(1, 1, 1, 2)),
-    (lambda m, a: (m.eigvals(a) ** 2).sum().real if m is NUMPY else (m.eigvals(a) ** 2).sum(), np.diag([1.0, 1, 2])),
+    (lambda m, a: (m.eigvals(a) ** 2).sum(), np.diag([1.0, 1, 2])),
     (top_pair, turned(0, 0, 0, 2)),
     (subspace, turned(1, 1, 2, 2)),
     (lambda m, a: m.norm(a, "nuc"), Q),
@@ -169,6 +169,14 @@ def test_the_extra_vectors_may_be_left_out_or_used_as_a_space():
     assert_close(gradients(loss, G[:, :2]), tools.by_differences(loss, [G[:, :2]])[0], 1e-7)
     with pytest.raises(LinAlgError, match="full_matrices=False"):
         tn.jvp(loss, G[:, :2], Q[:, :2])
+
+
+@pytest.mark.parametrize(("dtype", "noise", "tolerance"), [("f8", 1e-8, 1e-4), ("f4", 0.1, 1e-3)])
+def test_a_kernel_with_many_eigenvalues_near_zero(dtype, noise, tolerance):
+    x = np.linspace(0, 1, 100)
+    kernel = np.exp(-((x[:, None] - x) ** 2))
+    slope = tn.grad(lambda k: tn.log(tn.eigvalsh((k * kernel).astype(dtype)) + noise).sum())(1.0)
+    assert_close(slope, np.trace(np.linalg.solve(kernel + noise * np.eye(100), kernel)), tolerance)
 
 
 def test_compiled_code_refuses_a_later_matrix():

@@ -11,7 +11,7 @@ from ..autograd.several import results_of
 from ..autograd.tensor import Tensor, TensorLike, apply
 from .arguments import as_float, as_matrices
 from .elementwise import where
-from .joining import concatenate
+from .joining import concatenate, pad
 
 
 class EigResult(NamedTuple):
@@ -63,12 +63,9 @@ def eigvals(a: TensorLike) -> Tensor:
     return eig(a).eigenvalues
 
 
-def _completed(q: Tensor, count: int) -> Tensor:
-    """`q`, whose columns after the first `count` only fill up the space."""
-    if q.shape[-1] == count:
-        return q
-    basis = q[..., :count]
-    return concatenate([basis, apply(ops.completion, basis, q[..., count:].detach())], -1)
+def _completed(basis: Tensor, full: Tensor) -> Tensor:
+    """`basis`, followed by the further columns of the constant `full`, which fill up the space."""
+    return concatenate([basis, apply(ops.completion, basis, full[..., basis.shape[-1] :])], -1)
 
 
 def _symmetric(a: TensorLike, function: str) -> Tensor:
@@ -81,10 +78,15 @@ def svd(
 ) -> Any:
     """The singular value decomposition (U, S, Vh), or S alone without `compute_uv`."""
     a = _symmetric(a, "svd") if hermitian else as_matrices(a, "svd")
-    u, s, vh = _factors(ops.svd, a, bool(full_matrices and compute_uv))
+    u, s, vh = _factors(ops.svd, a, False)
     if not compute_uv:
         return s
-    return SVDResult(_completed(u, s.shape[-1]), s, _completed(vh.mT, s.shape[-1]).mT)
+    if not full_matrices or a.shape[-2] == a.shape[-1]:
+        return SVDResult(u, s, vh)
+    full_u, _, full_vh = _factors(ops.svd, a.detach(), True)
+    if a.shape[-2] > a.shape[-1]:
+        return SVDResult(_completed(u, full_u), s, vh)
+    return SVDResult(u, s, _completed(vh.mT, full_vh.mT).mT)
 
 
 def svdvals(a: TensorLike) -> Tensor:
@@ -98,10 +100,13 @@ def qr(a: TensorLike, mode: str = "reduced") -> Any:
         raise ValueError(f"qr has modes reduced, complete and r, not {mode!r}")
     a = as_matrices(a, "qr")
     count = min(a.shape[-2:])
-    q, r = results_of(apply(ops.qr, a[..., :count], "reduced" if mode == "r" else mode))
+    q, r = results_of(apply(ops.qr, a[..., :count], "reduced"))
     if a.shape[-1] > count:
         r = concatenate([r, q.mT @ a[..., count:]], -1)
-    return r if mode == "r" else QRResult(_completed(q, count), r)
+    elif mode == "complete" and a.shape[-2] > count:
+        q = _completed(q, results_of(apply(ops.qr, a.detach(), mode))[0])
+        r = pad(r, [(0, 0)] * (a.ndim - 2) + [(0, a.shape[-2] - count), (0, 0)])
+    return r if mode == "r" else QRResult(q, r)
 
 
 def _rounding(a: Tensor) -> float:
@@ -114,10 +119,11 @@ def pinv(
     """The pseudo-inverse. Singular values up to `rcond` times the largest count as 0."""
     a = _symmetric(a, "pinv") if hermitian else as_matrices(a, "pinv")
     cut = float(rcond if rcond is not None else _rounding(a) if rtol is None else rtol)
-    if cut > 1000 * _rounding(a):  # what is cut off is more than noise, and turns with the matrix
+    noise = max(16 * float(np.finfo(a.dtype).eps), 2.0**-52 * max(a.shape[-2:]))
+    if cut > noise:  # then what is cut off counts in the gradient, as it turns with the matrix
         _, s, vh = svd(a, full_matrices=False)
         kept = where((s > cut * s[..., :1])[..., None], vh, 0)
-        a, cut = a @ kept.mT @ kept, cut / 2
+        a, cut = a @ kept.mT @ kept, min(cut / 2, 1000 * _rounding(a))
     return apply(ops.pinv, a, cut)
 
 

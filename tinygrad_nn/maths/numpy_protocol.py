@@ -76,6 +76,8 @@ _ABOUT_VALUES = {
     np.empty_like, np.shares_memory, np.may_share_memory, np.linalg.matrix_rank, np.argsort,
     np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.any, np.all,
 }  # fmt: skip
+# NumPy's own forms of these do more, such as giving complex results.
+_WIDER_ON_ARRAYS = {np.linalg.eig, np.linalg.eigvals, np.linalg.qr, np.linalg.pinv}
 # NumPy's names for arguments that are named differently here.
 _RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape", "correction": "ddof"}
 
@@ -100,19 +102,21 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         return _on_values(function, args, kwargs)
     try:
         return ours(*args, **kwargs)
-    except np.linalg.LinAlgError:
-        if function not in (np.linalg.eig, np.linalg.eigvals) or _is_recorded(
-            *args, *kwargs.values()
-        ):
-            raise
-        return _on_values(function, args, kwargs)  # an array can hold a complex result
-    except TypeError:
-        if _accepts(ours, args, kwargs):
+    except (TypeError, ValueError) as error:
+        if function in _WIDER_ON_ARRAYS and _are_plain(args, kwargs):
+            return _on_values(function, args, kwargs)
+        if not isinstance(error, TypeError) or _accepts(ours, args, kwargs):
             raise
     required, optional = _restated(function, args, kwargs)
     if _accepts(ours, required, optional):
         return ours(*required, **optional)
     return _on_values(function, args, kwargs)
+
+
+def _are_plain(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether arrays could stand for these arguments with nothing lost."""
+    tensors = [x for x in trees.leaves((args, kwargs)) if isinstance(x, Tensor)]
+    return all(not _is_recorded(x) and x._is_known() for x in tensors)
 
 
 def _is_recorded(tensor: Tensor) -> bool:

@@ -76,7 +76,7 @@ def _is_rounding(x: Array, beside: Array) -> Array:
 
 
 def _is_zero(gaps: Array, values: Array) -> Array:
-    noise = max(4 * float(np.finfo(values.dtype).eps), 2e-15 * values.shape[-1])
+    noise = max(4 * float(np.finfo(values.dtype).eps), 2e-15 * values.shape[-1] ** 0.5)
     return abs(gaps) <= noise * _largest(values)
 
 
@@ -87,7 +87,9 @@ def _over(top: Array, bottom: Array, is_zero: Array) -> Array:
 def _are_alike(slopes: Array, gaps: Array, values: Array, g: Array) -> Array:
     """Whether a difference of slopes is no more than a smooth loss has across a tiny gap."""
     relative = _over(abs(gaps), _largest(values), _largest(values) == 0)
-    return _is_rounding(slopes, _largest(g) + relative / np.finfo(g.dtype).eps)
+    # A steep loss, such as log(w + 1e-8), changes its slope even there, though less than a kink.
+    is_steep = (gaps != 0) & (abs(slopes) < _largest(g) / 4)
+    return is_steep | _is_rounding(slopes, _largest(g) + relative / np.finfo(g.dtype).eps)
 
 
 def _require_known(is_tied: Array, values: Array, pull: Array, both: Array, kind: str) -> None:
@@ -154,11 +156,12 @@ def _eig_rule(g: Array, out: Array, a: Array) -> Array:
 
 
 def _svd_rule(g: Array, out: Array, a: Array, full: bool) -> Array:
+    """For the thin form. Only constants are factorised in full."""
     if not a.size:
         return a
     (u, s, vt), k = factors(out), min(a.shape[-2:])
-    u, s, v = u[..., :k], s[..., None, :], vt.mT[..., :k]
-    gu, gs, gv = g[0][..., :k], g[1][..., None, :], g[2].mT[..., :k]
+    s, v = s[..., None, :], vt.mT
+    gu, gs, gv = g[0], g[1][..., None, :], g[2].mT
     both = _is_used(g[4][..., None]) & _is_used(g[3], g[5])
     pull, size = _pull(gu, gs, gv), _largest(gu) + _largest(gv)
     left, right = u.mT @ gu, v.mT @ gv
@@ -181,16 +184,22 @@ def _svd_rule(g: Array, out: Array, a: Array, full: bool) -> Array:
 
 
 def _qr_rule(g: Array, out: Array, a: Array, mode: str) -> Array:
-    """For a matrix with no more columns than rows."""
+    """For the reduced form of a matrix with no more columns than rows."""
     if not a.size:
         return a
-    k = a.shape[-1]
-    q, r, gq, gr = out[0][..., :k], out[1][..., :k, :], g[0][..., :k], g[1][..., :k, :]
+    (q, r), (gq, gr), k = out, g, a.shape[-1]
     pivots = np.diagonal(r, 0, -2, -1)
     is_lost = abs(pivots) <= 4 * k * np.finfo(r.dtype).eps * abs(r).max(-2)
     require(~is_lost, pivots, LinAlgError, _DEPENDENT)
     m = r @ gr.mT - gq.mT @ q
     return solve(r, (gq + q @ where(np.tri(k, dtype=bool), m, m.mT)).mT).mT
+
+
+def _completion(basis: Array, rest: Array) -> Array:
+    overlap = basis.mT @ rest
+    if (abs(overlap) > 1e-3).any():
+        raise ValueError("the columns that complete a basis must be at right angles to it")
+    return rest - basis @ overlap
 
 
 def _completion_rule(g: Array, out: Array, basis: Array, rest: Array) -> Array:
@@ -204,6 +213,4 @@ eig = on_matrices("eig", _eig, _eig_rule)
 svd = on_matrices("svd", lambda a, full: _with_marks(*np.linalg.svd(a, full)), _svd_rule)
 qr = on_matrices("qr", lambda a, mode: Results(np.linalg.qr(a, mode)), _qr_rule)
 # The columns `rest`, which move only so as to stay at right angles to those of `basis`.
-completion = on_matrices(
-    "completion", lambda basis, rest: rest - basis @ (basis.mT @ rest), _completion_rule, None
-)
+completion = on_matrices("completion", _completion, _completion_rule, None)
