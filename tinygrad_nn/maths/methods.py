@@ -89,8 +89,9 @@ class Methods(Values, InGraph, Hints, Operand):
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
     __lt__, __le__, __gt__, __ge__ = each.less, each.less_equal, each.greater, each.greater_equal
     __abs__, __invert__, __pos__, __round__ = each.abs, each.invert, each.copy, each.round
-    __getitem__ = getitem
+    __getitem__: Callable[..., Tensor] = getitem
 
+    __iadd__: Callable[..., Tensor]
     __iadd__, __isub__ = _in_place(ops.add), _in_place(ops.subtract)
     __imul__, __itruediv__ = _in_place(ops.multiply), _in_place(ops.divide)
     __ipow__, __imatmul__ = _in_place(ops.power), _in_place(ops.matmul)

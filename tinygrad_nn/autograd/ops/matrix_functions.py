@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from ... import extras
+from ...extras import require as _import_extra
 from ..op import Array, Op
 from .arithmetic import detach, where
 from .linalg import on_matrices
@@ -14,7 +14,7 @@ from .reductions import scale_of
 
 
 def _scipy(name: str) -> Any:
-    return getattr(extras.require("scipy.linalg", "scipy", f"tn.linalg.{name}"), name)
+    return getattr(_import_extra("scipy.linalg", "scipy", f"tn.linalg.{name}"), name)
 
 
 def _each(function: Callable[..., Array], *stacks: Array) -> Array:
