@@ -87,6 +87,11 @@ def best_of_rank_one(m, a):
     return s[0] * u[:, 0] @ G[:, : a.shape[1]] @ vh[0]
 
 
+def shrunk(m, a):
+    u, s, vh = m.svd(a, False)
+    return (u * m.where(s > 0.1, s - 0.1, 0) @ vh * G[:, :3]).sum()
+
+
 def through_eigh(f, weights):
     def loss(a):
         w, v = tn.eigh(a)
@@ -102,6 +107,8 @@ TRUE_GRADIENTS = [
     (lambda m, a: m.eigvalsh(a)[-1], turned(1, 1, 1, 2)),
     (lambda m, a: (m.eigvals(a) ** 2).sum(), np.diag([1.0, 1, 2])),
     (top_pair, turned(0, 0, 0, 2)),
+    (top_pair, np.diag([1.0, 1, 1, 2])),
+    (shrunk, turned(0, 0, 2, 3)[:, :3]),
     (subspace, turned(1, 1, 2, 2)),
     (lambda m, a: m.norm(a, "nuc"), Q),
     (lambda m, a: m.norm(a, 2), turned(0, 0, 1, 3)),
@@ -139,6 +146,7 @@ REFUSED = [
     (through_eigh(tn.exp, CORNER), np.eye(4), "both it and its vectors"),
     (through_eigh(tn.log, np.ones((4, 4))), np.eye(4), "both it and its vectors"),
     (through_eigh(tn.log, CORNER), np.eye(4), "both it and its vectors"),
+    (through_eigh(tn.log, CORNER + np.diag([0, 0, 1, 0])), np.diag([1.0, 1, 2, 1]), "both it"),
     (lambda a: tn.grad(lambda a: (tn.eigvalsh(a) ** 2).sum())(a)[1, 0], np.eye(2), "second"),
     (lambda a: tn.eigvals(a).sum(), np.array([[1.0, 1], [0, 1]]), "full set"),
     (lambda a: tn.svd(a)[0][:, -1] @ G[0], G[:, :2], "full_matrices=False"),

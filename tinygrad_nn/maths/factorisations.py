@@ -78,15 +78,15 @@ def svd(
 ) -> Any:
     """The singular value decomposition (U, S, Vh), or S alone without `compute_uv`."""
     a = _symmetric(a, "svd") if hermitian else as_matrices(a, "svd")
-    u, s, vh = _factors(ops.svd, a, False)
+    s, u, v = _factors(ops.svd, a, False)
     if not compute_uv:
         return s
     if not full_matrices or a.shape[-2] == a.shape[-1]:
-        return SVDResult(u, s, vh)
-    full_u, _, full_vh = _factors(ops.svd, a.detach(), True)
+        return SVDResult(u, s, v.mT)
+    _, full_u, full_v = _factors(ops.svd, a.detach(), True)
     if a.shape[-2] > a.shape[-1]:
-        return SVDResult(_completed(u, full_u), s, vh)
-    return SVDResult(u, s, _completed(vh.mT, full_vh.mT).mT)
+        return SVDResult(_completed(u, full_u), s, v.mT)
+    return SVDResult(u, s, _completed(v, full_v).mT)
 
 
 def svdvals(a: TensorLike) -> Tensor:

@@ -10,7 +10,7 @@ know, and `noted` tells them which results were used, since a gradient of 0 does
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from ..op import Array
+from ..op import Array, declare
 from .arithmetic import where
 from .linalg import inv, on_matrices, solve
 from .requirements import require
@@ -22,8 +22,8 @@ _NO_GRADIENT = (
 )
 _UNKNOWN = (
     "the {0} {{:.6g}} is repeated, and a derivative that uses both it and its vectors, as a second "
-    "derivative does, cannot be found from them. Write the function of the matrix with expm, "
-    "sqrtm, pinv, solve, slogdet or matrix_power"
+    "derivative does, cannot be found from them. Leave it out with a slice or tn.where, or write "
+    "the function of the matrix with expm, sqrtm, pinv, solve, slogdet or matrix_power"
 )
 _ZERO = (
     "a singular value is 0 to rounding ({:.1e}), where it has a kink and its vectors jump. Leave "
@@ -42,32 +42,34 @@ _ARBITRARY = (
     "Pass full_matrices=False to svd, or mode='reduced' to qr"
 )
 
-# x itself. The gradient of `mark` is 1 if x was used, whatever the gradient of x.
-noted = on_matrices(
+# x itself. The gradient of `mark` is 1 whatever that of x, and safety/unselected.py then makes it
+# 0 in each row along `axes` that was never used.
+noted = declare(
     "noted",
-    lambda x, mark: x,
-    lambda g, out, x, mark: g,
-    lambda g, out, x, mark: np.ones(mark.shape, mark.dtype),
+    lambda x, axes, mark: x,
+    lambda g, out, x, axes, mark: g,
+    None,
+    lambda g, out, x, axes, mark: np.ones(mark.shape, mark.dtype),
+    along_axes=True,
     composite=True,
 )
 
 
-def _with_marks(*parts: Array) -> Results:
-    return Results([*parts, *map(np.zeros_like, parts)])
+def _with_marks(values: Array, *vectors: Array) -> Results:
+    """The factors, then a mark for each, and last a mark for something that nothing uses."""
+    return Results([values, *vectors, *map(np.zeros_like, (values, *vectors, values))])
 
 
 def factors(results: Results) -> list[Array]:
-    """The results of eigh, eig or svd, each tied to its mark."""
+    """The values and the columns of vectors from eigh, eig or svd, each tied to its mark."""
     count = len(results) // 2
-    return [noted(results[k], results[count + k]) for k in range(count)]
+    (values, *vectors), (mark, *marks, idle) = results[:count], results[count:]
+    values = where(True, noted(values, (), mark), noted(values, (), idle))
+    return [values, *(noted(v, (v.ndim - 2,), m) for v, m in zip(vectors, marks, strict=True))]
 
 
 def _largest(x: Array) -> Array:
     return abs(x).max((-2, -1), keepdims=True)
-
-
-def _is_used(*marks: Array) -> Array:
-    return sum(map(_largest, marks)) > 0
 
 
 def _is_rounding(x: Array, beside: Array) -> Array:
@@ -92,41 +94,47 @@ def _are_alike(slopes: Array, gaps: Array, values: Array, g: Array) -> Array:
     return is_steep | _is_rounding(slopes, _largest(g) + relative / np.finfo(g.dtype).eps)
 
 
-def _require_known(is_tied: Array, values: Array, pull: Array, both: Array, kind: str) -> None:
-    """`pull` is the size of the gradient of each value and its vectors. One with none is unused,
-    unless that holds for all of them."""
-    is_unused = (pull == 0) & (_largest(pull) != 0)
-    require(~(is_tied & both) | is_unused, values, LinAlgError, _UNKNOWN.format(kind))
-
-
-def _over_gaps(
-    turns: Array, size: Array, values: Array, g: Array, kind: str, pull: Array, both: Array
-) -> Array:
-    """diag(g) + turns[i, j] / (values[j] - values[i]). `values` and `g` are rows.
-
-    `size` is that of the vectors' gradient, and `both` says if values and vectors were both used.
-    """
-    eye, gaps = np.eye(values.shape[-1], dtype=bool), values - values.mT
-    is_equal = _is_zero(gaps, values)
-    is_tied = is_equal & ~eye
-    _require_known(is_tied, values, pull, both, kind)
-    is_smooth = _is_rounding(turns, size) & _are_alike(g - g.mT, gaps, values, g)
-    require(~is_tied | is_smooth, values, LinAlgError, _NO_GRADIENT.format(kind))
-    return where(eye, g, _over(turns, gaps, is_equal))
-
-
 def _pull(*gradients: Array) -> Array:
     return sum(abs(g).sum(-2, keepdims=True) for g in gradients)
+
+
+def _uses_both(g: Results) -> Array:
+    """A row that says for each value whether it and its vectors were both used."""
+    mark, *marks, _ = g[len(g) // 2 :]
+    return (mark[..., None, :] > 0) & (_pull(*marks) > 0)
+
+
+def _unknown(is_tied: Array, values: Array, g: Results, kind: str) -> Array:
+    """0, or an error if a tied value was used together with its vectors.
+
+    A first backward pass takes everything for used, even the idle mark. There the result is NaN,
+    which has the pass run again with care.
+    """
+    is_unknown, is_careful = is_tied & _uses_both(g), g[-1][..., None, :] == 0
+    require(~(is_unknown & is_careful), values, LinAlgError, _UNKNOWN.format(kind))
+    return where(is_unknown, np.nan, values.dtype.type(0))
+
+
+def _over_gaps(turns: Array, size: Array, values: Array, g: Results, kind: str) -> Array:
+    """turns[i, j] / (values[j] - values[i]), with the values' gradient on the diagonal.
+
+    `values` is a row, and `size` is that of the vectors' gradient.
+    """
+    eye, gaps, gw = np.eye(values.shape[-1], dtype=bool), values - values.mT, g[0][..., None, :]
+    is_equal = _is_zero(gaps, values)
+    is_tied = is_equal & ~eye
+    unknown = _unknown(is_tied, values, g, kind)
+    is_smooth = _is_rounding(turns, size) & _are_alike(gw - gw.mT, gaps, values, gw)
+    require(~is_tied | is_smooth, values, LinAlgError, _NO_GRADIENT.format(kind))
+    return where(eye, gw, _over(turns, gaps, is_equal)) + unknown
 
 
 def _eigh_rule(g: Array, out: Array, a: Array) -> Array:
     if not a.size:
         return a
-    (w, v), gw, gv = factors(out), g[0][..., None, :], g[1]
-    turns, both = v.mT @ gv, _is_used(g[2][..., None]) & _is_used(g[3])
-    inner = _over_gaps(
-        (turns - turns.mT) / 2, _largest(gv), w[..., None, :], gw, "eigenvalue", _pull(gw, gv), both
-    )
+    w, v = factors(out)
+    turns = v.mT @ g[1]
+    inner = _over_gaps((turns - turns.mT) / 2, _largest(g[1]), w[..., None, :], g, "eigenvalue")
     # NumPy reads only the lower triangle, so that is where the whole gradient goes.
     size = a.shape[-1]
     return v @ inner @ v.mT * (2 * np.tri(size, dtype=v.dtype) - np.eye(size, dtype=v.dtype))
@@ -145,41 +153,41 @@ def _eig(a: Array) -> Results:
 def _eig_rule(g: Array, out: Array, a: Array) -> Array:
     if not a.size:
         return a
-    (w, v), gw, gv = factors(out), g[0][..., None, :], g[1]
+    (w, v), gv = factors(out), g[1]
     w, spans = w[..., None, :], np.linalg.svdvals(v)
     is_basis = spans[..., None, -1:] > 4 * np.finfo(v.dtype).eps ** 0.5
     require(is_basis, _largest(w), LinAlgError, _DEFECTIVE)
     turns = v.mT @ (gv - v * (v * gv).sum(-2, keepdims=True))  # each vector keeps length 1
-    both = _is_used(g[2][..., None]) & _is_used(g[3])
-    inner = _over_gaps(turns, _largest(gv), w, gw, "eigenvalue", _pull(gw, gv), both)
-    return inv(v).mT @ inner @ v.mT
+    return inv(v).mT @ _over_gaps(turns, _largest(gv), w, g, "eigenvalue") @ v.mT
+
+
+def _svd(a: Array, full: bool) -> Results:
+    u, s, vt = np.linalg.svd(a, full)
+    return _with_marks(s, u, vt.mT)
 
 
 def _svd_rule(g: Array, out: Array, a: Array, full: bool) -> Array:
     """For the thin form. Only constants are factorised in full."""
     if not a.size:
         return a
-    (u, s, vt), k = factors(out), min(a.shape[-2:])
-    s, v = s[..., None, :], vt.mT
-    gu, gs, gv = g[0], g[1][..., None, :], g[2].mT
-    both = _is_used(g[4][..., None]) & _is_used(g[3], g[5])
-    pull, size = _pull(gu, gs, gv), _largest(gu) + _largest(gv)
+    (s, u, v), (gs, gu, gv) = factors(out), g[:3]
+    s, gs, size = s[..., None, :], gs[..., None, :], _largest(gu) + _largest(gv)
     left, right = u.mT @ gu, v.mT @ gv
     together, apart = (left + right) / 2, (left - right) / 2
-    inner = _over_gaps(together - together.mT, size, s, gs, "singular value", pull, both)
+    inner = _over_gaps(together - together.mT, size, s, g, "singular value")
 
     # A singular value of 0 meets its own negative, and the zeros that a long matrix implies.
     is_zero, are_zero = _is_zero(s, s), _is_zero(s + s.mT, s)
-    require(~is_zero | both | _are_alike(gs, s, s, gs), s, LinAlgError, _ZERO)
+    require(~is_zero | _uses_both(g) | _are_alike(gs, s, s, gs), s, LinAlgError, _ZERO)
     require(~are_zero | _is_rounding(apart - apart.mT, size), s, LinAlgError, _ZERO)
     share = u @ (inner + _over(apart - apart.mT, s + s.mT, are_zero)) @ v.mT
     if a.shape[-2] == a.shape[-1]:
         return share
-    is_tall = a.shape[-2] > k
+    is_tall = a.shape[-2] > a.shape[-1]
     outside = gu - u @ left if is_tall else gv - v @ right
-    _require_known(is_zero, s, pull, both, "singular value")
+    unknown = _unknown(is_zero, s, g, "singular value")
     require(~is_zero | _is_rounding(outside, size), s, LinAlgError, _ZERO)
-    outside = _over(outside, s, is_zero)
+    outside = _over(outside, s, is_zero) + unknown
     return share + (outside @ v.mT if is_tall else u @ outside.mT)
 
 
@@ -210,7 +218,7 @@ def _completion_rule(g: Array, out: Array, basis: Array, rest: Array) -> Array:
 
 eigh = on_matrices("eigh", lambda a: _with_marks(*np.linalg.eigh(a)), _eigh_rule)
 eig = on_matrices("eig", _eig, _eig_rule)
-svd = on_matrices("svd", lambda a, full: _with_marks(*np.linalg.svd(a, full)), _svd_rule)
+svd = on_matrices("svd", _svd, _svd_rule)
 qr = on_matrices("qr", lambda a, mode: Results(np.linalg.qr(a, mode)), _qr_rule)
 # The columns `rest`, which move only so as to stay at right angles to those of `basis`.
 completion = on_matrices("completion", _completion, _completion_rule, None)
