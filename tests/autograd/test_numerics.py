@@ -270,12 +270,10 @@ def test_second_derivatives_at_zeros():
     assert [tn.grad(tn.grad(lambda x, n=n: x**n))(0).item() for n in range(4)] == [0, 0, 2, 0]
 
 
-def test_the_second_derivative_of_det_is_right_or_refused():
+def test_the_second_derivative_of_det_is_right():
     expected = tn.hessian(lambda a: a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0])(np.eye(2)).numpy()
-    for matrix in ([[1, 2], [3, 4]], [[1e-9, 0], [0, 1e9]], [[1, 1], [1, 1.001]]):
+    for matrix in ([[1, 2], [3, 4]], [[1e-9, 0], [0, 1e9]], [[1, 1], [1, 1 + 1e-13]]):
         assert_close(tn.hessian(tn.det)(matrix), expected, 1e-9)
-    with pytest.raises(ValueError, match="nearly singular"):
-        tn.hessian(tn.det)([[1, 1], [1, 1 + 1e-13]])
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])

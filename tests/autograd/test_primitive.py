@@ -131,7 +131,7 @@ def test_a_bad_declaration_or_call():
         lambda x: np.cos(x.data if isinstance(x, Tensor) else x),
         lambda x: np.cos(x.numpy() if isinstance(x, Tensor) else x),
         lambda x: np.exp(1j * x).real,
-        lambda x: np.sinc(0 * x) * np.cos(x),
+        lambda x: np.i0(0 * x) * np.cos(x),
     ],
 )
 def test_a_rule_that_runs_only_on_arrays_has_no_second_derivative(cosine):

@@ -1,5 +1,6 @@
 """The steps of a replay: their order, their formulas and their numbers."""
 
+import contextlib
 import re
 
 import numpy as np
@@ -9,6 +10,7 @@ import tinygrad_nn as tn
 from tests.autograd.records import RECORDS
 from tests.viz.reading import neuron, steps_in, worked_cost, worked_net
 from tinygrad_nn import Tensor, Value
+from tinygrad_nn.autograd.interpreter import Interpreter
 from tinygrad_nn.autograd.op import OPS
 from tinygrad_nn.nn import functional as F
 from tinygrad_nn.viz import formulas, page
@@ -130,5 +132,7 @@ def test_every_op_is_drawn_and_replayed():
         assert len(set(revealed)) == len(revealed) and set(revealed) <= cells, record.name
         assert {name for name in cells if "grad" in name} <= set(revealed), record.name
         if result.requires_grad:
-            result.backward(np.ones(result.shape))
+            # The marks of eigh and svd show uses, which only a watched pass works out in full.
+            with Interpreter().running() if "noted(" in dot.source else contextlib.nullcontext():
+                result.backward(np.ones(result.shape))
             assert tn.draw(result).dot.source == dot.source, record.name

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd.graph import Node
-from ..autograd.ops import Results, flat_results, result, whole
+from ..autograd.ops import Results, flat_results, noted, result, whole
 from ..autograd.safety.unselected import share_of_used
 from .comparison import OUTSIDE_THE_DOMAIN, Comparison, index_of, norm, random_direction
 from .differences import EPS, Floats
@@ -123,6 +123,7 @@ class RuleCheck:
             for position, parent in enumerate(node.parents):
                 kind = (node.op, 0 if node.op.variadic else position)
                 is_checkable = parent in grads and node.op is not result and kind not in faulty
+                is_checkable &= kind != (noted, 2)  # it reports a use, and is no derivative
                 if not (is_checkable and np.size(node.inputs[position])):
                     continue
                 if uses[kind] >= _SAMPLE and not every:
@@ -136,6 +137,13 @@ class RuleCheck:
 
     def _accuse(self, rule: _Rule, twice: bool) -> str | None:
         """What is wrong with a rule, if anything."""
+        try:
+            return self._evidence(rule, twice)
+        except np.linalg.LinAlgError:  # at a repeated eigenvalue, only some losses have a slope
+            self.unseen.append(rule.node)
+            return None
+
+    def _evidence(self, rule: _Rule, twice: bool) -> str | None:
         if not rule.is_linear(self.rng):
             return "is not proportional to g, the gradient that reaches it"
         worst = rule.check(self.rng)

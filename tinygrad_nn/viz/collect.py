@@ -170,7 +170,7 @@ class _Builder:
         """The item for an op's result. A folded op gets one only if it is used outside."""
         diagram = self.diagram
         if node not in diagram.item_of:
-            item = diagram.item_of[node] = Item(node.value, node, node.name or "")
+            item = diagram.item_of[node] = Item(ops.flat_results(node.value), node, node.name or "")
             diagram.box_of[item] = diagram.ran_in[node]
             diagram.ran_in[node].items.append(item)
         return diagram.item_of[node]

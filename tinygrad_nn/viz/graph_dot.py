@@ -9,7 +9,7 @@ from typing import Any
 import graphviz
 import numpy as np
 
-from ..autograd.ops import Array
+from ..autograd.ops import Array, flat_results
 from . import colors, text
 from .arrange import Arrangement
 from .calls import Call
@@ -131,7 +131,7 @@ def _content(box: Box, gradients: Mapping[Item, Array]) -> str:
         heading = item.name if box.folded else "value"
         add(heading, *_numbers(item.value, colors.INK), id=f"value_{item.id}")
         if item.needs_gradient:
-            add("grad", *_gradient(gradients.get(item)), id=f"grad_{item.id}")
+            add("grad", *_gradient(flat_results(gradients.get(item))), id=f"grad_{item.id}")
     return text.label(rows, padding=1)
 
 

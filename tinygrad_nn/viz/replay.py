@@ -59,7 +59,7 @@ def _forward(box: Box, step: Step) -> Step:
     step.reveals = [f"value_{item.id}" for item in box.items]
     if box.op is not None and not any(np.ndim(item.value) for item in box.operands if item):
         worked = formulas.expression(box.op, list(map(formulas.setting, box.op.inputs)))
-        step.equations = [[box.items[0].name, "=", worked, "=", block(box.op.value)]]
+        step.equations = [[box.items[0].name, "=", worked, "=", block(box.items[0].value)]]
     else:
         given = dict.fromkeys(item for item in box.operands if item is not None)
         step.equations = [[item.name, "=", block(item.value)] for item in (*box.items, *given)]
@@ -119,7 +119,7 @@ class _Backward(Interpreter):
         item = self.diagram.item_of.get(parent if node is self.total else original(parent))  # type: ignore[arg-type]
         if item is None or not item.needs_gradient:
             return share
-        dense = ops.whole(share)
+        dense, g = ops.flat_results(ops.whole(share)), ops.flat_results(g)
         before = self.totals.get(item)
         self.totals[item] = dense if before is None else before + dense
         step = self.seed if node is self.total else self.rest if box is None else self.steps[box]
@@ -156,7 +156,7 @@ def _rule(
 ) -> list[Term]:
     """The steps from the gradient `g`, called `upstream`, to one input's `share` of it."""
     kind = formulas.built_in(node) or ""
-    if node.op.elementwise or not np.ndim(node.value):
+    if node.op.elementwise or not np.ndim(ops.flat_results(node.value)):
         slope, terms = _local_slope(node, position), list[Term]()
         if kind in formulas.SLOPES:
             form = formulas.SLOPES[kind][position]

@@ -10,6 +10,7 @@ import numpy as np
 from ...autograd import ops, trees
 from ...autograd.graph import Node, next_number
 from ...autograd.op import Array, Op
+from ...autograd.safety.advice import advice
 from ...autograd.tensor import Tensor
 from ...autograd.writes import views
 from ...autograd.writes.leaves import gradient_handle
@@ -232,7 +233,7 @@ class Tracer(tracing.Tracer):
     def reveal(self, tensor: Tensor, how: str) -> None:
         var = self.var_of(tensor._value)
         if (var is None or var.constant is None) and not self._is_eager:
-            cure = (
+            cure = advice(how) or (
                 "The value changes from call to call: choose with tn.where or tn.cond, loop with "
                 "tn.while_loop, or return the tensor and use it outside the function"
             )
