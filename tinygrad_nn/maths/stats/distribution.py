@@ -1,0 +1,121 @@
+"""What distributions share: SciPy's arguments, and what happens outside the support.
+
+A formula is only ever given harmless values. Any other is replaced on the way in, and its result
+on the way out, so that no derivative of any order meets a NaN.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from ...autograd.tensor import Tensor, TensorLike, as_tensor, operand
+from ..elementwise import isnan, log, log1p, where
+from ..special import shared_dtype
+
+Domain: TypeAlias = Callable[[Tensor], Tensor]  # where a parameter is valid; 1 always is
+
+
+def positive(x: Tensor) -> Tensor:
+    return x > 0
+
+
+def real(x: Tensor) -> Tensor:
+    return ~isnan(x)
+
+
+@np.errstate(all="ignore")
+def in_double(formula: Callable[..., Tensor], *arguments: TensorLike) -> Tensor:
+    """`formula` worked in float64, and rounded: a log density is a sum of terms that cancel."""
+    operands = list(map(operand, arguments))
+    result = formula(*(as_tensor(x, np.float64) for x in operands))
+    return as_tensor(result, shared_dtype(*operands))
+
+
+class Frozen:
+    """A distribution with its parameters given: `norm(0, 2).logpdf(x)`."""
+
+    def __init__(self, distribution: Any, /, *args: Any, **kwargs: Any) -> None:
+        self.dist, self.args, self.kwds = distribution, args, kwargs
+
+    def __getattr__(self, name: str) -> Callable[[TensorLike], Tensor]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        method = getattr(self.dist, name)
+        return lambda x: method(x, *self.args, **self.kwds)
+
+
+class Distribution:
+    """A distribution of one number. Its methods take (x, *shapes, loc, scale), as SciPy's do."""
+
+    shapes: ClassVar[dict[str, Domain]] = {}
+    _placing: ClassVar[dict[str, tuple[Domain, int]]]  # loc and perhaps scale, with their defaults
+
+    def __call__(self, *args: TensorLike, **kwargs: TensorLike) -> Frozen:
+        self._parameters(args, kwargs)
+        return Frozen(self, *args, **kwargs)
+
+    def cdf(self, x: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
+        """The probability of x or less."""
+        return self._run(functools.partial(self._tail, self._cdf, 0, 1), x, args, kwargs)
+
+    def sf(self, x: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
+        """The probability of more than x."""
+        return self._run(functools.partial(self._tail, self._sf, 1, 0), x, args, kwargs)
+
+    def logcdf(self, x: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
+        """The logarithm of `cdf`."""
+        return self._run(functools.partial(self._tail, self._logcdf, -math.inf, 0), x, args, kwargs)
+
+    def logsf(self, x: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
+        """The logarithm of `sf`."""
+        return self._run(functools.partial(self._tail, self._logsf, 0, -math.inf), x, args, kwargs)
+
+    # These take a standardised x within the support, and then the shapes.
+    _cdf: Callable[..., Tensor]
+    _sf: Callable[..., Tensor]
+    # (formula, value below the support, value above it, x, *parameters)
+    _tail: Callable[..., Tensor]
+
+    def _logcdf(self, z: Tensor, *shapes: Tensor) -> Tensor:
+        return _log_of(self._cdf(z, *shapes), self._sf(z, *shapes))
+
+    def _logsf(self, z: Tensor, *shapes: Tensor) -> Tensor:
+        return _log_of(self._sf(z, *shapes), self._cdf(z, *shapes))
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        shapes = [inspect.Parameter(name, kind) for name in self.shapes]
+        rest = [inspect.Parameter(name, kind, default=x) for name, (_, x) in self._placing.items()]
+        return inspect.Signature(shapes + rest)
+
+    def _parameters(self, args: Any, kwargs: Any) -> tuple[Any, ...]:
+        try:
+            call = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{error}: the parameters are {self._signature}") from None
+        call.apply_defaults()
+        return call.args
+
+    def _run(self, formula: Callable[..., Tensor], x: TensorLike, args: Any, kwargs: Any) -> Tensor:
+        """`formula(x, *parameters)`, but NaN, as in SciPy, where a parameter is not valid."""
+        domains = [*self.shapes.values(), *(domain for domain, _ in self._placing.values())]
+
+        def checked(x: Tensor, *parameters: Tensor) -> Tensor:
+            valid = [domain(p) for domain, p in zip(domains, parameters, strict=True)]
+            out = formula(x, *(where(ok, p, 1) for ok, p in zip(valid, parameters, strict=True)))
+            return where(functools.reduce(Tensor.__and__, [*valid, real(x)]), out, math.nan)
+
+        return in_double(checked, x, *self._parameters(args, kwargs))
+
+
+def _log_of(p: Tensor, rest: Tensor) -> Tensor:
+    """log p, given also 1 - p, which has more digits where p is near 1."""
+    small = where(p == 0, -math.inf, log(where(p == 0, 1, p)))
+    return where(p > 0.5, log1p(-where(p > 0.5, rest, 0)), small)
