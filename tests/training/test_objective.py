@@ -81,3 +81,54 @@ def test_a_loss_of_the_model_alone_may_hold_a_derivative():
 def test_half_a_problem_names_both_forms(given):
     with pytest.raises(TypeError, match=r"x, y, loss\).*loss=lambda"):
         tn.Objective(nn.Linear(2, 1), *given)
+
+
+@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize("method", [None, "trust-ncg", "Powell"])
+def test_a_dict_of_tensors_serves_as_the_model(method, jit):
+    p = {"w": [tn.Value(0.0), tn.Value(0.0)], "b": tn.Value([0.0]), "fixed": tn.Tensor(1.0)}
+
+    def loss(p):
+        return ((X @ tn.stack(p["w"]) + p["b"] * p["fixed"] - Y) ** 2).mean()
+
+    result = tn.Objective(p, loss=loss, jit=jit).minimize(method)
+    np.testing.assert_allclose(result.x, LEAST_SQUARES, atol=1e-4)
+    assert [p["w"][0].item(), p["w"][1].item(), p["b"].item()] == result.x.tolist()
+    assert p["fixed"].item() == 1
+
+
+def test_with_no_method_scipy_chooses_one_that_keeps_the_constraints():
+    x = tn.Value([0.0, 0.0])
+    on_line = {"type": "eq", "fun": lambda v: v.sum() - 2}
+    tn.Objective(x, loss=lambda x: (x**2).sum()).minimize(None, constraints=on_line)
+    np.testing.assert_allclose(x.data, [1, 1], atol=1e-6)
+
+
+def test_a_list_may_hold_modules_and_a_tensor_twice():
+    layer, scale = nn.Linear(2, 1), tn.Value(3.0)
+    objective = tn.Objective([scale, layer, scale], loss=lambda p: p[0] * p[2] + p[1].bias.sum())
+    assert objective(objective.x0)[1].tolist() == [6, 0, 0, 1]
+
+
+def test_tensors_that_cannot_be_assigned_are_refused():
+    for tensors in [{"a": np.ones(2)}, [tn.Value(1.0), tn.Value(1.0) * 2]]:
+        with pytest.raises(ValueError, match=r"tn\.Value"):
+            tn.Objective(tensors, loss=sum)
+    with pytest.raises(TypeError, match="cannot be run on x"):
+        tn.Objective([tn.Value(1.0)], X, Y, "mse")
+
+
+@pytest.mark.filterwarnings("error")
+def test_compiled_it_gives_the_same_and_traces_once_for_all_batches(monkeypatch, blobs, new_net):
+    monkeypatch.setattr("tinygrad_nn.training.objective._BATCH_SIZE", 20)
+    model, data = new_net(noisy=True), [np.concatenate([part] * 4) for part in blobs]
+    eager, compiled = (tn.Objective(model, *data, "cross_entropy", jit=j) for j in (False, True))
+    start = eager.x0
+    for point, direction in np.random.default_rng(0).normal(size=(3, 2, len(start))):
+        np.testing.assert_allclose(np.hstack(compiled(point)), np.hstack(eager(point)), atol=1e-12)
+        assert compiled.value(point) == pytest.approx(eager.value(point), rel=1e-12)
+        product = eager.hessp(point, direction)
+        np.testing.assert_allclose(compiled.hessp(point, direction), product, atol=1e-12)
+    assert len(compiled._terms) >= 10
+    assert compiled._both._traces <= 2  # the last batch may be shorter
+    assert eager.x0.tolist() == start.tolist()

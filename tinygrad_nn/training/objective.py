@@ -9,13 +9,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import maths
+from .. import compiler, maths
+from ..autograd import trees
 from ..autograd.modes import no_grad
 from ..autograd.safety.undo import Snapshot
 from ..autograd.tensor import Tensor
 from ..extras import require
 from ..nn import Module
 from ..nn.module import evaluating
+from ..nn.parameter import is_parameter
 from ..transforms import grad, value_and_grad
 from .columns import Columns
 from .dataset import Dataset, Reader, batches_of
@@ -27,7 +29,7 @@ from .threads import in_own_context, taking_turns
 from .values import set_all
 
 Vector: TypeAlias = NDArray[np.float64]
-Term: TypeAlias = Callable[[Module], Tensor]
+Loss: TypeAlias = Callable[..., Tensor]  # of the model, and of a batch's x and y if there is data
 
 _BATCH_SIZE = 2048
 _NEED_NO_GRADIENT = ("nelder-mead", "powell", "cobyla", "cobyqa")
@@ -43,13 +45,21 @@ class Objective:
         objective.assign(result.x)
 
     With no `x` and `y`, `loss` is any function of the model: `Objective(model, loss=residual)`.
+    The model may then be a tensor, or a dict or list of them. With `jit`, the loss and its
+    derivatives are compiled.
 
     The model runs in eval mode, so that dropout makes no noise. Only `assign` and `minimize`
     change it.
     """
 
     def __init__(
-        self, model: Module, x: Any = None, y: Any = None, loss: str | Score | Scorer | None = None
+        self,
+        model: Any,
+        x: Any = None,
+        y: Any = None,
+        loss: str | Score | Scorer | None = None,
+        *,
+        jit: bool = False,
     ) -> None:
         needs_no_data = x is None and y is None and callable(loss)
         if not needs_no_data and (x is None or y is None or loss is None):
@@ -57,18 +67,34 @@ class Objective:
                 "write Objective(model, x, y, loss), or, for a loss that needs no data, "
                 "Objective(model, loss=lambda model: ...)"
             )
+        given: Any = loss
+        if not isinstance(model, Module):
+            if not needs_no_data:
+                raise TypeError(
+                    f"a {type(model).__name__} cannot be run on x. Pass an nn.Module, or write "
+                    "Objective(tensors, loss=lambda tensors: ...)"
+                )
+            model, given = _Tensors(model), functools.partial(_loss_of_tree, given, model)
         self._model, self._columns = model, Columns.of(model).after_training(x, y)
         reader = Reader(model, self._columns)
         self._parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
         if not self._parameters:
             raise ValueError("the model has no parameters to optimize, or they are all frozen")
-        given: Any = loss
-        self._terms: list[tuple[float, Term]] = [(1, given)]  # the loss is their weighted sum
+        # The loss is a weighted sum of terms. A batch is an argument, so one program serves all.
+        self._terms: list[tuple[float, Sequence[Tensor]]] = [(1, ())]
         if not needs_no_data:
             data = reader.dataset(x, y)
             scorer = loss if isinstance(loss, Scorer) else Scorer(given, (), data.y)
-            whole = functools.partial(_loss_on, data, scorer)
-            self._terms = self._in_batches(data, scorer) or [(1, whole)]
+            given = functools.partial(_loss_on, scorer)
+            self._terms = self._in_batches(data, scorer) or [(1, data)]
+        self._value, self._both, self._product = (
+            compiler.jit(function) if jit else function
+            for function in (
+                functools.partial(given, model),
+                functools.partial(_value_and_gradient, given, model, tuple(self._parameters)),
+                functools.partial(_hessian_times, given, model),
+            )
+        )
 
     @property
     @in_own_context
@@ -79,31 +105,17 @@ class Objective:
 
     def __call__(self, vector: ArrayLike) -> tuple[float, Vector]:
         """The loss and its gradient, as `minimize(..., jac=True)` expects."""
-
-        def both(term: Term) -> Vector:
-            loss, gradients = value_and_grad(term)(self._model)
-            return _flat([loss, *(gradients[name] for name in self._parameters)])
-
-        total = self._sum(vector, both)
+        total = self._sum(vector, lambda *batch: _flat(self._both(*batch)))
         return float(total[0]), total[1:]
 
     def value(self, vector: ArrayLike) -> float:
         """The loss alone, for methods that use no gradient."""
-        return float(self._sum(vector, lambda term: term(self._model).item()))
+        return float(self._sum(vector, lambda *batch: self._value(*batch).item()))
 
     def hessp(self, vector: ArrayLike, direction: ArrayLike) -> Vector:
         """The Hessian times `direction`, at the cost of a few gradients."""
         parts = self._parts(direction)
-
-        def product(term: Term) -> Vector:
-            def slope(model: Module) -> Tensor:
-                gradients = grad(term)(model)
-                return maths.stack([(gradients[name] * parts[name]).sum() for name in parts]).sum()
-
-            products = grad(slope)(self._model)
-            return _flat([products[name] for name in parts])
-
-        return np.asarray(self._sum(vector, product))
+        return np.asarray(self._sum(vector, lambda *batch: _flat(self._product(parts, *batch))))
 
     def hess(self, vector: ArrayLike) -> Vector:
         """The whole Hessian, a row at a time."""
@@ -117,23 +129,25 @@ class Objective:
             set_all(dict(values))
         self._columns.keep_with(self._model)
 
-    def minimize(self, method: str = "L-BFGS-B", **arguments: Any) -> Any:
+    def minimize(self, method: str | Callable[..., Any] | None = "L-BFGS-B", **arguments: Any) -> Any:
         """Run `scipy.optimize.minimize` with the derivatives that `method` uses, and assign.
 
         `arguments`, such as `options={"maxiter": 100}`, go to SciPy, and its result is returned.
+        With `method=None` SciPy chooses, by the bounds and constraints.
         """
         optimize = require("scipy.optimize", "scipy", "Objective.minimize")
-        function: Any = self.value if method.lower() in _NEED_NO_GRADIENT else self
+        name = method.lower() if isinstance(method, str) else None
+        function: Any = self.value if name in _NEED_NO_GRADIENT else self
         given: dict[str, Any] = {"jac": True} if function is self else {}
-        if method.lower() in _NEED_CURVATURE:
+        if name in _NEED_CURVATURE:
             given["hessp"] = self.hessp
-        elif method.lower() in _NEED_HESSIAN:
+        elif name in _NEED_HESSIAN:
             given["hess"] = self.hess
         result = optimize.minimize(function, self.x0, method=method, **(given | arguments))
         if not (np.isfinite(result.fun) and np.isfinite(result.x).all()):
             raise DivergenceError(
-                f"{method} ended at NaN or infinity, so the model is unchanged. Scale the data, "
-                "or try another method"
+                f"{method or 'the search'} ended at NaN or infinity, so the model is unchanged. "
+                "Scale the data, or try another method"
             )
         self.assign(result.x)
         return result
@@ -146,8 +160,8 @@ class Objective:
         pieces = zip(self._parameters.items(), np.split(values, ends[:-1]), strict=True)
         return {name: piece.reshape(p.shape).astype(p.dtype) for (name, p), piece in pieces}
 
-    def _sum(self, vector: ArrayLike, function: Callable[[Term], Any]) -> Any:
-        return self._at(vector, lambda: sum(share * function(term) for share, term in self._terms))
+    def _sum(self, vector: ArrayLike, function: Callable[..., Any]) -> Any:
+        return self._at(vector, lambda: sum(share * function(*xy) for share, xy in self._terms))
 
     @in_own_context
     def _at(self, vector: ArrayLike, function: Callable[[], Any]) -> Any:
@@ -167,7 +181,7 @@ class Objective:
                 raise
         return result
 
-    def _in_batches(self, data: Dataset, scorer: Scorer) -> list[tuple[float, Term]]:
+    def _in_batches(self, data: Dataset, scorer: Scorer) -> list[tuple[float, Sequence[Tensor]]]:
         """The loss as a term for each batch, if that gives the same sum."""
         share = share_of(scorer.functions["loss"], len(data.y))
         if share is None or len(data.y) <= _BATCH_SIZE:
@@ -181,7 +195,7 @@ class Objective:
         shares = [share(outputs.shape[1:], batch.y) for batch in batches]
         total = 1 if shares[0] is None else sum(filter(None, shares))
         return [
-            ((count or 1) / total, functools.partial(_loss_on, batch, scorer))
+            ((count or 1) / total, batch)
             for count, batch in zip(shares, batches, strict=True)
             if count != 0
         ]
@@ -198,8 +212,49 @@ def _outputs_if_row_by_row(model: Module, x: Tensor) -> Tensor | None:
         return None
 
 
-def _loss_on(data: Dataset, scorer: Scorer, model: Module) -> Tensor:
-    return scorer.loss(outputs_of(model, data.x.detach()), data.y.detach())
+class _Tensors(Module):
+    """A model made of the modules in a tree, and of its tensors that need a gradient."""
+
+    def __init__(self, tree: Any) -> None:
+        leaves = trees.leaves(tree)
+        tensors = [x for x in leaves if isinstance(x, Tensor) and x.requires_grad]
+        self.parts = [x for x in leaves if isinstance(x, Module) or is_parameter(x)]
+        if not self.parts or not all(tensor.is_leaf for tensor in tensors):
+            raise ValueError(
+                "Objective takes a model, or a dict or list of tensors that it can assign to. Make "
+                "each with tn.Value, and compute anything that depends on them within the loss"
+            )
+        self._found = tuple(super().named_parameters())
+
+    def named_parameters(self) -> list[tuple[str, Tensor]]:
+        """As they were found: within a derivative, a plain `Value` no longer looks like one."""
+        return list(self._found)
+
+
+def _loss_of_tree(loss: Loss, tree: Any, model: Module) -> Tensor:
+    return loss(tree)
+
+
+def _loss_on(scorer: Scorer, model: Module, x: Tensor, y: Tensor) -> Tensor:
+    return scorer.loss(outputs_of(model, x.detach()), y.detach())
+
+
+def _value_and_gradient(
+    loss: Loss, model: Module, names: Sequence[str], *batch: Tensor
+) -> list[Tensor]:
+    value, gradients = value_and_grad(loss)(model, *batch)
+    return [value, *(gradients[name] for name in names)]
+
+
+def _hessian_times(
+    loss: Loss, model: Module, direction: dict[str, Any], *batch: Tensor
+) -> list[Tensor]:
+    def slope(model: Module) -> Tensor:
+        gradients = grad(loss)(model, *batch)
+        return maths.stack([(gradients[name] * d).sum() for name, d in direction.items()]).sum()
+
+    products = grad(slope)(model)
+    return [products[name] for name in direction]
 
 
 def _flat(tensors: Sequence[Tensor]) -> Vector:

@@ -178,29 +178,35 @@ stdtr = _from_scipy(
 
 # The error function and its relatives
 
+_FAR = 6  # beyond this, the slopes below would be differences of nearly equal terms
 
-def _excess(z: Array, hazard: Array) -> Array:
-    """hazard - z. Far out the two agree, so there it is Laplace's continued fraction."""
-    is_far = z > 6
-    fraction = far = where(is_far, z, 6)
+
+def _fraction(z: Array) -> Array:
+    """2 / (z + 3 / (z + ...)), the f of Laplace's normal_hazard(z) = z + 1 / (z + f)."""
+    f = 0
     for k in range(20, 1, -1):
-        fraction = far + k / fraction
-    return where(is_far, 1 / fraction, hazard - z)
+        f = k / (z + f)
+    return f
 
 
 def _hazard_slope(z: Array) -> Array:
-    z = np.clip(z, -40, 1e9)  # beyond these it is 0 and 1
-    hazard = normal_hazard(z)
-    return hazard * _excess(z, hazard)
+    far, near = np.clip(z, _FAR - 1, 1e300), np.clip(z, -40, _FAR + 1)  # it is 0 below -40
+    f, hazard = _fraction(far), normal_hazard(near)
+    excess = 1 / (far + f)
+    return where(z > _FAR, 1 + excess * (excess - f), hazard * (hazard - near))
+
+
+def _erfcx_slope(x: Array) -> Array:
+    z = x * _ROOT_2
+    far, near = np.maximum(z, _FAR - 1), np.minimum(x, _FAR)
+    falling = -_ROOT_2 * erfcx(x) / (far + _fraction(far))
+    return where(z > _FAR, falling, 2 * near * erfcx(near) - 2 / _ROOT_PI)
 
 
 _erf_rule = _slope(lambda x: np.exp(-x * x) * (2 / _ROOT_PI))
 erf = _from_scipy("erf", _erf_rule)
 erfc = _from_scipy("erfc", lambda g, out, x: _erf_rule(-g, out, x))
-erfcx: Op = _from_scipy(
-    "erfcx",
-    _slope(lambda x: -_ROOT_2 * erfcx(x) * _excess(x * _ROOT_2, normal_hazard(x * _ROOT_2))),
-)
+erfcx: Op = _from_scipy("erfcx", _slope(_erfcx_slope))
 erfinv = _from_scipy("erfinv", lambda g, out, y: g * np.exp(out * out) * (_ROOT_PI / 2))
 erfcinv = _from_scipy("erfcinv", lambda g, out, y: -g * np.exp(out * out) * (_ROOT_PI / 2))
 ndtri = _from_scipy("ndtri", lambda g, out, p: g * np.exp(out * out / 2) * (_ROOT_2 * _ROOT_PI))
