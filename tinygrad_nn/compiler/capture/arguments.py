@@ -3,61 +3,25 @@
 from __future__ import annotations
 
 import itertools
-import sys
 from collections import OrderedDict
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ...autograd import trees
 from ...autograd.data import copy_in
 from ...autograd.tensor import Tensor
 from ...autograd.writes.views import View
 from ...transforms.trace import Var
 from ..errors import JitError, refusal
-from ..origins import Origin, origin_of, origin_of_class
+from ..origins import Origin, origin_of_class
 from .aliases import ViewArguments, own_type
-from .guards import Guard, Guards
-from .state import StateFinder
+from .guards import ATOMS, Guard, Guards
+from .stand_ins import stand_in
+from .state import Depth, StateFinder
 from .tracer import Tracer
 from .writing import set_node
-
-
-class ArrayArgument(Tensor):
-    """Stands in for an array argument. The caller's array would not see a write, so none works."""
-
-    __slots__ = ()
-    _is_internal = True
-    _why_not_compiled = "a write into an argument that is not a Tensor"
-
-
-def _unless_from_user(name: str) -> Callable[..., Any]:
-    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
-        is_with_tensor = args and isinstance(args[0], Tensor) and type(args[0]) is not type(self)
-        if origin_of(sys._getframe(1).f_globals) is Origin.USER and not is_with_tensor:
-            what = f"{name} on a list or DataFrame argument, which an array does differently"
-            raise JitError(refusal(what, "Pass an array, or start with `x = Tensor(x)`"))
-        return getattr(Tensor, name)(self, *args, **kwargs)
-
-    return method
-
-
-class ListArgument(ArrayArgument):
-    """Stands in for a list of numbers, for which + joins and * repeats."""
-
-    __slots__ = ()
-    __add__, __radd__ = map(_unless_from_user, ("__add__", "__radd__"))
-    __mul__, __rmul__ = map(_unless_from_user, ("__mul__", "__rmul__"))
-
-
-class TableArgument(ArrayArgument):
-    """Stands in for a DataFrame or a Series, which indexes by label and reduces by column."""
-
-    __slots__ = ()
-    __getitem__, __iter__ = map(_unless_from_user, ("__getitem__", "__iter__"))
-    sum, mean, std, var = map(_unless_from_user, ("sum", "mean", "std", "var"))
-    min, max, prod, cumsum = map(_unless_from_user, ("min", "max", "prod", "cumsum"))
 
 
 def _is_numbers(value: Any) -> bool:
@@ -75,7 +39,19 @@ def _is_tree(value: Any) -> bool:
     if isinstance(value, list):  # the library's is what `model.parameters()` gives
         return kind is list or origin_of_class(kind) is Origin.LIBRARY
     is_named_tuple = isinstance(value, tuple) and hasattr(kind, "_make")
-    return is_named_tuple or kind in (tuple, dict, OrderedDict)
+    return is_named_tuple or kind in (tuple, dict, OrderedDict) or is_record(value)
+
+
+def is_record(value: Any) -> bool:
+    """Whether this is a dataclass of data. Any other is an object, whose state is guarded."""
+    if isinstance(value, trees.BRANCHES) or not trees.is_branch(value):
+        return False
+    if not getattr(value, "__dict__", {}).keys() <= trees.items(value).keys():
+        return False
+    arrays = [x for x in trees.leaves(value) if not isinstance(x, ATOMS) or hasattr(x, "dtype")]
+    return bool(arrays) and all(
+        isinstance(x, Tensor | np.ndarray | np.generic) and x.dtype.kind in "fiub" for x in arrays
+    )
 
 
 class Arguments:
@@ -99,7 +75,7 @@ class Arguments:
         is_array = not isinstance(value, Tensor | type | str) and hasattr(value, "__array__")
         if not (is_tensor or is_array or _is_tree(value)):
             guards.expect(place, value, place)
-            self._finder.follow(value, place)
+            self._finder.follow(value, place, Depth.IDENTITY)
             return value
         if not is_typed:
             test = f"type({place}) is {guards.name(kind)}"
@@ -107,7 +83,7 @@ class Arguments:
                 test = f"({test} or {guards.name(own_type)}({place}) is {guards.name(kind)})"
             guards.add(test, f"the type of {place}")
         if isinstance(value, View) and self.views.are_pinned:
-            self._finder.follow(self.views.pin(value, place), place)
+            self._finder.follow(self.views.pin(value, place), place, Depth.LOOSE)
             self.pinned[id(value)] = place
             return value
         if isinstance(value, View):
@@ -125,6 +101,12 @@ class Arguments:
             keys = guards.name([*value])
             guards.add(f"same_items({place}, {keys})" if value else f"not {place}", place)
             copy = kind({key: self._replace(value[key], self._at(place, key)) for key in value})
+        elif not isinstance(value, trees.BRANCHES):
+            self._finder.follow(kind, kind.__name__, Depth.LOOSE)
+            if hasattr(value, "__dict__"):
+                guards.add(f"len({place}.__dict__) == {len(vars(value))}", place)
+            names = iter(trees.items(value))
+            copy = trees.map_branches(lambda x: self._replace(x, f"{place}.{next(names)}"), value)
         else:
             guards.add(f"len({place}) == {len(value)}", f"the length of {place}")
             items = [self._replace(item, f"{place}[{k}]") for k, item in enumerate(value)]
@@ -136,13 +118,9 @@ class Arguments:
         return f"{place}[{repr(key) if type(key) in (str, int) else self._guards.name(key)}]"
 
     def _stand_in(self, data: Any, place: str) -> Tensor:
-        is_array = isinstance(data, np.ndarray | np.generic)
-        kind = ArrayArgument if is_array else ListArgument if type(data) is list else TableArgument
-        tensor = object.__new__(kind)
-        tensor._value, var = self._tracer.unknown(copy_in(data))
-        tensor._node = None
+        value, var = self._tracer.unknown(copy_in(data))
         self.arrays.append((place, var))
-        return tensor
+        return stand_in(value, type(data))
 
     def shapes(self) -> list[Any]:
         """The shape and dtype of each array and tensor."""
@@ -190,4 +168,6 @@ def _guard_kind(guards: Guards, place: str, node: Any) -> None:
 
 
 def _contents(container: Any) -> list[Any]:
-    return [*container, *container.values()] if isinstance(container, dict) else [*container]
+    if isinstance(container, list | tuple):
+        return [*container]
+    return [*trees.items(container), *trees.items(container).values()]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+import contextvars
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...autograd import trees
-from ...autograd.modes import current_mode
+from ...autograd.modes import MODE, current_mode
 from ...autograd.op import Op
 from ...autograd.safety.values import without_graph
 from ...autograd.tensor import Tensor, wrap
@@ -17,11 +18,12 @@ from ...autograd.writes.leaves import stored_gradient, stored_value
 from ...transforms.trace import CallArray, Trace, Var, without_dead_steps
 from ..errors import JitError, refusal
 from .aliases import SharedElementsError, live_views, view_again
-from .arguments import Arguments
+from .arguments import Arguments, is_record
 from .effects import Effects
-from .guards import Guard, Guards, own_node
-from .observer import Observer
-from .state import ATOMS, StateFinder
+from .guards import ABSENT, ATOMS, Guard, Guards, own_node
+from .observer import Observer, may_be_debugged
+from .reader import Reader
+from .state import StateFinder
 from .tracer import GradCell, Tracer
 
 NO_GRAPH = (
@@ -38,60 +40,113 @@ class Source(NamedTuple):
     about: str = "a result"
 
 
-class Recording:
-    """Runs a function under the tracer. Call `keep` or `undo` afterwards.
+class _Tracer(Tracer):
+    """Lets a debugger that has stopped in the call see values, and then distrusts the trace."""
 
-    A call that raises is undone. `effects` are its changes to Python state.
+    observer: Observer
+
+    def reveal(self, tensor: Tensor, how: str) -> None:
+        if self.observer.check_watching():
+            super().reveal(tensor, how)
+
+
+class _DebuggedTracer(_Tracer):
+    """Also notices ops that are typed at a prompt. That costs time, so it needs a reason."""
+
+    def touch(self, tensor: Tensor) -> None:
+        self.observer.check_watching()
+        super().touch(tensor)
+
+
+class Recording:
+    """Runs a function under the tracer, within `protect`. Call `keep` or `undo` afterwards.
+
+    `effects` are the call's changes to Python state.
     """
 
-    def __init__(
-        self, function: Callable[..., Any], args: Any, kwargs: Any, suspects: Collection[str] = ()
-    ) -> None:
-        try:
-            self._record(function, args, kwargs, suspects, pins_views=False)
-        except SharedElementsError:
-            self._record(function, args, kwargs, suspects, pins_views=True)
+    def __init__(self, args: Any, kwargs: Any, suspects: Collection[str] = ()) -> None:
+        self._call = {"args": args, "kwargs": kwargs, "mode": current_mode()}
+        self._suspects = suspects
+        self._pins_views = False
+        self._start()
 
-    def _record(
-        self, function: Callable[..., Any], args: Any, kwargs: Any, suspects: Collection[str],
-        pins_views: bool,
-    ) -> None:  # fmt: skip
+    def _start(self) -> None:
         self.guards = Guards()
-        self._tracer = tracer = Tracer()
-        self._finder = finder = StateFinder(self.guards)
-        mode = current_mode()
-        self.guards.add(f"mode.recording is {mode.recording}", "tn.no_grad()")
-        observer = Observer(finder, suspects)
-        call = {"args": args, "kwargs": kwargs, "mode": mode}
+        self._tracer = _DebuggedTracer() if may_be_debugged() else _Tracer()
+        self._finder = StateFinder(self.guards)
+        self._reader = Reader(self._finder)
+        self._observer = self._tracer.observer = Observer(self._reader, self._suspects)
+        self._context = contextvars.copy_context()
+        self._broken: list[Guard] | None = None
+        self._is_over = False
+
+    def protect(self, action: Callable[[], Any]) -> Any:
+        """Do something that runs the call, and undo the call if that raises."""
         try:
-            self._arguments = arguments = Arguments(args, kwargs, tracer, finder, pins_views)
-            shapes = arguments.shapes()
-            finder.follow(function, getattr(function, "__name__", type(function).__name__))
-            self._result = tracer.trace(observer.call, function, arguments.args, arguments.kwargs)
-            self.line = observer.culprit
-            arguments.views.check(tracer.written)
-            tracer.check_refusals()
-            tracer.check_generator()
-            arguments.check_unchanged(self.line)
-            self._check_cells()
-        except BaseException:
-            self.effects = Effects(self.guards, [], **call)
+            try:
+                return action()
+            except BaseException:
+                self.undo()
+                raise
+        except KeyboardInterrupt:  # it may have come in the middle of undoing
             self.undo()
             raise
-        self.effects = Effects(self.guards, shapes, **call)
+
+    def run(self, function: Callable[..., Any]) -> Recording:
+        """Make the call."""
+        try:
+            return self._run(function)
+        except SharedElementsError:
+            self.undo()
+        self._pins_views = True
+        self._start()
+        return self._run(function)
+
+    def _run(self, function: Callable[..., Any]) -> Recording:
+        tracer, finder, observer = self._tracer, self._finder, self._observer
+        args, kwargs, mode = self._call.values()
+        self.guards.add(f"mode.recording is {mode.recording}", "tn.no_grad()")
+        self._arguments = arguments = Arguments(args, kwargs, tracer, finder, self._pins_views)
+        shapes = arguments.shapes()
+        self._reader.call(function, arguments.args, arguments.kwargs)
+        self._result = tracer.trace(self._observed, function)
+        self.line = observer.culprit
+        arguments.views.check(tracer.written)
+        tracer.check_refusals()
+        tracer.check_generator()
+        arguments.check_unchanged(self.line)
+        self._check_cells()
+        finder.finish()
+        self.effects = Effects(self.guards, shapes, **self._call)
+        self._broken = self.effects.broken
         known = finder.reached.keys() | {id(tensor) for _, tensor in arguments.tensors}
         # Gradients that the call found only as `leaf.grad`, which is where the next one will.
         self._handles = {id(cell.handle) for cell in tracer.grads.values()} - known
         self._writes = [self._write(guard) for guard in self.effects.broken]
+        return self
+
+    def _observed(self, function: Callable[..., Any]) -> Any:
+        try:
+            return self._observer.call(function, self._arguments.args, self._arguments.kwargs)
+        finally:
+            self._context = contextvars.copy_context()
+
+    def _context_changes(self) -> list[tuple[contextvars.ContextVar[Any], Any]]:
+        before = self._finder.context
+        changes = ((k, v) for k, v in self._context.items() if before.get(k, ABSENT) is not v)
+        return [(variable, value) for variable, value in changes if variable is not MODE]
 
     @property
     def can_be_replayed(self) -> bool:
         """Whether a program could do all that the call did."""
-        return all(self._writes) and not self._tracer.has_failed
+        is_whole = self._observer.saw_all and not self._tracer.has_failed
+        return is_whole and all(self._writes) and not self._context_changes()
 
     def _write(self, guard: Guard) -> str | None:
         """Python that repeats a side effect, if that was to set a flag or the like."""
         if guard.read is None or guard.write is None:
+            return None
+        if not self._reader.may_have_written(guard.about):
             return None
         try:
             value = guard.read()
@@ -107,18 +162,28 @@ class Recording:
                 raise JitError(refusal(what, "Store its .detach()", self.line))
 
     def undo(self) -> None:
-        """Put back the tensors and the Python state."""
+        """Put back the hooks, the tensors and the Python state. It can be cut short and rerun."""
+        if self._is_over:
+            return
+        self._observer.stop()
+        if self._broken is None:
+            self._broken = self.guards.broken(self.guards.all, **self._call)
         self._tracer.undo()
-        for guard in self.effects.broken:
+        for guard in self._broken:
             if guard.undo is not None:
                 guard.undo()
+        self._is_over = True
 
     def keep(self) -> Any:
         """Let the call stand as an eager one, and give its result."""
+        for variable, value in self._context_changes():
+            variable.set(value)
 
         live, made = live_views(self._result, self._is_older), self._arguments.views.originals()
 
         def cut(leaf: Any) -> Any:
+            if isinstance(leaf, trees.BRANCHES) or (is_record(leaf) and not self._is_older(leaf)):
+                return trees.map_branches(cut, leaf)
             if id(leaf) in made or not isinstance(leaf, Tensor) or self._is_older(leaf):
                 return made.get(id(leaf), leaf)
             if id(leaf) in live:
@@ -128,7 +193,7 @@ class Recording:
             made[id(leaf)] = without_graph(value, NO_GRAPH) if leaf.requires_grad else wrap(value)
             return made[id(leaf)]
 
-        return trees.map_leaves(cut, self._result)
+        return cut(self._result)
 
     def _is_older(self, value: Any) -> bool:
         is_cell = id(value) in self._tracer.cells and id(value) not in self._handles
@@ -232,8 +297,16 @@ class Recording:
                 if kind is tuple
                 else f"{name(getattr(kind, '_make', kind))}([{items}])"
             )
-        cure = "Return tensors, alone or in lists, tuples and dicts"
+        if is_record(value):
+            items = self._expression(tuple(trees.items(value).values()), made)
+            return f"{name(_record_like)}({name(trees.map_branches(type, value))}, {items})"
+        cure = "Return tensors, alone or in lists, tuples, dicts and dataclasses"
         raise JitError(refusal(f"a result of type {type(value).__name__}", cure, self.line))
+
+
+def _record_like(record: Any, items: Iterable[Any]) -> Any:
+    remaining = iter(items)
+    return trees.map_branches(lambda _: next(remaining), record)
 
 
 class Interface:
