@@ -20,6 +20,20 @@ def is_native(compiled):
     return not compiled._variants[0].program.has_calls
 
 
+def gammaln(x):
+    """SciPy's loses digits beside the zeros at 1 and 2, so there digamma is integrated."""
+    zero, (nodes, weights) = np.clip(np.rint(x), 1, 2), np.polynomial.legendre.leggauss(12)
+    half = (x - zero) / 2
+    area = half * (weights @ scipy.special.digamma(zero + half * (nodes[:, None] + 1)))
+    return np.where(abs(half) < 0.15, area, scipy.special.gammaln(x))
+
+
+def digamma(x):
+    """SciPy's loses digits just above a pole, so the reflection is made here."""
+    reflected = scipy.special.digamma(1 - x) - np.pi / np.tan(np.pi * (x - np.rint(x)))
+    return np.where((x < 0) & (x != np.rint(x)), reflected, scipy.special.digamma(x))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     "name", ["gammaln", "digamma", "trigamma", "erf", "erfc", "erfcx", "log_ndtr", "logit"]
@@ -30,7 +44,8 @@ def test_values_over_the_whole_line(name, dtype):
 
     x, compiled = POINTS.astype(dtype), tn.jit(function(special))
     with np.errstate(all="ignore"):
-        expected = function(scipy.special)(x.astype(float)).astype(dtype)
+        reference = {"gammaln": gammaln, "digamma": digamma}.get(name, function(scipy.special))
+        expected = reference(x.astype(float)).astype(dtype)
     found = compiled(x).data
     assert is_native(compiled)
     assert found.dtype == dtype

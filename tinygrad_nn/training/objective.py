@@ -129,7 +129,9 @@ class Objective:
             set_all(dict(values))
         self._columns.keep_with(self._model)
 
-    def minimize(self, method: str | Callable[..., Any] | None = "L-BFGS-B", **arguments: Any) -> Any:
+    def minimize(
+        self, method: str | Callable[..., Any] | None = "L-BFGS-B", **arguments: Any
+    ) -> Any:
         """Run `scipy.optimize.minimize` with the derivatives that `method` uses, and assign.
 
         `arguments`, such as `options={"maxiter": 100}`, go to SciPy, and its result is returned.

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from . import elementary
 from .builder import Value
+from .special import SPECIAL
 
 
 class Function(NamedTuple):
@@ -102,6 +103,7 @@ FUNCTIONS = {
     "tanh": Function("f", elementary.tanh),
     "sigmoid": Function("f", lambda z: 1 / (elementary.exp(-z) + 1)),
     "relu": Function("fiu", lambda z: (z <= 0).choose(0, z)),
+    **{op: Function("f", emit) for op, emit in SPECIAL.items()},
     **{
         op: Function("f", functools.partial(elementary.from_libm, name))
         for op, name in IN_LIBM.items()

@@ -38,7 +38,9 @@ def _zeta_less_one(s: int) -> float:
         b * math.prod(range(s, s + 2 * k - 1)) / math.factorial(2 * k) * n ** (1 - s - 2 * k)
         for k, b in enumerate(BERNOULLI, 1)
     )
-    return math.fsum([*(k**-s for k in range(2, n)), n ** (1 - s) / (s - 1), n**-s / 2, *corrections])
+    return math.fsum(
+        [*(k**-s for k in range(2, n)), n ** (1 - s) / (s - 1), n**-s / 2, *corrections]
+    )
 
 
 # log Γ(2 + t) / t, for |t| ≤ ½.
@@ -50,7 +52,7 @@ def _gammaln(x: Value) -> Value:
     y = x.intrinsic("fabs")
     whole = y.intrinsic("rint")
     t = y - whole
-    product = whole.equals(0).choose(y * (y + 1), (whole.equals(1)).choose(y, 1))
+    product = whole.equals(0).choose(y * (y + 1), whole.equals(1).choose(y, 1))
     for k in range(2, STIRLING_FROM):
         product = product * (whole > k).choose(t + k, 1)
     is_large = y > STIRLING_FROM
@@ -140,8 +142,8 @@ def _log_ndtr(x: Value) -> Value:
 
 
 def _logit(p: Value) -> Value:
-    odds = p / (1 - p)
-    return (p > 0.25).choose(log1p((2 * p - 1) / (1 - p)), log(odds))  # the odds less 1, near ½
+    # Near ½ the odds are near 1, and it is their excess that has the digits.
+    return (p > 0.25).choose(log1p((2 * p - 1) / (1 - p)), log(p / (1 - p)))
 
 
 def _widened(function: _Function, x: Value) -> Value:
