@@ -29,7 +29,7 @@ def test_scipys_own_ufuncs_take_tensors_and_keep_their_values(name):
     theirs = getattr(scipy.special, name)
     firsts = np.array([0, 0.5, 1, 3, 40])[:, None]
     arguments = [firsts, 2.5][: theirs.nin - 1]
-    points = POINTS[np.isfinite(POINTS) & (POINTS > 0)] if name == "betaln" else POINTS
+    points = POINTS[abs(POINTS) < 1e5] if name == "betaln" else POINTS  # beyond, ours is closer
     found = theirs(*arguments, tn.Value(points))
     assert found.requires_grad
     assert_allclose(found.data, theirs(*arguments, points), rtol=1e-10, atol=1e-300)
@@ -53,6 +53,7 @@ def test_another_ufunc_of_the_same_name_is_not_taken_for_scipys():
         (special.log_ndtr, 50.0, [0, 0, 0]),
         (special.log_ndtr, INF, [0, 0]),
         (special.erfcx, 1e8, [-1e-16 / math.sqrt(math.pi)]),
+        (lambda b: special.beta(-0.5, b), 0.5, [-2 * math.pi]),
         (special.erf, INF, [0]),
         (special.j0, 0.0, [0, -1 / 2, 0, 3 / 8]),
         (special.j1, 0.0, [1 / 2, 0, -3 / 8]),
@@ -87,6 +88,8 @@ def test_float32_slopes_do_not_cancel():
 def test_betaln_keeps_its_digits_for_a_large_argument():
     a = 10.0 ** np.arange(1, 16)
     assert_allclose(special.betaln(a, 2).data, -np.log(a) - np.log1p(a), rtol=1e-14)
+    slope = tn.grad(lambda a: special.betaln(a, 2).sum())(a)
+    assert_allclose(slope.data, -1 / a - 1 / (a + 1), rtol=1e-13)
 
 
 @pytest.mark.parametrize(

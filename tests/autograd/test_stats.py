@@ -129,8 +129,9 @@ def test_keywords_frozen_forms_and_tables():
     expected = scipy.stats.t.logpdf([1, 2], 3, scale=2)
     assert_allclose(stats.t.logpdf(pd.Series([1, 2]), scale=2, df=3).data, expected)
     assert_allclose(stats.t(3, scale=2).logpdf([1, 2]).data, expected)
+    assert_allclose(stats.poisson.cdf(k=0, mu=2).data, math.exp(-2))
     assert_allclose(stats.poisson.pmf(np.uint8([0, 255]), 9, 1).data[0], 0)
-    with pytest.raises(TypeError, match=r"'df'.*\(df, loc=0, scale=1\)"):
+    with pytest.raises(TypeError, match=r"'df'.*\(x, df, loc=0, scale=1\)"):
         stats.t.logpdf(1.0)
 
 

@@ -36,7 +36,7 @@ def digamma(x):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
-    "name", ["gammaln", "digamma", "trigamma", "erf", "erfc", "erfcx", "log_ndtr", "logit"]
+    "name", ["gammaln", "digamma", "trigamma", "erf", "erfc", "erfcx", "ndtr", "log_ndtr", "logit"]
 )
 def test_values_over_the_whole_line(name, dtype):
     def function(module):
@@ -52,7 +52,7 @@ def test_values_over_the_whole_line(name, dtype):
     # Where a function passes through 0 at an irrational point, only the absolute error is small.
     crosses = (name == "digamma") | ((name == "gammaln") & (x < -2))
     # SciPy rounds x² in a normal tail, which costs it up to 1,500 units in the last place.
-    is_tail = name in ("erfc", "erfcx", "log_ndtr")
+    is_tail = name in ("erfc", "erfcx", "ndtr", "log_ndtr")
     rtol = 1.2e-7 if dtype == np.float32 else 4e-13 if is_tail else 2e-14
     assert_allclose(found[crosses], expected[crosses], rtol=rtol, atol=2e-14)
     assert_allclose(found[~crosses], expected[~crosses], rtol=rtol, atol=np.finfo(dtype).tiny)

@@ -40,7 +40,7 @@ def in_place_of(function: Any) -> Any:
 def shared_dtype(*operands: Any) -> np.dtype[Any]:
     """That of the floating-point tensors. Numbers and counts do not widen float32."""
     dtypes = [x.dtype for x in operands if isinstance(x, Tensor) and x.dtype.kind == "f"]
-    return np.result_type(*dtypes or [np.float64])
+    return np.result_type(*dtypes or [np.dtype(float)])
 
 
 def _floats(*arguments: TensorLike) -> list[Tensor]:
@@ -78,7 +78,6 @@ erfc = _unary(ops.erfc, "1 - erf(x), accurate in the tail.")
 erfcx = _unary(ops.erfcx, "exp(x²) erfc(x).")
 erfinv = _unary(ops.erfinv, "The inverse of erf.")
 erfcinv = _unary(ops.erfcinv, "The inverse of erfc.")
-ndtr = _unary(ops.normal_cdf, "Φ(x), the normal distribution function.", "ndtr")
 log_ndtr = _unary(ops.log_ndtr, "log Φ(x), accurate in both tails.")
 ndtri = _unary(ops.ndtri, "The inverse of ndtr.")
 
@@ -102,6 +101,12 @@ i0e, i1e = _unary(ops.i0e, "ive(0, x)."), _unary(ops.i1e, "ive(1, x).")
 k0e, k1e = _unary(ops.k0e, "kve(0, x)."), _unary(ops.k1e, "kve(1, x).")
 
 
+def ndtr(x: TensorLike) -> Tensor:
+    """Φ(x), the normal distribution function."""
+    x = as_float(x)  # in float32, rounding x² would cost the tail two digits
+    return as_tensor(apply(ops.normal_cdf, as_tensor(x, np.float64)), x.dtype)
+
+
 def yn(n: TensorLike, x: TensorLike) -> Tensor:
     """`yv` of a whole order. As in SciPy, a fraction is cut off."""
     order, x = _floats(n, x)
@@ -123,7 +128,7 @@ def polygamma(n: TensorLike, x: TensorLike) -> Tensor:
 
 def multigammaln(a: TensorLike, d: int) -> Tensor:
     """The logarithm of the gamma function of dimension `d`."""
-    if not np.isscalar(d) or d != int(d) or d < 1:
+    if np.ndim(d) or d % 1 or d < 1:
         raise ValueError(f"the dimension d is a whole number of at least 1, not {d!r}")
     a, least = as_float(a), (d - 1) / 2
     message = f"multigammaln needs a > (d - 1) / 2 = {least}, but one is {{}}"

@@ -87,14 +87,14 @@ class Objective:
             scorer = loss if isinstance(loss, Scorer) else Scorer(given, (), data.y)
             given = functools.partial(_loss_on, scorer)
             self._terms = self._in_batches(data, scorer) or [(1, data)]
-        self._value, self._both, self._product = (
-            compiler.jit(function) if jit else function
-            for function in (
-                functools.partial(given, model),
-                functools.partial(_value_and_gradient, given, model, tuple(self._parameters)),
-                functools.partial(_hessian_times, given, model),
-            )
-        )
+        functions: list[Callable[..., Any]] = [
+            functools.partial(given, model),
+            functools.partial(_value_and_gradient, given, model, tuple(self._parameters)),
+            functools.partial(_hessian_times, given, model),
+        ]
+        if jit:
+            functions = list(map(compiler.jit, functions))
+        self._value, self._both, self._product = functions
 
     @property
     @in_own_context

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ... import extras
+from ...extras import require as _import_extra
 from ..op import Array, Op, Rule, elementwise
 from .arithmetic import astype, flat, where
 
@@ -31,7 +31,7 @@ def _in_double(function: Callable[..., Array]) -> Callable[..., Array]:
 
 @functools.cache
 def _scipy() -> Any:
-    return extras.require("scipy.special", "scipy", "tn.special")
+    return _import_extra("scipy.special", "scipy", "tn.special")
 
 
 def _from_scipy(name: str, *rules: Rule) -> Op:
@@ -108,17 +108,34 @@ def _beyond_stirling(x: Array) -> Array:
     return total / x
 
 
+def _is_pole(x: Array) -> Array:
+    return (x <= 0) & (x == np.floor(x)) & (x > -math.inf)
+
+
 def _betaln(a: Array, b: Array) -> Array:
-    small, large, both = np.minimum(a, b), np.maximum(a, b), a + b
+    small, large = np.minimum(a, b), np.maximum(a, b)
+    # Where Γ(small) and Γ(a + b) both have a pole, |B(small, large)| = B(1 - a - b, large).
+    small = where(_is_pole(small) & _is_pole(a + b) & (large > 0), 1 - a - b, small)
+    both = small + large
     # log Γ(large) - log Γ(both), with the leading terms cancelled on paper. SciPy subtracts
     # them, and so loses six digits at a million.
     far = (large - 0.5) * np.log1p(-small / both) + small * (1 - np.log(both))
     far = where(large == math.inf, -large, far + _beyond_stirling(large) - _beyond_stirling(both))
     is_far = (large >= STIRLING_FROM) & (small > 0)
-    return gammaln(small) + where(is_far, far, gammaln(large) - gammaln(both))
+    out = gammaln(small) + where(is_far, far, gammaln(large) - gammaln(both))
+    return where((_is_pole(small) | _is_pole(large)) & (both == both), math.inf, out)
 
 
-_betaln_by_a = _slope(lambda a, b: digamma(a) - digamma(a + b))
+def _digamma_gap(a: Array, b: Array) -> Array:
+    """ψ(a) - ψ(a + b). For a large `a` the leading terms are cancelled on paper here too."""
+    is_far = (a >= 1000) & (b > 0)
+    x, y = where(is_far, a, 1), where(is_far, b, 1)
+    r, s = 1 / x, 1 / (x + y)
+    rest = 1 / 2 + (r + s) * (1 / 12 - (r * r + s * s) / 120)
+    return where(is_far, -np.log1p(y * r) - y * r * s * rest, digamma(a) - digamma(a + b))
+
+
+_betaln_by_a = _slope(_digamma_gap)
 betaln = elementwise(
     "betaln",
     _in_double(_betaln),
@@ -126,11 +143,20 @@ betaln = elementwise(
     lambda g, out, a, b: _betaln_by_a(g, out, b, a),
     composite=True,
 )
-beta = _from_scipy(
-    "beta",
-    lambda g, out, a, b: _betaln_by_a(g * out, out, a, b),
-    lambda g, out, a, b: _betaln_by_a(g * out, out, b, a),
-)
+
+
+def _beta_slope(a: Array, b: Array) -> Array:
+    # At a pole of Γ(a + b), B is 0 and the slope of its logarithm infinite. So there the slope
+    # comes from 1 / Γ(s) = Γ(1 - s) sin(πs) / π.
+    is_zero = _is_pole(a + b)
+    x, y = where(is_zero, a, -0.5), where(is_zero, b, 0.5)
+    s, a, b = x + y, where(is_zero, 1, a), where(is_zero, 1, b)
+    wave = (digamma(x) - digamma(1 - s)) * np.sin(math.pi * s) / math.pi + np.cos(math.pi * s)
+    at_zero = gamma(x) * gamma(y) * gamma(1 - s) * wave
+    return where(is_zero, at_zero, beta(a, b) * _digamma_gap(a, b))
+
+
+beta: Op = _from_scipy("beta", _slope(_beta_slope), _slope(lambda a, b: _beta_slope(b, a)))
 
 # Distribution functions, whose slopes are densities
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -22,7 +23,7 @@ _Function = Callable[[Value], Value]
 
 def _if_any(condition: Value, rare: Callable[[], Value], usual: Value) -> Value:
     """`rare()` in the lanes where `condition` holds. Its code is skipped if there are none."""
-    is_needed = condition.across(Value.__or__)
+    is_needed = condition.across(operator.or_)
     return usual.code.replaced_if(is_needed, usual, lambda: condition.choose(rare(), usual))
 
 

@@ -24,11 +24,11 @@ class Continuous(Distribution):
 
     def logpdf(self, x: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
         """The logarithm of the density. Where that is -inf, its gradient is 0."""
-        return self._run(self._log_density, x, args, kwargs)
+        return self._run(self._log_density, (x, *args), kwargs)
 
     def pdf(self, x: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
         """The density, which is 0 outside the support."""
-        return self._run(lambda *xs: exp(self._log_density(*xs)), x, args, kwargs)
+        return self._run(lambda *xs: exp(self._log_density(*xs)), (x, *args), kwargs)
 
     def _has_density(self, z: Tensor, *shapes: Tensor) -> Tensor:
         return (z >= self._ends[0]) & (z <= self._ends[1])
@@ -120,7 +120,7 @@ class Exponential(Continuous):
 
 def is_positive_power(base: Tensor, shape: Tensor) -> Tensor:
     """Where the base is in range, and base ** (shape - 1) is not 0."""
-    return (base > 0) | ((base == 0) & (shape <= 1))
+    return (base > 0) | ((base >= 0) & (shape <= 1))
 
 
 class Gamma(Continuous):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from ...autograd import ops
 from ...autograd.tensor import Tensor, TensorLike, apply
 from .. import special
-from ..elementwise import exp, floor, log, log1p, maximum, where
+from ..elementwise import equal, exp, floor, log, log1p, maximum, where
 from .distribution import Distribution, Domain, positive, real
 
 _COUNT = ops.Op(
@@ -22,7 +22,7 @@ def _count(k: Tensor) -> Tensor:
 
 
 def _is_count(k: Tensor) -> Tensor:
-    return (k >= 0) & (k == floor(k)) & (k < math.inf)
+    return (k >= 0) & equal(k, floor(k)) & (k < math.inf)
 
 
 def _is_probability(p: Tensor) -> Tensor:
@@ -41,16 +41,17 @@ class _Mass(NamedTuple):
 class Discrete(Distribution):
     """A distribution on 0, 1, 2, ..., which `loc` shifts."""
 
+    _point = "k"
     _placing: ClassVar = {"loc": (real, 0)}
     _mass: Callable[..., _Mass]
 
     def logpmf(self, k: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
         """The logarithm of the probability of k. Where that is -inf, its gradient is 0."""
-        return self._run(self._log_probability, k, args, kwargs)
+        return self._run(self._log_probability, (k, *args), kwargs)
 
     def pmf(self, k: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
         """The probability of k, which is 0 outside the support."""
-        return self._run(self._probability, k, args, kwargs)
+        return self._run(self._probability, (k, *args), kwargs)
 
     def _most(self, *shapes: Tensor) -> Tensor | float:
         return math.inf

@@ -54,27 +54,34 @@ class Distribution:
     """A distribution of one number. Its methods take (x, *shapes, loc, scale), as SciPy's do."""
 
     shapes: ClassVar[dict[str, Domain]] = {}
+    _point = "x"  # the name of the first argument
     _placing: ClassVar[dict[str, tuple[Domain, int]]]  # loc and perhaps scale, with their defaults
 
+    def __init__(self) -> None:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        shapes = [inspect.Parameter(name, kind) for name in (self._point, *self.shapes)]
+        rest = [inspect.Parameter(name, kind, default=x) for name, (_, x) in self._placing.items()]
+        self._signature = inspect.Signature(shapes + rest)
+
     def __call__(self, *args: TensorLike, **kwargs: TensorLike) -> Frozen:
-        self._parameters(args, kwargs)
+        self._arguments((0, *args), kwargs)
         return Frozen(self, *args, **kwargs)
 
-    def cdf(self, x: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
+    def cdf(self, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
         """The probability of x or less."""
-        return self._run(functools.partial(self._tail, self._cdf, 0, 1), x, args, kwargs)
+        return self._run(functools.partial(self._tail, self._cdf, 0, 1), args, kwargs)
 
-    def sf(self, x: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
+    def sf(self, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
         """The probability of more than x."""
-        return self._run(functools.partial(self._tail, self._sf, 1, 0), x, args, kwargs)
+        return self._run(functools.partial(self._tail, self._sf, 1, 0), args, kwargs)
 
-    def logcdf(self, x: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
+    def logcdf(self, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
         """The logarithm of `cdf`."""
-        return self._run(functools.partial(self._tail, self._logcdf, -math.inf, 0), x, args, kwargs)
+        return self._run(functools.partial(self._tail, self._logcdf, -math.inf, 0), args, kwargs)
 
-    def logsf(self, x: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
+    def logsf(self, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
         """The logarithm of `sf`."""
-        return self._run(functools.partial(self._tail, self._logsf, 0, -math.inf), x, args, kwargs)
+        return self._run(functools.partial(self._tail, self._logsf, 0, -math.inf), args, kwargs)
 
     # These take a standardised x within the support, and then the shapes.
     _cdf: Callable[..., Tensor]
@@ -88,22 +95,15 @@ class Distribution:
     def _logsf(self, z: Tensor, *shapes: Tensor) -> Tensor:
         return _log_of(self._sf(z, *shapes), self._cdf(z, *shapes))
 
-    @functools.cached_property
-    def _signature(self) -> inspect.Signature:
-        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        shapes = [inspect.Parameter(name, kind) for name in self.shapes]
-        rest = [inspect.Parameter(name, kind, default=x) for name, (_, x) in self._placing.items()]
-        return inspect.Signature(shapes + rest)
-
-    def _parameters(self, args: Any, kwargs: Any) -> tuple[Any, ...]:
+    def _arguments(self, args: Any, kwargs: Any) -> tuple[Any, ...]:
         try:
             call = self._signature.bind(*args, **kwargs)
         except TypeError as error:
-            raise TypeError(f"{error}: the parameters are {self._signature}") from None
+            raise TypeError(f"{error}: the arguments are {self._signature}") from None
         call.apply_defaults()
         return call.args
 
-    def _run(self, formula: Callable[..., Tensor], x: TensorLike, args: Any, kwargs: Any) -> Tensor:
+    def _run(self, formula: Callable[..., Tensor], args: Any, kwargs: Any) -> Tensor:
         """`formula(x, *parameters)`, but NaN, as in SciPy, where a parameter is not valid."""
         domains = [*self.shapes.values(), *(domain for domain, _ in self._placing.values())]
 
@@ -112,7 +112,7 @@ class Distribution:
             out = formula(x, *(where(ok, p, 1) for ok, p in zip(valid, parameters, strict=True)))
             return where(functools.reduce(Tensor.__and__, [*valid, real(x)]), out, math.nan)
 
-        return in_double(checked, x, *self._parameters(args, kwargs))
+        return in_double(checked, *self._arguments(args, kwargs))
 
 
 def _log_of(p: Tensor, rest: Tensor) -> Tensor:
