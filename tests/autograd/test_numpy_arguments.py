@@ -58,8 +58,8 @@ def test_a_call_with_no_rule_is_named_as_it_was_written(call, name):
 
 def test_another_librarys_ufunc_is_not_called_numpys():
     special = pytest.importorskip("scipy.special")
-    with pytest.raises(TypeError, match=r"^erf has no gradient rule.*tn\.primitive"):
-        special.erf(Value(M))
+    with pytest.raises(TypeError, match=r"^dawsn has no gradient rule.*tn\.primitive"):
+        special.dawsn(Value(M))
 
 
 def test_some_functions_have_no_gradient_to_lose_whatever_their_arguments():

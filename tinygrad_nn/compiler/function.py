@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd.modes import Mode, current_mode
+from ..maths.for_scipy import is_scipy
 from . import machine
 from .capture.effects import Effects
 from .capture.recording import Interface, Recording
@@ -92,6 +93,8 @@ class Compiled:
                 if variant is not self._variants[0] or self._effects:
                     self._use(variant)
                 return self._explain(args, kwargs) if result is _FAILED else result
+            if args and type(args[0]) is float and is_scipy(sys._getframe(1)):
+                return self(np.float64(args[0]), *args[1:], **kwargs)  # a time, which is data
             return self._trace(args, kwargs, mode)
 
     def _use(self, variant: _Variant) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -28,6 +29,7 @@ from . import (
     special,
     summaries,
 )
+from .for_scipy import as_arrays, is_scipy
 
 _FILES = (
     arranging, creation, elementwise, factorisations, joining, linalg, matrix_functions, picking,
@@ -97,6 +99,8 @@ def is_for_another(types: Iterable[type], protocol: str) -> bool:
 
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Carry out a NumPy function or ufunc that was given a tensor."""
+    if is_scipy(sys._getframe(2)):  # beyond this function and the tensor's method
+        return function(*as_arrays(args), **as_arrays(kwargs))
     ours = _FUNCTIONS.get(function) or special.in_place_of(function)
     if ours is None or kwargs.get("out") is not None or (function is np.where and len(args) == 1):
         return _on_values(function, args, kwargs)

@@ -95,7 +95,7 @@ def _first_row(x: Array, loop: Loop, axis: int) -> Array:
 
 
 def _repeated(y: Array, loop: Loop, axis: int) -> Array:
-    shape = (*y.shape[:axis], loop.length, *y.shape[axis:])
+    shape = (*y.shape[:axis], loop.length or 0, *y.shape[axis:])
     return np.broadcast_to(np.expand_dims(y, axis), shape)
 
 

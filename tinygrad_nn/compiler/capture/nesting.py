@@ -170,7 +170,7 @@ class Nesting:
         return self._result(SUMMED, (var, loop), var.shape, var.dtype)
 
     def _has_better_sum(self, var: Var, loop: Loop, depth: int = 0) -> bool:
-        """Whether there is a quicker way to a variable's sum than adding each turn's whole value."""
+        """Whether there is a quicker way to a sum than adding each turn's whole value."""
         if var.loop is not loop or depth > 32:
             return False
         op, arguments, _ = step = self._makers[var]

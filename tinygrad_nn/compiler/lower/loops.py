@@ -84,7 +84,7 @@ class _LoopLowering:
             view, start, axis = self.outside.tapes[axis.stack], view, 0
         elif view.buffer in self.outside.overwritten:  # it may be swapped while the loop rests
             view = self.outside.copy(view)
-        row = view.axes([k for k in range(len(view.shape)) if k != axis])
+        row: View = view.axes([k for k in range(len(view.shape)) if k != axis])
         if not view.size:
             return temporary(row.shape, row.dtype)
         if view.shape[axis] == 1 or not view.strides[axis]:
@@ -93,9 +93,8 @@ class _LoopLowering:
 
     def _movable(self) -> set[Buffer]:
         """The buffers that each turn fills anew, apart from those that Python looks at."""
-        statements = self.inside.statements
-        filled = {x.target.buffer for x in statements if hasattr(x, "target")} | self.inside.stacks
-        return filled - {v.buffer for x in statements if isinstance(x, Call) for v in views_of(x)}
+        calls = (x for x in self.inside.statements if isinstance(x, Call))
+        return self.inside.filled() - {view.buffer for x in calls for view in views_of(x)}
 
     def _stack(self, view: View, movable: set[Buffer]) -> View:
         """Have each turn leave a value in a stack. If it can, it computes the value just there."""
@@ -155,7 +154,7 @@ class _LoopLowering:
     def _hoist_copies(self) -> None:
         """Rearrange what no turn changes, such as a weight, before the loop."""
         body, copies = self.inside.statements, self.inside.copies()
-        varying = {x.target.buffer for x in body if hasattr(x, "target")} | self.inside.stacks
+        varying = self.inside.filled()
         varying.update(self.rows.values(), (view.buffer for view in self.carries.values()))
         varying.update(x.operands[0].buffer for x in body if isinstance(x, Turn))
         left: list[Lowered] = []

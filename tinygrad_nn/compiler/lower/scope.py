@@ -6,6 +6,7 @@ import copy
 import itertools
 
 from ...transforms.trace import Trace, Var
+from ..ir import Control
 from ..machine import Machine
 from ..views import Buffer, View, temporary
 from .context import INDEX, Lowering
@@ -26,6 +27,12 @@ class Scope(Lowering):
         inner = copy.copy(self)
         inner.statements, inner.stacks, inner._copies = [], set(), dict(self._copies)
         return inner
+
+    def filled(self) -> set[Buffer]:
+        """The buffers that this scope's statements write to."""
+        return self.stacks | {
+            x.target.buffer for x in self.statements if not isinstance(x, Control)
+        }
 
     def copies(self) -> set[Buffer]:
         """The rearranged copies that are made once and then reused."""

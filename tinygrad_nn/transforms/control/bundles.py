@@ -7,7 +7,7 @@ differentiated once, and only for the results that were used.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ...autograd.graph import Node
 from ...autograd.op import Array, Op
 from ...autograd.tensor import Tensor, as_tensor, wrap
 from .. import forward
-from ..trace import Structural
+from ..trace import Structural, escaped
 
 NOTHING = np.float64(0)  # the value of a bundle's node
 
@@ -78,9 +78,9 @@ def _change_of_result(node: Node, moved: dict[int, Array]) -> Array:
     return piece.checked(change)
 
 
-BUNDLE = Structural("bundle", None, _bundle_rule, variadic=True)
-RESULT = Structural("result", None, lambda g, out, bundle, piece, number: Parcel({number: g}))
-ENTRY = Structural("entry", None, lambda g, out, x: g, elementwise=True, copies_or_sums=True)
+BUNDLE = Structural("bundle", escaped, _bundle_rule, variadic=True)
+RESULT = Structural("result", escaped, lambda g, out, bundle, piece, number: Parcel({number: g}))
+ENTRY = Structural("entry", escaped, lambda g, out, x: g, elementwise=True, copies_or_sums=True)
 forward.RULES[RESULT] = _change_of_result
 forward.RULES[BUNDLE] = lambda node, moved: node.inputs[0].push(
     {position - 1: change for position, change in moved.items()}
@@ -122,7 +122,7 @@ class Border:
         return node.op is ENTRY and node.number == self.start
 
     def _inside(self, parent: Any, value: Array) -> Any:
-        if not needs_gradient(parent) or maker(parent).number >= self.start:
+        if parent is None or not parent.requires_grad or maker(parent).number >= self.start:
             return parent
         while parent.op is ENTRY:  # that of another piece
             parent = parent.parents[0]
@@ -132,7 +132,7 @@ class Border:
         return self._entries[parent]
 
 
-def needs_gradient(node: Any) -> bool:
+def needs_gradient(node: Node | None) -> TypeGuard[Node]:
     return node is not None and node.requires_grad
 
 
@@ -159,7 +159,7 @@ def behind(roots: Iterable[Node], members: set[Node], edges: Iterable[Node]) -> 
 def gradients(nodes: list[Node], seeds: Sequence[tuple[Node, Array]]) -> dict[Node, Array]:
     """The gradient at each of `nodes`, given those at several. They are tensors if these are."""
     parents, shares = zip(*seeds, strict=True)
-    seeding = Op("seeds", NOTHING.item, lambda g, k, inputs: shares[k], variadic=True)
+    seeding = Op("seeds", escaped, lambda g, k, inputs: shares[k], variadic=True)
     nodes = [Node(seeding, [node.value for node in parents], parents, NOTHING), *nodes]
     if any(isinstance(share, Tensor) for share in shares):
         return passes.gradients_as_tensors(nodes, wrap(NOTHING))

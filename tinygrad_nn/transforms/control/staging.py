@@ -154,7 +154,7 @@ def _variables(functions: Sequence[Any]) -> Iterator[tuple[str, Any]]:
 
     The guards of `tn.jit` watch what is older than the call. This sees what the call has made.
     """
-    waiting, seen = deque(("the function", x) for x in functions), set()
+    waiting, seen = deque(("the function", x) for x in functions), set[int]()
     while waiting and len(seen) < _MOST_WATCHED:
         name, value = waiting.popleft()
         if id(value) in seen or isinstance(value, Tensor | type | types.ModuleType):

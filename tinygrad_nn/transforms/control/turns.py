@@ -39,7 +39,7 @@ class Output(NamedTuple):
 class Turn(NamedTuple):
     """What a body gives. `kept` are further values, which later loops of its family may read."""
 
-    carry: Sequence[Tensor]
+    carry: Sequence[Any]
     outputs: Sequence[Output] = ()
     kept: Sequence[Any] = ()
 
@@ -150,7 +150,7 @@ class _Recorded(bundles.Piece):
                 self.sources.append((edge, None if owner is None else parent))
                 parents.append(parent if owner is None else owner.node)
                 values.append(edge.inputs[0] if owner is None else NOTHING)
-        self.node = bundles.bundle(self, parents, values)
+        self.node: Node | None = bundles.bundle(self, parents, values)
 
     def _owner(self, node: Node) -> _Recorded | None:
         """The earlier loop of this family in whose body a node is."""

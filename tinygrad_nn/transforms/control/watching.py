@@ -61,8 +61,8 @@ class Watcher(Interpreter):
 
     def found(self) -> list[Found]:
         """The tensors from outside, as the call found them."""
-        notes = ((reference(), *state) for reference, *state in list(self._notes.values()))
-        return [Found(*note) for note in notes if note[0] is not None]
+        notes = [(reference(), value, node) for reference, value, node in [*self._notes.values()]]
+        return [Found(tensor, value, node) for tensor, value, node in notes if tensor is not None]
 
     def written(self) -> list[Found]:
         """Those of them that the call changed."""
