@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from benchmarks.engines import FIT_BATCHES
+from benchmarks.engines import FIT_BATCHES, Library
+from benchmarks.programs import Program
 
 jax.config.update("jax_enable_x64", True)  # arrays keep the dtype that they are given
 
@@ -13,6 +14,31 @@ LOSSES = {
     "mse": lambda a, y: ((a - y) ** 2).mean(),
     "cross_entropy": lambda a, y: optax.softmax_cross_entropy_with_integer_labels(a, y).mean(),
 }
+
+
+def _layer_norm(x, weight, bias):
+    return jax.nn.standardize(x, epsilon=1e-5) * weight + bias
+
+
+def _attention(queries, keys, values):
+    scores = queries @ keys.mT * queries.shape[-1] ** -0.5
+    return (
+        jax.nn.softmax(jnp.where(jnp.tri(scores.shape[-1], dtype=bool), scores, -jnp.inf)) @ values
+    )
+
+
+LIBRARY = Library(
+    jnp, scan=jax.lax.scan, vmap=jax.vmap, grad=jax.grad, sigmoid=jax.nn.sigmoid,
+    linear=lambda x, weight, bias: x @ weight.T + bias, layer_norm=_layer_norm,
+    gelu=lambda x: jax.nn.gelu(x, approximate=False), attention=_attention,
+    cross_entropy=LOSSES["cross_entropy"],
+)  # fmt: skip
+
+
+def _cost(params, work, *data):
+    if isinstance(work, Program):
+        return work.cost(LIBRARY, params, *data)
+    return LOSSES[work.loss](_net(work, params, data[0]), data[1])
 
 
 def _net(work, params, x):
@@ -46,8 +72,8 @@ def _trainer(work):
     params = jax.device_put(work.weights())
 
     def step(state, batch):
-        (params, memory), (x, y) = state, batch
-        loss, grads = jax.value_and_grad(lambda p: LOSSES[work.loss](_net(work, p, x), y))(params)
+        params, memory = state
+        loss, grads = jax.value_and_grad(_cost)(params, work, *batch)
         updates, memory = rule.update(grads, memory)
         return (optax.apply_updates(params, updates), memory), loss
 

@@ -3,7 +3,8 @@
 import functools
 
 import tinygrad_nn as tn
-from benchmarks.engines import FIT_BATCHES, repeated, scalars
+from benchmarks.engines import FIT_BATCHES, Library, repeated, scalars
+from benchmarks.programs import Program
 from tinygrad_nn import nn, optim
 from tinygrad_nn.nn import functional as F
 
@@ -42,16 +43,29 @@ def _trainer(work):
     return model, getattr(optim, work.optimizer)(model.parameters(), lr=work.lr)
 
 
-def step_function(work):
-    model, opt = _trainer(work)
-    net, loss_of = model, LOSSES[work.loss]
-    if work.kind == "pinn":
-        slope = tn.grad(lambda x: model(x).sum())
-        net = tn.grad(lambda x: slope(x).sum())
+def _python_loop(f, carry, xs, length=None):
+    ys = []
+    for x in [None] * length if xs is None else xs:
+        carry, y = f(carry, x)
+        ys.append(y)
+    return carry, None if ys[0] is None else tn.stack(ys)
 
-    def step(x, y):
+
+def _program_step(work, scan):
+    m = Library(
+        tn, scan=scan, vmap=tn.vmap, grad=tn.grad, sigmoid=tn.sigmoid, linear=F.linear, gelu=F.gelu,
+        layer_norm=lambda x, weight, bias: F.layer_norm(x, x.shape[-1], weight, bias),
+        attention=functools.partial(F.scaled_dot_product_attention, is_causal=True),
+        cross_entropy=F.cross_entropy,
+    )  # fmt: skip
+    params = list(map(nn.Parameter, work.weights()))
+    return _step(optim.Adam(params, work.lr), functools.partial(work.cost, m, params))
+
+
+def _step(opt, cost):
+    def step(*data):
         opt.zero_grad()
-        loss = loss_of(net(x), y)
+        loss = cost(*data)
         loss.backward()
         opt.step()
         return loss
@@ -59,13 +73,34 @@ def step_function(work):
     return step
 
 
-def eager(work, wrap=lambda step: step):
-    step = functools.partial(wrap(step_function(work)), *map(tn.Tensor, work.data()))
+def step_function(work, scan=tn.scan):
+    if isinstance(work, Program):
+        return _program_step(work, scan)
+    model, opt = _trainer(work)
+    net, loss_of = model, LOSSES[work.loss]
+    if work.kind == "pinn":
+        slope = tn.grad(lambda x: model(x).sum())
+        net = tn.grad(lambda x: slope(x).sum())
+    return _step(opt, lambda x, y: loss_of(net(x), y))
+
+
+def eager(work, wrap=lambda step: step, scan=tn.scan):
+    step = functools.partial(wrap(step_function(work, scan)), *map(tn.Tensor, work.data()))
     return repeated(step, tn.Tensor.item)
 
 
 def jit(work):
     return eager(work, tn.jit)
+
+
+def plain_eager(work):
+    """With a Python loop in place of `scan`."""
+    return _scalar_training(work) if work.name == "scalar" else eager(work, scan=_python_loop)
+
+
+def plain_jit(work):
+    is_scalar = work.name == "scalar"
+    return _scalar_training(work, tn.jit) if is_scalar else eager(work, tn.jit, _python_loop)
 
 
 def fit(work):
@@ -87,3 +122,19 @@ def fit(work):
 
 def scalar(work):
     return scalars.build(work, tn.Value, tn.Tensor.item)
+
+
+def _scalar_training(work, wrap=lambda step: step):
+    layers, data = scalars.layers_of(work, tn.Value), [array.tolist() for array in work.data()]
+    params = [p for layer in layers for row, bias in layer for p in (*row, bias)]
+
+    def step():
+        for p in params:
+            p.grad = None
+        loss = scalars.cost(data, layers, tn.Value)
+        loss.backward()
+        for p in params:
+            p.data -= 1e-4 * p.grad
+        return loss
+
+    return repeated(wrap(step), tn.Tensor.item)

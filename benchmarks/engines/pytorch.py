@@ -3,13 +3,29 @@
 import torch
 from torch.nn import functional as F
 
-from benchmarks.engines import repeated
+from benchmarks.engines import Library, repeated
+from benchmarks.programs import Program
 
 LOSSES = {
     "quadratic": lambda a, y: F.mse_loss(a, y, reduction="sum") / (2 * len(y)),
     "mse": F.mse_loss,
     "cross_entropy": F.cross_entropy,
 }
+
+
+LIBRARY = Library(
+    torch, vmap=torch.vmap, grad=torch.func.grad, linear=F.linear, gelu=F.gelu, split=torch.chunk,
+    layer_norm=lambda x, weight, bias: F.layer_norm(x, x.shape[-1:], weight, bias),
+    attention=lambda *heads: F.scaled_dot_product_attention(*heads, is_causal=True),
+    cross_entropy=F.cross_entropy,
+)  # fmt: skip
+
+
+def _cost(work, params):
+    if isinstance(work, Program):
+        return lambda x, y: work.cost(LIBRARY, params, x, y)
+    net, loss_of = _net(work, params), LOSSES[work.loss]
+    return lambda x, y: loss_of(net(x), y)
 
 
 def _net(work, params):
@@ -45,8 +61,7 @@ def eager(work, wrap=lambda cost: cost):
     params = [torch.tensor(array, requires_grad=True) for array in work.weights()]
     options = {"fused": True} if work.optimizer == "Adam" else {}
     opt = getattr(torch.optim, work.optimizer)(params, lr=work.lr, **options)
-    net, loss_of, (x, y) = _net(work, params), LOSSES[work.loss], map(torch.tensor, work.data())
-    cost = wrap(lambda x, y: loss_of(net(x), y))
+    cost, (x, y) = wrap(_cost(work, params)), map(torch.tensor, work.data())
 
     def step():
         opt.zero_grad()

@@ -8,10 +8,10 @@ knows of the others.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, TypeVar
 
+from .blocks import Setting
 from .graph import Node, Pull
 from .modes import call_in_mode, changed_mode, current_mode
 from .op import Array, Op
@@ -26,27 +26,24 @@ class Interpreter:
 
     outer: Interpreter | None = None
     tracing = False  # values stand for others too, so all arithmetic must be done on tensors
+    inspects = False  # it looks at each node, so no graph may be dropped
     replayed = False  # the ops will run again, without the Python that called them
 
     def call(self, function: Callable[..., _Result], *args: Any, **changes: Any) -> _Result:
         """Call a function with this as the innermost interpreter, and other changes of mode."""
-        self._nest()
+        self.nest()
         try:
             return call_in_mode(function, *args, interpreter=self, **changes)
         finally:
             drafts.finish_all(self.drafts)
 
-    @contextmanager
-    def running(self, **changes: Any) -> Iterator[None]:
-        """The same for a block."""
-        self._nest()
-        try:
-            with changed_mode(interpreter=self, **changes):
-                yield
-        finally:
-            drafts.finish_all(self.drafts)
+    def running(self, **changes: Any) -> Setting:
+        """The same for a block, if this interpreter need not see the end of every write."""
+        self.nest()
+        return changed_mode(interpreter=self, **changes)
 
-    def _nest(self) -> None:
+    def nest(self) -> None:
+        """Get ready to run inside the present interpreter."""
         self.outer = outer = current_mode().interpreter
         self.drafts = drafts.Unfinished()  # their writes are ops that this has yet to see
         if outer is not None:

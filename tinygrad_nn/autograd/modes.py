@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ContextDecorator
-from contextvars import ContextVar, Token, copy_context
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeAlias, TypeVar
+
+from .blocks import Setting
 
 _Result = TypeVar("_Result")
 # One call of a module: a weak reference to it, its class, and the call that it was made from.
@@ -17,10 +18,10 @@ class Mode:
 
     __slots__ = ("interpreter", "recording", "transforming")
 
-    def __init__(self, recording: bool, interpreter: Any, transforming: bool) -> None:
+    def __init__(self, recording: bool, interpreter: Any, transforming: int) -> None:
         self.recording = recording
         self.interpreter = interpreter  # the innermost `Interpreter`, or None
-        self.transforming = transforming  # inside the function given to grad or its relatives
+        self.transforming = transforming  # 0, or the number at which the innermost derivative began
 
     def changed(self, changes: dict[str, Any]) -> Mode:
         """These settings, with some replaced."""
@@ -30,7 +31,7 @@ class Mode:
         return new
 
 
-MODE = ContextVar("mode", default=Mode(True, None, False))  # noqa: B039 (never mutated)
+MODE = ContextVar("mode", default=Mode(True, None, 0))  # noqa: B039 (never mutated)
 current_mode = MODE.get
 SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
 current_scope = SCOPE.get
@@ -43,24 +44,12 @@ def call_in_mode(function: Callable[..., _Result], *args: Any, **changes: Any) -
     return context.run(function, *args)
 
 
-class changed_mode(ContextDecorator):
+def changed_mode(**changes: Any) -> Setting:
     """Change some settings until the block, or each call of the decorated function, ends."""
-
-    def __init__(self, **changes: Any) -> None:
-        self._changes = changes
-        self._tokens: list[Token[Mode]] = []
-
-    def _recreate_cm(self) -> changed_mode:
-        return changed_mode(**self._changes)  # calls may run on several threads
-
-    def __enter__(self) -> None:
-        self._tokens.append(MODE.set(current_mode().changed(self._changes)))
-
-    def __exit__(self, *_: object) -> None:
-        MODE.reset(self._tokens.pop())
+    return Setting(MODE, lambda mode: mode.changed(changes))
 
 
-def no_grad() -> changed_mode:
+def no_grad() -> Setting:
     """Record no graph in this block, or decorated function, on this thread."""
     return changed_mode(recording=False)
 

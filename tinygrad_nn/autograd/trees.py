@@ -1,6 +1,5 @@
 """Nested lists, tuples, dicts and dataclasses, taken apart and put back together."""
 
-import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -31,7 +30,8 @@ def map_branches(function: Callable[[Any], Any], tree: Any) -> Any:
         return list(map(function, tree))
     if isinstance(tree, tuple):
         return getattr(tree, "_make", tuple)(map(function, tree))
-    mapped = copy.copy(tree)  # its constructor may check values, which a gradient need not pass
+    mapped = object.__new__(type(tree))  # its constructor may check values, which a gradient fails
+    getattr(mapped, "__dict__", {}).update(getattr(tree, "__dict__", {}))
     for name, branch in items(tree).items():
         object.__setattr__(mapped, name, function(branch))
     return mapped

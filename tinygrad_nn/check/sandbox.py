@@ -21,6 +21,8 @@ from ..autograd.writes import views
 class Sandbox(Interpreter):
     """Widens each tensor as it is first used, and remembers how it was."""
 
+    inspects = True
+
     def __init__(self, with_sources: bool) -> None:
         self.with_sources = with_sources
         self.before = Snapshot(random_state=False)
@@ -59,7 +61,7 @@ def sandboxed(with_sources: bool = False) -> Iterator[Sandbox]:
     """Record a graph in float64. Afterwards every tensor has its old value and gradient."""
     sandbox = Sandbox(with_sources)
     try:
-        with sandbox.running(recording=True, transforming=True), np.errstate(all="ignore"):
+        with sandbox.running(recording=True, transforming=1), np.errstate(all="ignore"):
             yield sandbox
     finally:
         sandbox.before.restore()

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import os
 import sys
-import threading
 import time
 import types
 import warnings
@@ -14,37 +13,38 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.modes import Mode, current_mode
+from ..autograd.modes import Mode, current_mode, interpreters
 from ..maths.for_scipy import is_scipy
+from ..transforms.batching import Batching
 from . import machine
 from .capture.effects import Effects
 from .capture.recording import Interface, Recording
 from .capture.state import GENERATOR
 from .errors import JitError, RetraceWarning, refusal
 from .inspection import Inspection
+from .mapping import call_outside, on_batch
 from .runtime.entry import Outcome, entry
 from .runtime.native import runtime
-from .runtime.program import Program
+from .runtime.program import LOCK, Program
 
 MOST_PROGRAMS = 32
 MOST_BYTES = 2**27  # for the programs of one function, beyond the two that it used last
 _TRACES_BEFORE_WARNING = 8
+_MOST_VAIN_TRACES = 4
 _BURST_SECONDS = 0.02  # native code does not see Ctrl-C, so it comes back this often
 _MISSED, _FAILED = Outcome.MISSED, Outcome.FAILED
-# Functions share tensors, and tracing borrows them, so there is one lock for all.
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+
+
+class _NotCompiledError(Exception):
+    """A call under a transform has to run as plain Python. It has changed nothing."""
 
 
 class _Variant:
     """The program for one kind of call."""
 
-    def __init__(self, interface: Interface) -> None:
+    def __init__(self, interface: Interface, function: Callable[..., Any]) -> None:
         self.program = Program(interface.trace, machine.host(), machine.thread_count())
-        self.enter = entry(interface, self.program)
+        self.enter = entry(interface, self.program, function)
         self.can_repeat = interface.is_steady and not (
             self.program.has_calls or self.program.has_loops
         )
@@ -80,22 +80,56 @@ class Compiled:
         self._variants: list[_Variant] = []  # the most recently used first
         self._effects: Effects | None = None  # those of the last call, if it was traced
         self._traces = 0
+        self._vain_traces = 0  # under transforms, since a program was last of use there
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         mode = current_mode()
         if mode.interpreter is not None or mode.transforming:
-            return self._function(*args, **kwargs)  # something needs to see each op
-        with _lock:
-            for variant in self._variants:
-                result = variant.enter(args, kwargs, mode, 1)
-                if result is _MISSED:
-                    continue
-                if variant is not self._variants[0] or self._effects:
-                    self._use(variant)
-                return self._explain(args, kwargs) if result is _FAILED else result
-            if args and type(args[0]) is float and is_scipy(sys._getframe(1)):
-                return self(np.float64(args[0]), *args[1:], **kwargs)  # a time, which is data
+            return self._transformed(args, kwargs, mode)
+        with LOCK: return self._run(args, kwargs, mode, self._trace)  # noqa: E701 # fmt: skip
+
+    def _run(self, args: Any, kwargs: Any, mode: Mode, trace: Callable[..., Any]) -> Any:
+        for variant in self._variants:
+            result = variant.enter(args, kwargs, mode, 1)
+            if result is _MISSED:
+                continue
+            if variant is not self._variants[0] or self._effects:
+                self._use(variant)
+            return self._explain(args, kwargs) if result is _FAILED else result
+        if args and type(args[0]) is float and is_scipy(sys._getframe(2)):
+            return self(np.float64(args[0]), *args[1:], **kwargs)  # a time, which is data
+        return trace(args, kwargs, mode)
+
+    def _transformed(self, args: Any, kwargs: Any, mode: Mode) -> Any:
+        """A call under a transform. What cannot be compiled there runs as plain Python."""
+        if all(type(interpreter) is Batching for interpreter in interpreters()):
+            with contextlib.suppress(_NotCompiledError):
+                return self._compiled_only(*args, **kwargs)
+        return self._function(*args, **kwargs)
+
+    @functools.cached_property
+    def _on_batches(self) -> Compiled:
+        return Compiled(functools.partial(on_batch, self._function))
+
+    def _compiled_only(self, /, *args: Any, **kwargs: Any) -> Any:
+        mode = current_mode()
+        if mode.interpreter is not None:
+            if mode.transforming > mode.interpreter.start:  # each element has its own gradient
+                raise _NotCompiledError
+            return call_outside(mode.interpreter, self._on_batches._compiled_only, args, kwargs)
+        vain = self._vain_traces
+        with LOCK: result = self._run(args, kwargs, mode, self._try_tracing)  # noqa: E701 # fmt: skip
+        self._vain_traces *= self._vain_traces > vain
+        return result
+
+    def _try_tracing(self, args: Any, kwargs: Any, mode: Mode) -> Any:
+        self._vain_traces += 1
+        if self._vain_traces > _MOST_VAIN_TRACES:
+            raise _NotCompiledError
+        try:
             return self._trace(args, kwargs, mode)
+        except Exception as error:  # the call is undone, and Python raises a real error again
+            raise _NotCompiledError from error
 
     def _use(self, variant: _Variant) -> None:
         others = [other for other in self._variants if other is not variant]
@@ -125,7 +159,7 @@ class Compiled:
         recording = Recording(args, kwargs, suspects)
         result = recording.protect(lambda: self._record(recording, suspects))
         if isinstance(result, Interface):
-            self._use(variant := _Variant(result))
+            self._use(variant := _Variant(result, self._function))
             self._drop_oldest()
             result = variant.enter(args, kwargs, mode, 1)
         self._effects = recording.effects if recording.effects.broken else None
@@ -134,6 +168,8 @@ class Compiled:
     def _record(self, recording: Recording, suspects: set[str]) -> Any:
         """Trace a call, and give its interface, or else its result if it has to stand as it is."""
         recording.run(self._function)
+        if current_mode().transforming and not recording.is_differentiable:
+            raise _NotCompiledError
         # A change that is made once, such as `model.train()`, stands. One that recurs cannot.
         if self._effects and (recurring := recording.effects.recurring(self._effects, suspects)):
             cure = "Keep changing state in a Tensor, or change it outside the function"
@@ -164,7 +200,9 @@ class Compiled:
         mode, left = current_mode(), int(count)
         is_watched = mode.interpreter is not None or mode.transforming
         while left:
-            done, result = (0, None) if is_watched else self._burst(left, args, kwargs, mode)
+            done, result = 0, None
+            if not is_watched:
+                with LOCK: done, result = self._burst(left, args, kwargs, mode)  # noqa: E701 # fmt: skip
             if not done:
                 done, result = 1, self(*args, **kwargs)
             left -= done
@@ -172,22 +210,24 @@ class Compiled:
 
     def _burst(self, most: int, args: Any, kwargs: Any, mode: Mode) -> tuple[int, Any]:
         """Take some steps in one native call, if the latest program fits. Say how many."""
-        with _lock:
-            if not self._variants or not (variant := self._variants[0]).can_repeat:
-                return 0, None
-            count, start = min(most, variant.burst), time.perf_counter()
-            result = variant.enter(args, kwargs, mode, count)
-            if isinstance(result, Outcome):
-                return variant.program.repeats_done if result is _FAILED else 0, None
-            seconds = max(time.perf_counter() - start, 1e-7)
-            variant.burst = max(int(count * _BURST_SECONDS / seconds), 1)
-            return count, result
+        if not self._variants or not (variant := self._variants[0]).can_repeat:
+            return 0, None
+        count, start = min(most, variant.burst), time.perf_counter()
+        result = variant.enter(args, kwargs, mode, count)
+        if isinstance(result, Outcome):
+            return variant.program.repeats_done if result is _FAILED else 0, None
+        seconds = max(time.perf_counter() - start, 1e-7)
+        variant.burst = max(int(count * _BURST_SECONDS / seconds), 1)
+        return count, result
 
     def inspect(self, /, *args: Any, **kwargs: Any) -> Inspection:
         """What a call with these arguments compiles to. No tensor is changed."""
-        with _lock:
-            recording = Recording(args, kwargs)
-            interface = recording.protect(lambda: _interface_of(recording.run(self._function)))
+        recording = Recording(args, kwargs)
+
+        def trace() -> Interface:
+            return _interface_of(recording.run(self._function))
+
+        with LOCK: interface = recording.protect(trace)  # noqa: E701 # fmt: skip
         return Inspection(interface, machine.host(), machine.thread_count())
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 from ..transforms.trace import END, Step, Var
 from ..transforms.trace import Loop as Turns
 from .capture.recording import Interface
-from .ir import Call, Check, Draw, Grow, Loop, Native, Parallel, Product, Statement, Turn
+from .ir import Call, Check, Draw, Grow, Loop, Native, Parallel, Product, Routine, Statement, Turn
 from .llvm.codegen import module_text, template_of
 from .machine import Machine
 from .runtime.program import kernels_in, plan
@@ -82,6 +82,8 @@ def _describe(statement: Statement | Native) -> str:
         return statement.op.name
     if isinstance(statement, Check | Draw | Grow):
         return type(statement).__name__.lower()
+    if isinstance(statement, Routine):
+        return f"{statement.name} in {list(statement.target.shape)}"
     if isinstance(statement, Turn):
         return "start of a loop" if statement.is_first else "next turn"
     if isinstance(statement, Loop):

@@ -72,8 +72,16 @@ class Transpose(NamedTuple):
 
 
 class Draw(NamedTuple):
-    """Fill a flat target with uniform numbers. The operands locate the generator and its state."""
+    """Fill a flat target with random numbers. The operands locate a C function and a generator."""
 
+    target: View
+    operands: tuple[View, ...]
+
+
+class Routine(NamedTuple):
+    """Work that goes step by step, such as an elimination. It may stop the program."""
+
+    name: str
     target: View
     operands: tuple[View, ...]
 
@@ -127,7 +135,7 @@ class Call(NamedTuple):
 
 
 Control: TypeAlias = Check | Turn | Grow  # these have no target
-Native: TypeAlias = Loop | Product | Transpose | Draw | Control
+Native: TypeAlias = Loop | Product | Transpose | Draw | Routine | Control
 
 
 class Parallel(NamedTuple):
@@ -136,9 +144,9 @@ class Parallel(NamedTuple):
     pieces: tuple[Native, ...]
 
 
-Lowered: TypeAlias = Assign | Product | Transpose | Draw | Control | Call
+Lowered: TypeAlias = Assign | Product | Transpose | Draw | Routine | Control | Call
 Statement: TypeAlias = Native | Call | Parallel
-Effect: TypeAlias = Draw | Control | Call  # always run, in order, and before state is written
+Effect: TypeAlias = Draw | Routine | Control | Call  # these run in order, before state changes
 
 
 def views_of(statement: Statement | Assign) -> list[View]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+
+from ..autograd.blocks import Setting
 
 # None, unless this thread is evaluating. Then it has the ids of the modules switched on since.
 SWITCHED_ON: ContextVar[frozenset[int] | None] = ContextVar("switched_on", default=None)
@@ -35,12 +35,6 @@ class TrainingFlag:
             SWITCHED_ON.set(_one_copy(on ^ {id(module)}))
 
 
-@contextmanager
-def thread_modes(evaluating: bool) -> Iterator[None]:
+def thread_modes(evaluating: bool) -> Setting:
     """For a block, on this thread, every module is in eval mode, or else in its own."""
-    before = SWITCHED_ON.get()
-    try:
-        SWITCHED_ON.set(_one_copy(frozenset()) if evaluating else None)
-        yield
-    finally:
-        SWITCHED_ON.set(before)
+    return Setting(SWITCHED_ON, lambda _: _one_copy(frozenset()) if evaluating else None)

@@ -52,11 +52,15 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Ops note the scope they ran in, so that drawings and errors can name the layer.
-        token = SCOPE.set((ref(self), type(self), current_scope()))
+        outer = current_scope()
         try:
-            return self.forward(*args, **kwargs)
-        finally:
-            SCOPE.reset(token)
+            SCOPE.set((ref(self), type(self), outer))
+            result = self.forward(*args, **kwargs)
+            SCOPE.set(outer)
+        except BaseException:  # Ctrl-C could come at the start of a `finally`
+            SCOPE.set(outer)
+            raise
+        return result
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Assigning data to a parameter or buffer sets its value, so optimizers keep hold of it."""

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
 from ..autograd.writes.assignment import State
+from ..transforms.calls import Borrowed
 
 
 class Parameter(State):
@@ -37,7 +38,9 @@ class Buffer(State):
 def is_parameter(value: object) -> bool:
     """Whether a module that holds `value` trains it. A `Value` counts, as in micrograd."""
     return isinstance(value, Parameter) or (
-        isinstance(value, Tensor) and value.requires_grad and value.is_leaf
+        isinstance(value, Tensor)
+        and value.requires_grad
+        and (value.is_leaf or type(value._node) is Borrowed)
     )
 
 

@@ -226,11 +226,6 @@ class _Tensors(Module):
                 "Objective takes a model, or a dict or list of tensors that it can assign to. Make "
                 "each with tn.Value, and compute anything that depends on them within the loss"
             )
-        self._found = tuple(super().named_parameters())
-
-    def named_parameters(self) -> list[tuple[str, Tensor]]:
-        """As they were found: within a derivative, a plain `Value` no longer looks like one."""
-        return list(self._found)
 
 
 def _loss_of_tree(loss: Loss, tree: Any, model: Module) -> Tensor:

@@ -16,7 +16,7 @@ from typing import Any
 from .. import maths
 from ..autograd import ops, trees
 from ..autograd.data import HiddenValueError
-from ..autograd.graph import Node
+from ..autograd.graph import Node, next_number
 from ..autograd.interpreter import Interpreter
 from ..autograd.modes import call_in_mode, current_mode
 from ..autograd.op import Array, Op, Shape
@@ -72,7 +72,7 @@ class Batching(Interpreter):
     tracing = True
 
     def __init__(self, size: int) -> None:
-        self.size = size
+        self.size, self.start = size, next_number()
         self._recording = current_mode().recording
         watcher = current_mode().interpreter
         self._is_watched = watcher is not None and watcher.around(Node.pull) is not Node.pull

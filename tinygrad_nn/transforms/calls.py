@@ -28,6 +28,12 @@ Positions = int | Sequence[int]
 _BORROWING = threading.RLock()
 
 
+class Borrowed(Node):
+    """The node that a model's parameter has while the model is an argument."""
+
+    __slots__ = ()
+
+
 class Call:
     """Runs a function on fresh nodes. Derivatives can then be taken any number of times.
 
@@ -59,7 +65,9 @@ class Call:
 
     def _run(self, function: Function, given: list[Any], has_aux: bool) -> None:
         self.inputs = tuple(map(self._snapshot, given))
-        call_in_mode(self._record, function, given, has_aux, recording=True, transforming=True)
+        call_in_mode(
+            self._record, function, given, has_aux, recording=True, transforming=self.start + 1
+        )
 
     def _record(self, function: Function, given: list[Any], has_aux: bool) -> None:
         result = function(*given)
@@ -75,7 +83,8 @@ class Call:
         own_nodes = {p: p._node for model in self._models for p in model.parameters()}
         try:
             for parameter in own_nodes:
-                parameter._node = self._fresh_node(parameter)
+                node = self._fresh_node(parameter)
+                node.__class__, parameter._node = Borrowed, node
             self._run(function, given, has_aux)
             _give_back(own_nodes)
         except BaseException:  # unlike `finally`, this also covers Ctrl-C while they are given back

@@ -19,6 +19,7 @@ from .models import evaluating
 from .network import Cost, read_network
 from .network_dot import network_dot
 from .network_replay import network_steps
+from .opening import opened
 from .replay import replay
 from .text import count
 
@@ -105,7 +106,7 @@ def _graph(
     """`is_fresh` shows the gradients of a pass of its own, in place of those that are stored."""
     if not roots:
         raise ValueError("there is nothing to draw: no tensor was given")
-    diagram = collect(roots, depth, last)
+    diagram = collect(opened(roots), depth, last)
     stored = {item: stored_value(node) for node, item in diagram.item_of.items()}
     about = f"a graph of {count(len(diagram.boxes), 'node')}"
     dot = replay(diagram, direction)[0] if is_fresh else graph_dot(diagram, stored, direction)

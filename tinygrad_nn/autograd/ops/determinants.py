@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from ..op import Array, Op
-from .arithmetic import where
 from .linalg import inv, on_matrices
 from .reductions import _others, scale_of
 from .requirements import require
@@ -17,16 +16,22 @@ def _sizes(a: Array, axis: int) -> Array:
 
 def _row_scales(a: Array) -> Array:
     """What to divide the rows by, so that elimination does not take a tiny element for a pivot."""
-    rows, columns = _sizes(a, -1), _sizes(a, -2)
-    columns_after, rows_after = _sizes(a / rows, -2), _sizes(a / columns, -1)
+    powers = np.where(np.isfinite(a) & (a != 0), np.maximum(np.frexp(a)[1] - 1, -1023), -np.inf)
+
+    def largest(x: Array, axis: int) -> Array:
+        found = x.max(axis, keepdims=True)
+        return np.where(found > -np.inf, found, 0)
+
+    rows, columns = largest(powers, -1), largest(powers, -2)
+    columns_after, rows_after = largest(powers - rows, -2), largest(powers - columns, -1)
     # A row may look large only because of one column. Either order of scaling bounds the
     # determinant, and the tighter bound is the one that has found the cause.
-    gain = np.log(columns) - np.log(columns_after) + (np.log(rows_after) - np.log(rows)).mT
-    sizes = where(gain.sum(-1, keepdims=True) > 0, rows, rows_after)
-    return 16 ** np.trunc(np.log2(sizes) / 4)  # these divide exactly, and are 1 for most matrices
+    gain = (columns - columns_after + (rows_after - rows).mT).sum(-1, keepdims=True)
+    chosen = np.maximum(np.where(gain > 0, rows, rows_after), np.finfo(a.dtype).minexp)
+    return (16 ** np.trunc(chosen / 4)).astype(a.dtype)  # they divide exactly, and most are 1
 
 
-row_scales = on_matrices("row_scales", _row_scales, None, composite=True)
+row_scales = on_matrices("row_scales", _row_scales, None)
 
 
 def _balanced(a: Array) -> tuple[Array, Array, Array]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import linecache
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from .. import ops
+from ..blocks import Setting
 from ..graph import Node, Pull
 from ..interpreter import Interpreter
-from ..modes import is_replayed
+from ..modes import MODE, Mode, is_replayed
 from ..op import Array, Op, Shape
 from ..tensor import Tensor
 from ..writes.views import array_in
@@ -111,6 +112,7 @@ def _add_share(
 
 
 class _Detector(Interpreter):
+    inspects = True
     rule_source: str | None = None  # while a rule runs: its op takes the blame for what it does
 
     def apply(self, op: Op, args: list[Any]) -> Tensor:
@@ -156,15 +158,19 @@ class _Detector(Interpreter):
         return checked
 
 
-@contextmanager
-def detect_anomaly() -> Iterator[None]:
+def detect_anomaly() -> Setting:
     """Raise `AnomalyError` at the first op that makes a NaN or an infinity, in either pass.
 
     Compiled functions run eagerly in this block, so that their ops are seen.
     """
+    return Setting(MODE, _with_detector)
+
+
+def _with_detector(mode: Mode) -> Mode:
     if is_replayed():
         raise RuntimeError(
             "put `with tn.detect_anomaly():` round the call of the compiled function"
         )
-    with _Detector().running():
-        yield
+    detector = _Detector()
+    detector.nest()
+    return mode.changed({"interpreter": detector})

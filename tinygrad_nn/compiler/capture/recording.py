@@ -15,6 +15,7 @@ from ...autograd.safety.values import without_graph
 from ...autograd.tensor import Tensor, wrap
 from ...autograd.writes import views
 from ...autograd.writes.leaves import stored_gradient, stored_value
+from ...transforms.control.bundles import needs_gradient
 from ...transforms.trace import CallArray, Trace, UnstagedError, Var, without_dead_steps
 from ..errors import JitError, refusal
 from .aliases import SharedElementsError, live_views, view_again
@@ -22,13 +23,14 @@ from .arguments import Arguments, is_record
 from .effects import Effects
 from .guards import ABSENT, ATOMS, Guard, Guards, own_node
 from .observer import Observer, may_be_debugged
+from .pullbacks import Pullback, trace_pullback
 from .reader import Reader
 from .state import StateFinder
 from .tracer import GradCell, Tracer
 
 NO_GRAPH = (
-    "it is the result of a compiled function. Call backward() inside that function, or compile "
-    "the derivative, as in tn.jit(tn.grad(f))"
+    "it is the result of a compiled step that itself uses .grad, or changes a parameter. Call "
+    "backward() inside that step, or .detach() the result"
 )
 
 
@@ -153,6 +155,13 @@ class Recording:
         is_whole = self._observer.saw_all and not (self._tracer.has_failed or self._is_eager)
         return is_whole and all(self._writes) and not self._context_changes()
 
+    @property
+    def is_differentiable(self) -> bool:
+        """Whether the results can keep a graph. A training step's would hold the old weights."""
+        tracer = self._tracer
+        trained = (key for key, cell in tracer.cells.items() if needs_gradient(cell.node))
+        return not tracer.grads and tracer.written.isdisjoint(trained)
+
     def _write(self, guard: Guard) -> str | None:
         """Python that repeats a side effect, if that was to set a flag or the like."""
         if guard.read is None or guard.write is None:
@@ -200,8 +209,9 @@ class Recording:
             if id(leaf) in live:
                 root, steps = views.origin(leaf)
                 return view_again(cut(root), leaf._source.is_constant, steps)
-            value = leaf._value
-            made[id(leaf)] = without_graph(value, NO_GRAPH) if leaf.requires_grad else wrap(value)
+            made[id(leaf)] = wrap(leaf._value, leaf._node if leaf.requires_grad else None)
+            if leaf.requires_grad and not self.is_differentiable:
+                made[id(leaf)] = without_graph(leaf._value, NO_GRAPH)
             return made[id(leaf)]
 
         return cut(self._result)
@@ -237,7 +247,21 @@ class Recording:
         self._live = live_views(self._result, self._is_older)
         made.result = self._expression(self._result, made)
         made.trace = without_dead_steps(Trace(made.trace.call_arrays, tracer.steps))
+        if not self.is_differentiable:
+            guards.add("not mode.transforming", "a transform")
+        elif outputs := self._outputs():
+            made.pullback = trace_pullback(tracer, self._result, outputs, made.trace.call_arrays)
         return made
+
+    def _outputs(self) -> list[tuple[int, bool]]:
+        """Where the new tensors that have a graph are among the leaves of the result."""
+        found = {}
+        for number, leaf in enumerate(trees.leaves(self._result)):
+            if isinstance(leaf, Tensor) and leaf.requires_grad and not self._is_older(leaf):
+                owner = views.origin(leaf)[0] if id(leaf) in self._live else leaf
+                if not self._is_older(owner):
+                    found[id(owner)] = number, owner is not leaf
+        return list(found.values())
 
     def _add_gradient(self, made: Interface, cell: GradCell, place: str) -> None:
         node, found, was_read, handle = cell
@@ -291,7 +315,7 @@ class Recording:
                 array = made.add(CallArray(None, self._var(value)), Source(None))
                 array += "" if value.ndim else "[()]"
                 tensor = f"{name(wrap)}({array})"
-                if value.requires_grad:
+                if value.requires_grad and not self.is_differentiable:
                     tensor = f"{name(without_graph)}({array}, {name(NO_GRAPH)})"
                 made.names[id(value)] = f"result{len(made.names)}"
                 return f"({made.names[id(value)]} := {tensor})"
@@ -332,6 +356,7 @@ class Interface:
         self.sources: list[Source] = []
         self.writes = writes  # statements to run after a call that succeeds
         self.result = "None"
+        self.pullback: Pullback | None = None  # if some results have a graph
         self.names: dict[int, str] = {}  # of the tensors in the result
         self.is_steady = not writes  # a call leaves its own guards true
 

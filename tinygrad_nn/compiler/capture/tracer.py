@@ -72,9 +72,10 @@ class Tracer(tracing.Tracer):
         self.cells: dict[int, Cell] = {}
         self.grads: dict[Node, GradCell] = {}
         self.has_failed = False  # an op has raised, which with other values it might not
+        self.has_users_ops = False
         self.written: set[int] = set()  # the ids of the older tensors that it wrote to
         self._refusals: list[JitError] = []
-        self._start = next_number()
+        self.start = next_number()
         self._constants: dict[Any, Var] = {}
         self._next_draw = ops.generator().bit_generator.state
 
@@ -160,6 +161,7 @@ class Tracer(tracing.Tracer):
             raise JitError(refusal(f"more than {MOST_STEPS:,} ops", cure))
         place = nesting.place_for(op, variables)
         if has_effect(op):
+            self.has_users_ops |= not op.is_built_in
             return nesting.add(op, arguments, self.new_var(value), place)
         if type(value) is not ops.Results and (is_constant or not value.size):
             if not is_constant and may_raise(
@@ -217,7 +219,7 @@ class Tracer(tracing.Tracer):
     def touch_grad(self, node: Node, reading: bool) -> None:
         if not reading:  # a frozen leaf's gradient reads as None, but can be cleared
             node = own_node(node)
-        if node is not own_node(node) or node.number > self._start or node in self.grads:
+        if node is not own_node(node) or node.number > self.start or node in self.grads:
             return
         if node.parents:
             what = "a gradient that flows into a graph from outside the function"

@@ -210,27 +210,50 @@ class Builder:
         """`for index in range(0, end, step): carried = body(index, carried)`."""
         if end <= step:
             return body(0, carried)
+        return self._repeat(0, end, step, body, carried)
+
+    def _repeat(
+        self, start: Operand, end: Operand, step: int, body: Callable[..., Sequence[Value]],
+        carried: Sequence[Value],
+    ) -> Sequence[Value]:  # fmt: skip
+        """A loop that takes at least one turn."""
         before, head = self._block, f"loop{len(self.lines)}"
         self.lines += [f"  br label %{head}", f"{head}:"]
         self._block, first = head, len(self.lines)
-        starts = [self.constant(0, INT64), *carried]
+        starts = [self.constant(0, INT64).like(start), *carried]
         index, *current = [Value(self, self.emit(""), v.dtype, v.lanes) for v in starts]
         results = body(index, current)
         following = index + step
         is_left = following < end
-        for line, (start, later) in enumerate(zip(starts, (following, *results), strict=True)):
-            entries = f"[{start.name}, %{before}], [{later.name}, %{self._block}]"
-            self.lines[first + line] += f"phi {start.type} {entries}"
+        for line, (begun, later) in enumerate(zip(starts, (following, *results), strict=True)):
+            entries = f"[{begun.name}, %{before}], [{later.name}, %{self._block}]"
+            self.lines[first + line] += f"phi {begun.type} {entries}"
         self._block = f"after_{head}"
         self.lines += [f"  br {is_left}, label %{head}, label %{self._block}", f"{self._block}:"]
         return results
 
+    def between(
+        self, start: Operand, end: Operand, body: Callable[..., Sequence[Value]],
+        carried: Sequence[Value],
+    ) -> Sequence[Value]:  # fmt: skip
+        """The same for `range(start, end)`, whose ends may be computed."""
+        is_any = self.constant(0, INT64).like(start) < end
+        return self._if(is_any, carried, lambda: self._repeat(start, end, 1, body, carried))
+
     def replaced_if(self, condition: Value, usual: Value, rare: Callable[[], Value]) -> Value:
         """`rare() if condition else usual`, where the code of `rare` is otherwise skipped."""
-        before, known, head = self._block, self._known.copy(), f"rare{len(self.lines)}"
+        return self._if(condition, [usual], lambda: [rare()])[0]
+
+    def _if(
+        self, condition: Value, usual: Sequence[Value], other: Callable[[], Sequence[Value]]
+    ) -> Sequence[Value]:
+        before, known, head = self._block, self._known.copy(), f"if{len(self.lines)}"
         self.lines += [f"  br {condition}, label %{head}, label %after_{head}", f"{head}:"]
         self._block = head
-        entries = f"[{usual.name}, %{before}], [{rare().name}, %{self._block}]"
+        pairs, last = list(zip(usual, other(), strict=True)), self._block
         self.lines += [f"  br label %after_{head}", f"after_{head}:"]
         self._block, self._known = f"after_{head}", known
-        return Value(self, self.emit(f"phi {usual.type} {entries}"), usual.dtype, usual.lanes)
+        texts = [f"phi {a.type} [{a.name}, %{before}], [{b.name}, %{last}]" for a, b in pairs]
+        return [
+            Value(self, self.emit(x), a.dtype, a.lanes) for x, a in zip(texts, usual, strict=True)
+        ]

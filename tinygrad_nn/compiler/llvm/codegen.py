@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from llvmlite import binding
 
 from ..errors import JitError, refusal
-from ..ir import Check, Draw, Grow, Loop, Native, Product, Transpose, Turn, with_views
+from ..ir import Check, Draw, Grow, Loop, Native, Product, Routine, Transpose, Turn, with_views
 from ..machine import Machine
 from ..views import View
 from .builder import INT32
@@ -20,6 +20,7 @@ from .draws import emit_draw
 from .kernel import Kernel, Lanes, Parameter
 from .loops import emit_loop
 from .products import emit_product
+from .routines import emit_routine
 from .transposes import emit_transpose
 from .turns import emit_grow, emit_turn
 
@@ -75,6 +76,8 @@ def _kernel(template: Template, machine: Machine) -> Kernel:
             emit_transpose(code, statement)
         case Draw():
             emit_draw(code, statement)
+        case Routine():
+            emit_routine(code, statement)
         case Turn():
             emit_turn(code, statement)
         case Grow():

@@ -41,13 +41,33 @@ def _sign(a: Value) -> Value:
 
 
 def _divmod(a: Value, b: Value) -> tuple[Value, Value]:
-    """Python's division of integers. As in NumPy, a divisor of 0 gives 0, and nothing traps."""
+    """Python's division. As in NumPy, an integer divisor of 0 gives 0, and nothing traps."""
+    if a.is_float:
+        return _float_divmod(a, b)
     is_zero, is_minus_one = b.equals(0), b.equals(-1) & (b < 0)
     divisor = (is_zero | is_minus_one).choose(1, b)
     quotient, rest = a / divisor, a % divisor
     is_rounded_up = rest.differs(0) & ((rest ^ divisor) < 0)
     quotient = is_rounded_up.choose(quotient - 1, is_minus_one.choose(-a, quotient))
     return is_zero.choose(0, quotient), is_rounded_up.choose(rest + divisor, rest)
+
+
+def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    rest = elementary.from_libm("fmod", a, b)
+    is_wrong_side = rest.differs(0) & ((b < 0) ^ (rest < 0))
+    nearly = (a - rest) / b - is_wrong_side.cast(a.dtype)  # a whole number, but for rounding
+    whole = nearly.intrinsic("floor")
+    whole = (nearly - whole > 0.5).choose(whole + 1, whole)
+    quotient = nearly.equals(0).choose(a.like(0).intrinsic("copysign", a / b), whole)
+    rest = rest.equals(0).choose(
+        rest.intrinsic("copysign", b), is_wrong_side.choose(rest + b, rest)
+    )
+    return b.equals(0).choose(a / b, quotient), rest
+
+
+def _logaddexp(a: Value, b: Value) -> Value:
+    gap = a.equals(b).choose(0, _absolute(a - b))  # two infinities have no difference
+    return _maximum(a, b) + elementary.log1p(elementary.exp(-gap))
 
 
 def _intrinsic(name: str) -> Function:
@@ -68,8 +88,8 @@ FUNCTIONS = {
     "subtract": Function("fiu", operator.sub),
     "multiply": Function("fiub", operator.mul),
     "divide": Function("f", operator.truediv),
-    "floor_divide": Function("iu", lambda a, b: _divmod(a, b)[0]),
-    "mod": Function("iu", lambda a, b: _divmod(a, b)[1]),
+    "floor_divide": Function("fiu", lambda a, b: _divmod(a, b)[0]),
+    "mod": Function("fiu", lambda a, b: _divmod(a, b)[1]),
     "negative": Function("fiu", operator.neg),
     "abs": Function("fiu", _absolute),
     "sign": Function("fiu", _sign),
@@ -98,6 +118,7 @@ FUNCTIONS = {
     "expm1": Function("f", elementary.expm1),
     "log": Function("f", elementary.log),
     "log1p": Function("f", elementary.log1p),
+    "logaddexp": Function("f", _logaddexp),
     "sin": Function("f", functools.partial(elementary.sine, 0)),
     "cos": Function("f", functools.partial(elementary.sine, 1)),
     "tanh": Function("f", elementary.tanh),

@@ -10,7 +10,7 @@ from ...transforms.trace import END, Step, Trace, Var
 from ..ir import Call, Lowered
 from ..machine import Machine
 from ..views import Buffer, View, dense, temporary
-from . import draws, elementwise, indexing, layout, products, reductions
+from . import draws, elementwise, indexing, layout, linalg, products, reductions
 from .commit import commit, deferred_writes
 from .context import Lowering, Rule, UnsupportedError
 from .loops import lower_loop
@@ -22,6 +22,7 @@ RULES: dict[ops.Op, Rule] = {
     **reductions.RULES,
     **indexing.RULES,
     **products.RULES,
+    **linalg.RULES,
     **draws.RULES,
 }
 
@@ -62,7 +63,8 @@ def _lower_steps(scope: Scope, steps: Sequence[Step]) -> None:
 
 
 def _attempt(context: Lowering, rule: Rule | None, step: Step) -> ops.Array:
-    if rule is None or not all(var.size for var in (*step.inputs, *(step.out.parts or [step.out]))):
+    inputs = () if step.op is ops.concatenate else step.inputs
+    if rule is None or not all(var.size for var in (*inputs, *(step.out.parts or [step.out]))):
         return None
     try:
         return rule(context, step, *map(context.view_of, step.arguments))

@@ -25,7 +25,7 @@ def _join(context: Lowering, step: Step, axis: int, parts: list[View]) -> View:
 
 
 def _concatenate(context: Lowering, step: Step, axis: int, _: Any, *parts: View) -> View:
-    return _join(context, step, axis, [context.cast(part, step.out.dtype) for part in parts])
+    return _join(context, step, axis, [context.cast(x, step.out.dtype) for x in parts if x.size])
 
 
 def _stack(context: Lowering, step: Step, *parts: Any) -> View:

@@ -18,6 +18,7 @@ from ...autograd.tensor import Tensor
 from ...autograd.writes.leaves import stored_value
 from ..capture.recording import Interface, Source
 from ..passes.memory import aligned_array
+from .graphs import Differentiable
 from .program import Program, canonical, is_overwritten
 
 
@@ -36,6 +37,7 @@ def enter(args, kwargs, mode, repeats):
     except Exception:
         return MISSED
     arrays = [{arrays}]
+    {begin}
     {reset}
     try:
         status = run(arrays) if repeats == 1 and {is_simple} else None
@@ -52,7 +54,7 @@ def enter(args, kwargs, mode, repeats):
 """
 
 
-def entry(interface: Interface, program: Program) -> Callable[..., Any]:
+def entry(interface: Interface, program: Program, function: Any) -> Callable[..., Any]:
     """The function `enter(args, kwargs, mode, repeats)`."""
     guards, sources = interface.guards, interface.sources
     arrays = []
@@ -74,11 +76,14 @@ def entry(interface: Interface, program: Program) -> Callable[..., Any]:
         owners="".join(f"{source.owner}, " for source in sources),
         reset="program.progress[0] = 0" if interface.writes else "",
         writes="; ".join(interface.writes) or "pass",
-        result=interface.result,
+        begin="call = begin(args, kwargs)" if interface.pullback else "",
+        result=f"call.finish({interface.result})" if interface.pullback else interface.result,
     )
     finish = _SlowPath(program, sources).finish
     namespace = {**guards.namespace, "MISSED": Outcome.MISSED}
     namespace.update(empty=np.empty, program=program, run=program.run, finish=finish)
+    if interface.pullback:
+        namespace["begin"] = Differentiable(function, interface, bool(program.draws)).begin
     exec(compile(text, "<tn.jit>", "exec"), namespace)
     return namespace.pop("enter")  # type: ignore[no-any-return]
 

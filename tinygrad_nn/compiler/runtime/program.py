@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+import threading
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -27,6 +29,13 @@ from .tapes import Tapes
 from .threads import pool
 
 _RECORD_CYCLES = 20
+# Programs share scratch memory, and tracing borrows shared tensors, so there is one lock for all.
+# It is taken in one line, so that no interrupt comes between a block and the release.
+LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
 
 
 def plan(trace: Trace, machine: Machine, threads: int) -> list[Statement]:

@@ -6,6 +6,7 @@ differentiated once, and only for the results that were used.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeGuard
 
@@ -44,12 +45,18 @@ class Parcel(Tensor):
 class Piece:
     """What a bundle stands for. It is the first input of the bundle's node."""
 
+    name: str  # in drawings and errors
+
     def pull(self, given: Parcel) -> dict[int, Array]:
         """The gradient for each parent that any reaches, given those of some results."""
         raise NotImplementedError
 
     def push(self, moved: dict[int, Array]) -> Parcel:
         """The change of each result that any reaches, given those of some parents."""
+        raise NotImplementedError
+
+    def reopened(self) -> tuple[list[Any], list[Node]]:
+        """The node of each result in a graph that is made anew, and all that graph's nodes."""
         raise NotImplementedError
 
     def checked(self, derivative: Array) -> Array:
@@ -78,18 +85,24 @@ def _change_of_result(node: Node, moved: dict[int, Array]) -> Array:
     return piece.checked(change)
 
 
-BUNDLE = Structural("bundle", escaped, _bundle_rule, variadic=True)
 RESULT = Structural("result", escaped, lambda g, out, bundle, piece, number: Parcel({number: g}))
 ENTRY = Structural("entry", escaped, lambda g, out, x: g, elementwise=True, copies_or_sums=True)
 forward.RULES[RESULT] = _change_of_result
-forward.RULES[BUNDLE] = lambda node, moved: node.inputs[0].push(
-    {position - 1: change for position, change in moved.items()}
-)
+
+
+@functools.cache
+def _bundle_op(name: str) -> Op:
+    op = Structural(name, escaped, _bundle_rule, variadic=True)
+    forward.RULES[op] = lambda node, moved: node.inputs[0].push(
+        {position - 1: change for position, change in moved.items()}
+    )
+    return op
 
 
 def bundle(piece: Piece, parents: Sequence[Node], values: Sequence[Array]) -> Node | None:
     """The node for a piece of graph, unless nothing that it reads needs a gradient."""
-    return Node(BUNDLE, (piece, *values), (None, *parents), NOTHING) if parents else None
+    op = _bundle_op(piece.name)
+    return Node(op, (piece, *values), (None, *parents), NOTHING) if parents else None
 
 
 def result(node: Node, number: int, value: Array) -> Node:

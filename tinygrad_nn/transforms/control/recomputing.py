@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from ...autograd.tensor import Tensor, apply, constant, wrap
 from ...autograd.writes import drafts, views
 from ..batching import Batching
 from ..trace import AFRESH, BEGIN, END
-from . import bundles, levels
+from . import bundles
 from .bundles import Border, Parcel, needs_gradient
+from .levels import Level, level_of, seen_from
 from .masking import Masking
 from .watching import Found, Watcher
 
@@ -38,11 +39,47 @@ def recompute(f: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(f, updated=())
     def forgetful(*args: Any, **kwargs: Any) -> Any:
-        if not current_mode().recording:
+        if not current_mode().recording or any(x.inspects for x in interpreters()):
             return f(*args, **kwargs)
-        return _Run(f, (args, kwargs)).result((args, kwargs))
+        return _first_run(f, (args, kwargs))
 
     return forgetful
+
+
+def _first_run(f: Callable[..., Any], arguments: Any) -> Any:
+    """Make the call, and give each result a node that stands for its graph."""
+    for interpreter in interpreters():
+        drafts.finish_all(interpreter.drafts)
+    kept, noting = trees.map_leaves(_kept, arguments), _Noting()
+    tree = noting.call(_call, f, arguments)
+    if not noting.can_repeat:
+        return tree
+    run = Run(f, kept, interpreters(), noting.found())
+    outputs, border, draws = _tensors(tree), Border(noting.start), noting.draws
+    run.values = list(map(views.array_in, outputs))
+    run.draws = lambda: (x if isinstance(x, Tensor) else generator_at(x) for x in draws)
+    pieces = []
+    for level in run.levels:
+        entries = filter(border.is_entry, run.graph(level, border, outputs)[1])
+        pieces.append(Recomputed(run, level, {x.parents[0]: x.value for x in entries}))
+    for piece in pieces:
+        piece.take_over(outputs)
+    return tree
+
+
+def _call(f: Callable[..., Any], arguments: Any) -> Any:
+    args, kwargs = arguments
+    result = f(*args, **kwargs)
+    return trees.map_leaves(
+        lambda x: apply(ops.identity, x) if isinstance(x, Tensor) else x, result
+    )
+
+
+def generator_at(state: Any) -> np.random.Generator:
+    """A generator that draws what the library's did, from one of its states."""
+    bits = np.random.PCG64()
+    bits.state = state
+    return np.random.Generator(bits)
 
 
 class _Noting(Watcher):
@@ -75,49 +112,30 @@ class _Redrawing(Interpreter):
             raise RuntimeError(_DIFFERENT)
         if isinstance(draw, Tensor):
             return wrap(draw._value)
-        bits = np.random.PCG64()
-        bits.state = draw
-        generator = np.random.Generator(bits)
-        return constant(
-            (generator.random if op is ops.uniform else generator.standard_normal)(*args)[()]
-        )
+        return constant((draw.random if op is ops.uniform else draw.standard_normal)(*args)[()])
 
 
-class _Run:
-    """One call of the function, and all that it takes to repeat it."""
+class Run:
+    """One call of a function, and all that it takes to repeat it."""
 
-    def __init__(self, f: Callable[..., Any], arguments: Any) -> None:
-        for interpreter in interpreters():
-            drafts.finish_all(interpreter.drafts)
-        self._f, self._arguments = f, trees.map_leaves(_kept, arguments)
-        self._around = [x for x in interpreters() if isinstance(x, Batching | Masking)]
-        self.levels = levels.running()
+    def __init__(self, f: Any, arguments: Any, around: list[Any], found: list[Found]) -> None:
+        self._f, self._arguments, self._found = f, arguments, found
+        self.values: list[Array] | None = None  # the outputs, if a repeat must give just these
+        self.draws: Callable[[], Iterable[Any]] = tuple  # for each, its result or a generator
+        self._around = [x for x in around if isinstance(x, Batching | Masking)]
+        self.levels: list[Level] = [None, *(x for x in around[::-1] if isinstance(x, Batching))]
 
-    def result(self, arguments: Any) -> Any:
-        """Make the call, and give each result a node that stands for its graph."""
-        noting = _Noting()
-        tree = noting.call(self._call, arguments)
-        if not noting.can_repeat:
-            return tree
-        self._found, self._draws = noting.found(), noting.draws
-        outputs, border = _tensors(tree), Border(noting.start)
-        self._values = list(map(views.array_in, outputs))
-        pieces = [_Recomputed(self, level, border, outputs) for level in self.levels]
-        for piece in pieces:
-            piece.take_over(outputs)
-        return tree
-
-    def _call(self, arguments: Any) -> Any:
-        args, kwargs = arguments
-        return trees.map_leaves(
-            lambda x: apply(ops.identity, x) if isinstance(x, Tensor) else x,
-            self._f(*args, **kwargs),
-        )
+    def graph(self, level: Level, border: Border, outputs: list[Tensor]) -> tuple[Any, list[Node]]:
+        """The nodes of the outputs at a level of `vmap`, and all that lead to them."""
+        ends = [seen_from(level, self.levels, x)._node for x in outputs]
+        return ends, border.enclosed(filter(needs_gradient, ends), lambda node: False)
 
     def again(self, parents: list[Node]) -> list[Tensor]:
         """The outputs with a graph, from the tensors as they were."""
         arguments = trees.map_leaves(_kept, self._arguments)
-        call: Any = functools.partial(_Redrawing(iter(self._draws)).call, self._call, arguments)
+        call: Any = functools.partial(
+            _Redrawing(iter(self.draws())).call, _call, self._f, arguments
+        )
         for interpreter in self._around:
             if interpreter not in interpreters():
                 call = functools.partial(interpreter.call, call)
@@ -130,7 +148,7 @@ class _Run:
                 node.requires_grad = True
             apply(AFRESH)
             outputs = _tensors(call_in_mode(call, recording=True))
-            if len(outputs) != len(self._values) or not all(map(_agree, outputs, self._values)):
+            if self.values is not None and not _all_agree(outputs, self.values):
                 raise RuntimeError(_DIFFERENT)
             return outputs
         finally:
@@ -138,58 +156,53 @@ class _Run:
                 found.restore()
 
 
-class _Recomputed(bundles.Piece):
-    """The function's graph at one level of `vmap`."""
+class Recomputed(bundles.Piece):
+    """A function's graph at one level of `vmap`. `sources` has the value read from each parent."""
 
-    def __init__(self, run: _Run, level: levels.Level, border: Border, outputs: list[Tensor]):
+    name = "recompute"
+
+    def __init__(self, run: Run, level: Level, sources: dict[Any, Array]) -> None:
         self._run, self._level = run, level
-        entries = filter(border.is_entry, self._graph(border, outputs)[1])
-        sources = {entry.parents[0]: entry.value for entry in entries}
-        self._parents: list[Any] = list(sources)
-        self._values = list(sources.values())
-
-    def _graph(self, border: Border, outputs: list[Tensor]) -> tuple[list[Any], list[Node]]:
-        ends = [levels.seen_from(self._level, self._run.levels, x)._node for x in outputs]
-        return ends, border.enclosed(filter(needs_gradient, ends), lambda node: False)
+        self._parents, self._values = list(sources), list(sources.values())
 
     def take_over(self, outputs: list[Tensor]) -> None:
         node = bundles.bundle(self, self._parents, self._values)
         for number, output in enumerate(outputs):
-            seen = levels.seen_from(self._level, self._run.levels, output)
-            if node is not None and seen.requires_grad and levels.level_of(seen) is self._level:
+            seen = seen_from(self._level, self._run.levels, output)
+            if node is not None and seen.requires_grad and level_of(seen) is self._level:
                 seen._node = bundles.result(node, number, seen._value)
 
-    def _again(self, use: Callable[..., Any]) -> Any:
-        """Call `use` on the ends of a new graph, its nodes, and the entry for each parent."""
+    def reopened(self) -> tuple[list[Any], list[Node]]:
         flags = [(node, node.requires_grad) for node in self._parents]
         border = Border(next_number())
         try:
-            ends, nodes = self._graph(border, self._run.again(self._parents))
+            return self._run.graph(self._level, border, self._run.again(self._parents))
         finally:
             for node, flag in flags:
                 node.requires_grad = flag
-        entries = {node.parents[0]: node for node in nodes if border.is_entry(node)}
-        if not entries.keys() >= set(self._parents):
+
+    def _entries(self, nodes: list[Node]) -> dict[int, Node]:
+        """Where a new graph meets each parent, by its position."""
+        start = min((node.number for node in nodes), default=0)
+        found = {x.parents[0]: x for x in nodes if x.op is bundles.ENTRY and x.number == start}
+        if self._run.values is not None and not found.keys() >= set(self._parents):
             raise RuntimeError(_DIFFERENT)
-        return use(ends, nodes, [entries[parent] for parent in self._parents])
+        return {k: found[parent] for k, parent in enumerate(self._parents) if parent in found}
 
     def pull(self, given: Parcel) -> dict[int, Array]:
-        def use(ends: list[Any], nodes: list[Node], entries: list[Node]) -> Any:
-            seeds = [(ends[k], g) for k, g in given.results.items() if needs_gradient(ends[k])]
-            reached = bundles.behind([node for node, _ in seeds], set(nodes), entries)
-            grads = bundles.gradients(bundles.newest_first(reached), seeds) if seeds else {}
-            return {k: grads[entry] for k, entry in enumerate(entries) if entry in grads}
-
-        return self._again(use)  # type: ignore[no-any-return]
+        ends, nodes = self.reopened()
+        entries = self._entries(nodes)
+        seeds = [(ends[k], g) for k, g in given.results.items() if needs_gradient(ends[k])]
+        reached = bundles.behind([node for node, _ in seeds], set(nodes), entries.values())
+        grads = bundles.gradients(bundles.newest_first(reached), seeds) if seeds else {}
+        return {k: grads[entry] for k, entry in entries.items() if entry in grads}
 
     def push(self, moved: dict[int, Array]) -> Parcel:
-        def use(ends: list[Any], nodes: list[Node], entries: list[Node]) -> Any:
-            known = {entries[k]: change for k, change in moved.items()}
-            on_tensors = any(isinstance(change, Tensor) for change in moved.values())
-            changes = bundles.changes(nodes, known, on_tensors)
-            return Parcel({k: changes[node] for k, node in enumerate(ends) if node in changes})
-
-        return self._again(use)  # type: ignore[no-any-return]
+        ends, nodes = self.reopened()
+        known = {entry: moved[k] for k, entry in self._entries(nodes).items() if k in moved}
+        on_tensors = any(isinstance(change, Tensor) for change in moved.values())
+        changes = bundles.changes(nodes, known, on_tensors)
+        return Parcel({k: changes[node] for k, node in enumerate(ends) if node in changes})
 
 
 def _kept(argument: Any) -> Any:
@@ -198,6 +211,10 @@ def _kept(argument: Any) -> Any:
 
 def _tensors(tree: Any) -> list[Tensor]:
     return [x for x in trees.leaves(tree) if isinstance(x, Tensor)]
+
+
+def _all_agree(outputs: list[Tensor], values: list[Array]) -> bool:
+    return len(outputs) == len(values) and all(map(_agree, outputs, values))
 
 
 def _agree(output: Tensor, before: Array) -> bool:

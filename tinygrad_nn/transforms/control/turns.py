@@ -128,6 +128,8 @@ class _End(NamedTuple):
 class _Recorded(bundles.Piece):
     """The graph of a loop's body. Its edges are the carry, the rows, and the entries."""
 
+    name = "loop"
+
     def __init__(
         self, loop: Loop, border: Border, carried: list[Any], ends: list[_End], roots: list[Any]
     ) -> None:
@@ -142,7 +144,8 @@ class _Recorded(bundles.Piece):
         self.edges = [node for node in self.nodes if is_edge(node) or border.is_entry(node)]
         # The edges that lead to a parent of the bundle, and if so to which inner node of it.
         self.sources: list[tuple[Node, Node | None]] = []
-        parents, values = [], []
+        parents: list[Any] = []
+        values = []
         for edge in self.edges:
             parent: Any = edge.parents[0]
             owner = self._owner(parent) if edge.op is bundles.ENTRY else None

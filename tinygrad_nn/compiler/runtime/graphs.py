@@ -1,0 +1,167 @@
+"""Giving the results of a compiled call a graph: one node, whose backward pass is compiled too.
+
+Any other derivative, such as a second one, runs the function again in Python, as `recompute` does.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...autograd import ops, trees
+from ...autograd.data import copy_in
+from ...autograd.modes import current_mode
+from ...autograd.op import Array
+from ...autograd.tensor import Tensor, as_tensor, wrap
+from ...autograd.writes import views
+from ...transforms.control import bundles
+from ...transforms.control.recomputing import Recomputed, Run, generator_at
+from ...transforms.control.watching import Found
+from .. import machine
+from ..capture.arguments import is_record
+from ..capture.pullbacks import Pullback, outputs_in
+from ..capture.recording import Interface
+from .program import LOCK, Program, canonical
+
+_OF_THE_CALL = re.compile(r"\b(args|kwargs|mode)\b")
+
+
+class Differentiable:
+    """What all the calls of one program share."""
+
+    def __init__(self, function: Callable[..., Any], interface: Interface, draws: bool) -> None:
+        assert interface.pullback is not None
+        self.pullback: Pullback = interface.pullback
+        self.draws = draws
+        owners = "".join(f"{source.owner}, " for source in interface.sources)
+        self.owners = eval(f"lambda args, kwargs: ({owners})", dict(interface.guards.namespace))
+        self.tensors = [k for k, source in enumerate(interface.sources) if source.attribute]
+        self._function, self._guards = function, interface.guards
+
+    @functools.cached_property
+    def program(self) -> Program | None:
+        trace = self.pullback.trace
+        return trace and Program(trace, machine.host(), machine.thread_count())
+
+    def outputs(self, /, *args: Any, **kwargs: Any) -> list[Tensor]:
+        """Those of a call in Python, which must find the state that the program was made for."""
+        state = (x for x in self._guards.all if x.on_calls and not _OF_THE_CALL.search(x.test))
+        for guard in self._guards.broken(state):
+            raise RuntimeError(
+                f"this derivative has to run a compiled function again, but {guard.about} has "
+                "changed since the call. Take the derivative first, or compile it with the function"
+            )
+        return outputs_in(self._function(*args, **kwargs), self.pullback.outputs)
+
+    def begin(self, args: Any, kwargs: Any) -> _Call:
+        """Keep what a call is about to read."""
+        return _Call(self, args, kwargs)
+
+
+def _kept(argument: Any) -> Any:
+    """An argument in a form that later writes do not reach."""
+    if isinstance(argument, Tensor):
+        is_plain = not getattr(argument, "__dict__", None)
+        return wrap(argument._value, argument._node) if is_plain else argument
+    if isinstance(argument, trees.BRANCHES) or is_record(argument):
+        return trees.map_branches(_kept, argument)
+    is_array = hasattr(argument, "__array__") and not isinstance(argument, type)
+    return copy.copy(argument) if is_array else argument
+
+
+class _Call(bundles.Piece):
+    name = "jit"
+
+    def __init__(self, shared: Differentiable, args: Any, kwargs: Any) -> None:
+        self._shared, self._arguments = shared, (_kept(args), _kept(kwargs))
+        self._owners = owners = shared.owners(*self._arguments)
+        self._found = {k: Found.now(owners[k]) for k in shared.tensors}
+        self._state = ops.generator().bit_generator.state if shared.draws else None
+        self._parents: dict[Any, Array] = {}
+        for k in shared.pullback.sources:
+            self._parents[self._found[k].node] = self._found[k].value
+
+    def finish(self, result: Any) -> Any:
+        """Give the outputs their nodes."""
+        node = bundles.bundle(self, list(self._parents), list(self._parents.values()))
+        outputs = outputs_in(result, self._shared.pullback.outputs)
+        self._values = [output._value for output in outputs]
+        for number, output in enumerate(outputs):
+            output._node = node and bundles.result(node, number, output._value)
+        return result
+
+    def _in_python(self) -> Recomputed:
+        state = self._state or ops.generator().bit_generator.state
+        run = Run(self._shared.outputs, self._arguments, [], list(self._found.values()))
+        run.draws = lambda: itertools.repeat(generator_at(state))
+        return Recomputed(run, None, self._parents)
+
+    def reopened(self) -> Any:
+        return self._in_python().reopened()
+
+    def push(self, moved: dict[int, Array]) -> bundles.Parcel:
+        return self._in_python().push(moved)
+
+    def pull(self, given: bundles.Parcel) -> dict[int, Array]:
+        grads, seeds = None, given.results
+        if current_mode().interpreter is None:
+            arrays = {k: views.array_in(g) for k, g in seeds.items()}
+            with LOCK: grads = self._compiled(arrays)  # noqa: E701 # fmt: skip
+        if grads is None:
+            return self._in_python().pull(given)
+        totals: dict[Any, Array] = dict.fromkeys(self._parents)
+        for k, g in zip(self._shared.pullback.sources, grads, strict=True):
+            node = self._found[k].node  # two tensors may share one
+            totals[node] = g[()] if totals[node] is None else totals[node] + g
+        shares = list(totals.values())
+        is_recorded = any(isinstance(g, Tensor) for g in seeds.values())
+        return dict(enumerate(self._with_graph(shares, seeds) if is_recorded else shares))
+
+    def _with_graph(self, shares: list[Array], seeds: dict[int, Tensor]) -> list[Tensor]:
+        """Gradients that can be differentiated in turn. Only if they are does Python run."""
+
+        def again(seeds: dict[int, Tensor]) -> list[Array]:
+            found = self._in_python().pull(bundles.Parcel(seeds))
+            return [as_tensor(found.get(k, bundles.zeros(g))) for k, g in enumerate(shares)]
+
+        sources = self._parents | {g._node: g._value for g in seeds.values()}
+        sources = {node: value for node, value in sources.items() if bundles.needs_gradient(node)}
+        piece = Recomputed(Run(again, ((seeds,), {}), [], []), None, sources)
+        node = bundles.bundle(piece, list(sources), list(sources.values()))
+        is_tracked = node is not None and current_mode().recording
+        return [
+            wrap(g, bundles.result(node, k, g) if node and is_tracked else None)
+            for k, g in enumerate(shares)
+        ]
+
+    def _compiled(self, given: dict[int, Array]) -> Sequence[Array] | None:
+        program, found = self._shared.program, self._found
+        if program is None:
+            return None
+        reads = self._shared.pullback.reads
+        values = [found[k].value if k in found else copy_in(self._owners[k]) for k in reads]
+        values += [given[k] if k in given else bundles.zeros(x) for k, x in enumerate(self._values)]
+        arrays = [np.require(x, None, ["C", "A", "E"]).view(canonical(x.dtype)) for x in values]
+        arrays += [
+            np.empty(x.var.shape, canonical(x.var.dtype))
+            for x in program.call_arrays[len(values) :]
+        ]
+        bits = ops.generator().bit_generator
+        now = bits.state if self._state else None
+        try:
+            if self._state:
+                bits.state = self._state
+            status = program.run(arrays)
+            while status > 0 and (position := program.serve(status)):
+                status = program.resume(arrays, position, 1)
+        finally:
+            if now:
+                bits.state = now
+            program.tapes.release()
+        return None if status else arrays[len(values) :]
