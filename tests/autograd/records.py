@@ -472,6 +472,9 @@ internal(
     "huber", lambda x: ops.huber(x, 1.0), lambda x: np.where(abs(x) < 1, x * x / 2, abs(x) - 0.5), M
 )
 internal("normal_cdf", ops.normal_cdf, lambda x: special.ndtr(x).astype(x.dtype), M)
+internal(
+    "linear_layers", ops.OPS["linear_layers"], lambda x, w, b: x @ w.mT + b, M, real(2, 5, 4), real(2, 1, 5)
+)
 internal("gate", ops.gate, lambda z, p: z * p, M, ODDS)
 internal(
     "standardize",

@@ -58,8 +58,9 @@ class Node:
             share = op.rules[0](g, position, self.inputs)
         else:
             share = op.rules[position](g, self.value, *self.inputs)
-        fits = share.shape == seen.shape and share.dtype is seen.dtype
-        return share if fits else unbroadcast(share, seen)
+        if share.shape == seen.shape and share.dtype is seen.dtype:
+            return share
+        return unbroadcast(share, seen)
 
 
 Pull: TypeAlias = Callable[[Node, int, Array], Array]  # Node.pull, or something in its place
@@ -83,7 +84,7 @@ def history(roots: Iterable[Node], since: int = 0) -> list[Node]:
 def backpropagate(nodes: list[Node], seed: Array, pull: Pull = Node.pull) -> dict[Node, Array]:
     """The gradient at each of `nodes`, newest first, given the gradient `seed` at the first."""
     grads: dict[Any, Array] = dict.fromkeys(nodes)
-    grads[nodes[0]] = seed
+    grads[nodes[0]], count = seed, len(nodes)
     for node in nodes:
         g = grads[node]
         if type(g) is Patches:  # x[i] passes back one element, and not a whole array of zeros
@@ -93,7 +94,7 @@ def backpropagate(nodes: list[Node], seed: Array, pull: Pull = Node.pull) -> dic
                 share = pull(node, position, g)
                 # A value that was used several times gets the sum of the shares.
                 total = grads[parent]
-                grads[parent] = share if total is None else add_shares(total, share)
+                grads[parent] = share if total is None else add_shares(total, share, count + position)
     return grads
 
 

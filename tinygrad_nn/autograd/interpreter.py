@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from .blocks import Setting
 from .graph import Node, Pull
-from .modes import call_in_mode, changed_mode, current_mode
+from .modes import MODE, Mode, call_in_mode, changed_mode, current_mode
 from .op import Array, Op
 from .tensor import Tensor, apply, record
 from .writes import drafts, views
@@ -49,9 +49,17 @@ class Interpreter:
         if outer is not None:
             self.tracing |= outer.tracing
 
-    def outside(self, function: Callable[..., _Result], *args: Any, **changes: Any) -> _Result:
+    def outside(
+        self, function: Callable[..., _Result], *args: Any, recording: bool | None = None
+    ) -> _Result:
         """Call a function with the next interpreter in charge."""
-        return call_in_mode(function, *args, interpreter=self.outer, **changes)
+        mode = current_mode()
+        recording = mode.recording if recording is None else recording
+        token = MODE.set(Mode(recording, self.outer, mode.transforming))
+        try:
+            return function(*args)
+        finally:
+            MODE.reset(token)
 
     def take(self, op: Op, args: tuple[Any, ...]) -> Tensor:
         """Where `apply` hands over. Views are brought up to date first, which may take ops."""
@@ -66,8 +74,12 @@ class Interpreter:
 
     def with_value(self, op: Op, args: list[Any], value: Array) -> Tensor:
         """The result of an op whose value this interpreter has found in a way of its own."""
-        inputs = [x._value if isinstance(x, Tensor) else x for x in args]
-        return record(op, inputs, [x._node if isinstance(x, Tensor) else None for x in args], value)
+        inputs = list(args)
+        parents: list[Node | None] = [None] * len(args)
+        for position, arg in enumerate(args):
+            if isinstance(arg, Tensor):
+                inputs[position], parents[position] = arg._value, arg._node
+        return record(op, inputs, parents, value)
 
     def around(self, pull: Pull) -> Pull:
         """The function that a backward pass should call in place of `pull`."""

@@ -103,7 +103,10 @@ class Tensor(Methods):
 
     def _apply(self, op: Op, args: tuple[Any, ...]) -> Tensor:
         """Carry out `op(*args)` for a rule, which may mix tensors with arrays of its own."""
-        return apply(op, *[as_tensor(x) if isinstance(x, _ARRAYS) else x for x in args])
+        for x in args:
+            if isinstance(x, _ARRAYS):
+                return apply(op, *[as_tensor(x) if isinstance(x, _ARRAYS) else x for x in args])
+        return apply(op, *args)
 
 
 def Value(data: TensorLike, name: str | None = None) -> Tensor:

@@ -176,14 +176,17 @@ def with_fewest_axes(statement: Any) -> Any:
     return with_views(statement, dict(zip(views, collapsed(views), strict=True)).__getitem__)
 
 
+def turns_in(length: int | None) -> int:
+    """A guess at how many turns a loop takes."""
+    return _USUAL_TURNS if length is None else length
+
+
 def with_turns(statements: Sequence[Statement]) -> Iterator[tuple[Statement, int]]:
     """Each statement, with a guess at how often it runs."""
     counts = [1]
     for statement in statements:
         if isinstance(statement, Turn) and statement.is_first:
-            counts.append(
-                counts[-1] * (_USUAL_TURNS if statement.length is None else statement.length)
-            )
+            counts.append(counts[-1] * turns_in(statement.length))
         yield statement, counts[-1]
         if isinstance(statement, Turn) and not statement.is_first:
             counts.pop()

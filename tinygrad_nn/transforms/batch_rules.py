@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import maths
 from ..autograd import ops
+from ..autograd.fast.products import linear_layers
 from ..autograd.op import Array, Op, Shape
 from ..autograd.several import results_of
 from ..autograd.tensor import Tensor, apply, as_tensor
@@ -58,12 +59,14 @@ def _reshape(x: Tensor, *shape: int) -> Tensor:
 def _broadcasting(batch: Batch) -> Tensor:
     """For an op that broadcasts its inputs' leading axes."""
     op, _, args, mapped = batch
-    data = zip(args, mapped, op.rules, strict=False)  # settings have no rule
-    ranks = [x._value.ndim - m if isinstance(x, Tensor) else 0 for x, m, _ in data]
-    ndim, args = max(ranks), list(args)
-    for k, rank in enumerate(ranks):
-        if mapped[k] and rank < ndim:
-            args[k] = batch.padded(k, ndim)
+    ndim = least = -1  # the most axes of any element, and the fewest of a mapped one
+    for x, is_mapped, _ in zip(args, mapped, op.rules):  # noqa: B905 (settings have no rule)
+        if isinstance(x, Tensor):
+            rank = x._value.ndim - is_mapped
+            ndim = rank if rank > ndim else ndim
+            least = rank if is_mapped and not 0 <= least < rank else least
+    if least < ndim:
+        args = [batch.padded(k, ndim) if k < len(op.rules) else x for k, x in enumerate(args)]
     return apply(op, *args)
 
 
@@ -131,6 +134,17 @@ def _matmul(batch: Batch) -> Tensor:
     )
     out = _broadcasting(batch._replace(args=[a, b]))
     return _reshape(out, *out.shape[:-2], *left[-2:-1], *right[-1:] * (len(right) > 1))
+
+
+def _linear(batch: Batch) -> Tensor:
+    (x, weight, bias), shape = batch.args, batch.shape(0)
+    if not batch.mapped[1]:  # the batch is just more rows
+        out = apply(ops.linear, batch.whole(0), weight, ops.NO_BIAS if batch.mapped[2] else bias)
+        return out + batch.padded(2, len(shape)) if batch.mapped[2] else out
+    if len(shape) != 2:
+        x = _reshape(x, *[batch.size] * batch.mapped[0], math.prod(shape[:-1]), shape[-1])
+    out = apply(linear_layers, x, weight, batch.padded(2, 2))
+    return _reshape(out, batch.size, *shape[:-1], out.shape[-1])
 
 
 def _folded(batch: Batch, *positions: int) -> Tensor:
@@ -288,6 +302,8 @@ RULES: dict[Op, Rule] = {
     ops.concatenate: _concatenate,
     ops.stack: _stack,
     ops.matmul: _matmul,
+    ops.linear: _linear,
+    linear_layers: _broadcasting,
     ops.getitem: _getitem,
     ops.setitem: _setitem,
     ops.scatter: _scatter,

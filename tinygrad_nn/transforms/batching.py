@@ -18,12 +18,12 @@ from ..autograd import ops, trees
 from ..autograd.data import HiddenValueError
 from ..autograd.graph import Node, next_number
 from ..autograd.interpreter import Interpreter
-from ..autograd.modes import call_in_mode, current_mode
+from ..autograd.modes import current_mode, interpreters
 from ..autograd.op import Array, Op, Shape
 from ..autograd.safety.anomaly import users_line
 from ..autograd.safety.undo import collect_cycles
 from ..autograd.several import results_of
-from ..autograd.tensor import Tensor, as_tensor, wrap
+from ..autograd.tensor import Tensor, as_tensor, record, wrap
 from ..autograd.writes import views
 from ..autograd.writes.assignment import as_it_is
 from ..maths.arguments import one_axis
@@ -74,8 +74,7 @@ class Batching(Interpreter):
     def __init__(self, size: int) -> None:
         self.size, self.start = size, next_number()
         self._recording = current_mode().recording
-        watcher = current_mode().interpreter
-        self._is_watched = watcher is not None and watcher.around(Node.pull) is not Node.pull
+        self._is_watched = any(interpreter.inspects for interpreter in interpreters())
         self._written: dict[int, tuple[Any, Array, Any]] = {}
         self._grads: dict[Node, Array] = {}  # as the call found them
 
@@ -104,25 +103,55 @@ class Batching(Interpreter):
 
     def take(self, op: Op, args: tuple[Any, ...]) -> Tensor:
         if self.outer is None and _PLAIN.issuperset(map(type, args)):  # nothing to touch or update
-            return self.apply(op, list(args))
+            out = self._directly(op, args) if op.elementwise and self._recording else None
+            return self.apply(op, list(args)) if out is None else out
         return super().take(op, args)
 
+    def _directly(self, op: Op, args: tuple[Any, ...]) -> Tensor | None:
+        """The commonest case in one go: an elementwise op whose tensors all have one shape."""
+        own: list[Any] = []
+        wholes: list[Any] = []
+        own_parents: list[Node | None] = []
+        parents: list[Node | None] = []
+        shape = None
+        for x in args:
+            if type(x) is Tensor:
+                value = x._value
+                if type(value) is not Batched or value.owner is not self:
+                    return None
+                if shape is not None and shape != value.shape:
+                    return None
+                shape = value.shape
+                own.append(value)
+                own_parents.append(x._node)
+                wholes.append(value.whole._value)
+                parents.append(value.whole._node)
+            else:
+                own.append(x)
+                wholes.append(x)
+                own_parents.append(None)
+                parents.append(None)
+        if shape is None:
+            return None
+        whole = record(op, wholes, parents, op.forward(*wholes))
+        return record(op, own, own_parents, Batched(whole, self))
+
     def apply(self, op: Op, args: list[Any]) -> Tensor:
+        noted = self._noted_with_line if self._is_watched else self.with_value
         if op is ops.result and self._holds(args[0]._value[args[1]]):
-            return self.with_value(op, args, args[0]._value[args[1]])
+            return noted(op, args, args[0]._value[args[1]])
         wholes, mapped = list(args), [False] * len(args)
         for k, x in enumerate(args):
-            if self.owns(x):
-                wholes[k], mapped[k] = x._value.whole, True
+            if isinstance(x, Tensor) and type(value := x._value) is Batched and value.owner is self:
+                wholes[k], mapped[k] = value.whole, True
         if True not in mapped and not batch_rules.draws(op, args):
             return super().apply(op, args)
         rule = batch_rules.rule_for(op)
         if rule is None:  # its parts are batched, in this very interpreter
-            return self.with_value(op, args, as_tensor(op.definition(*args))._value)
-        recording = self._recording and current_mode().recording
+            return noted(op, args, as_tensor(op.definition(*args))._value)
         batch = batch_rules.Batch(op, self.size, wholes, mapped)
-        value = call_in_mode(self._run, rule, batch, interpreter=self.outer, recording=recording)
-        return self.with_value(op, args, value)
+        value = self.outside(self._run, rule, batch, recording=None if self._recording else False)
+        return noted(op, args, value)
 
     def _run(self, rule: batch_rules.Rule, batch: batch_rules.Batch) -> Array:
         out = rule(batch)
@@ -139,9 +168,10 @@ class Batching(Interpreter):
             )
         super().reveal(tensor, how)
 
-    def with_value(self, op: Op, args: list[Any], value: Array) -> Tensor:
-        out = super().with_value(op, args, value)
-        if self._is_watched and out._node is not None:  # detect_anomaly never sees this node made
+    def _noted_with_line(self, op: Op, args: list[Any], value: Array) -> Tensor:
+        """detect_anomaly never sees this node made."""
+        out = self.with_value(op, args, value)
+        if out._node is not None:
             out._node.source = users_line()
         return out
 

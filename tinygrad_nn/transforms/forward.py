@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd import ops, passes, trees
+from ..autograd.fast.products import linear_layers
 from ..autograd.graph import Node
 from ..autograd.modes import call_in_mode, current_mode
 from ..autograd.op import Array, Op
@@ -21,6 +22,7 @@ from ..autograd.tensor import Tensor, as_tensor
 from .calls import Call, Function, as_result, matched
 from .reverse import grad
 
+_LAYERS = (ops.linear, linear_layers)
 _PRODUCTS = (ops.matmul, ops.convolve, ops.convolve_to_input, ops.convolve_to_weight)
 # For an op with a quicker way of its own: (node, the change of each input that has one) -> change.
 RULES: dict[Op, Callable[[Node, dict[int, Array]], Array]] = {}
@@ -93,8 +95,8 @@ def _change(node: Node, moved: dict[int, Array], masks: dict[int, Array]) -> Arr
         )
     if op.copies_or_sums:
         return op(*(moved[k] if k in moved else _unmoved(op, k, x) for k, x in enumerate(inputs)))
-    if op in _PRODUCTS or op is ops.linear:
-        factors = [*inputs[:2], *([ops.NO_BIAS] if op is ops.linear else inputs[2:])]
+    if op in _PRODUCTS or op in _LAYERS:
+        factors = [*inputs[:2], *([ops.NO_BIAS] if op in _LAYERS else inputs[2:])]
         terms = [t if k == 2 else op(*factors[:k], t, *factors[k + 1 :]) for k, t in moved.items()]
         return _total(terms, out)
     change = _by_reverse_rule(node, moved)

@@ -24,7 +24,7 @@ def opened(roots: Roots) -> Roots:
 
 def _copy(nodes: Iterable[Node], copies: dict[Any, Any]) -> None:
     for node in nodes:
-        parents = [copies.get(parent, parent) for parent in node.parents]
+        parents: list[Any] = [copies.get(parent, parent) for parent in node.parents]
         if node.inputs and isinstance(node.inputs[0], bundles.Piece):
             ends, inner = node.inputs[0].reopened()
             _copy(reversed(inner), copies)

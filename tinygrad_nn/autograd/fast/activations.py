@@ -18,6 +18,11 @@ def _sigmoid(z: Array) -> Array:
     return np.reciprocal(out, out)
 
 
+@quick_rule(ops.sigmoid)
+def _sigmoid_rule(g: Array, out: Array, z: Array) -> Array:
+    return g * out * ((filled(1, (), out.dtype) if type(out) is np.ndarray else 1) - out)
+
+
 @quick_forward(ops.relu)
 def _relu(z: Array) -> Array:
     """Against a lone 0, np.maximum takes one element at a time."""

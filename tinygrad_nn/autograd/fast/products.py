@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from .. import ops
-from ..op import Array, Operand
+from ..op import Array, Op, Operand, declare
 from .registry import PLAIN_RULES, quick_forward, quick_rule
 from .sums import sum_of_rows
 
@@ -29,6 +29,10 @@ def _in_blocks(a: Array, b: Array) -> Array:
 
 @quick_forward(ops.matmul)
 def _matmul(a: Array, b: Array) -> Array:
+    if a.ndim == 2 == b.ndim and a.shape[1] == len(b) <= _LONG and a.size > 1 < b.size:
+        return a.dot(b)  # with [[0]], dot drops NaNs
+    if a.ndim == 3 == b.ndim and 1 < a.shape[2] == b.shape[1] <= _LONG and len(a) == len(b):
+        return a @ b
     is_long = a.ndim and b.ndim and _LONG < a.shape[-1] == b.shape[-min(b.ndim, 2)]
     if is_long and a.dtype == b.dtype == np.float32:
         return _in_blocks(a, b)
@@ -36,13 +40,17 @@ def _matmul(a: Array, b: Array) -> Array:
         if a.ndim > 2:  # NumPy would make one product for each matrix of the batch
             rows = a.reshape(math.prod(a.shape[:-1]), len(b))
             return _matmul(rows, b).reshape(*a.shape[:-1], b.shape[1])
-        if a.size > 1 < b.size:  # with [[0]], dot drops NaNs
+        if a.size > 1 < b.size:
             return a.dot(b)
+    if a.ndim > 1 < b.ndim and a.shape[-1] == 1 == b.shape[-2] and a.shape[:-2] == b.shape[:-2]:
+        return a * b  # NumPy would not give these outer products to BLAS
     return ops.matmul.definition(a, b)
 
 
 @quick_rule(ops.matmul, 0)
 def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
+    if type(g) is ndarray and a.ndim > 1 and b.ndim > 2:
+        return _matmul(g, b.mT)
     if b.ndim != 2 or a.ndim < 2:
         return PLAIN_RULES[ops.matmul][0](g, out, a, b)
     # On tensors this is one node, with none for the transposition.
@@ -55,6 +63,8 @@ def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
         return _matmul(a.T, g)
     if type(g) is ndarray and a.ndim > 1 <= b.ndim <= 2 and a.size > _LONG and b.size:
         return _matmul(a.reshape(-1, len(b)).T, g.reshape(-1, *b.shape[1:]))
+    if type(g) is ndarray and a.ndim > 1 and b.ndim > 2:
+        return _matmul(a.mT, g)
     return PLAIN_RULES[ops.matmul][1](g, out, a, b)
 
 
@@ -80,9 +90,35 @@ def _linear_by_weight(g: Array, out: Array, x: Array, weight: Array, bias: Array
         return g.T.dot(x)
     if type(g) is ndarray and g.size and x.size:
         return _matmul(g.reshape(-1, g.shape[-1]).T, x.reshape(-1, x.shape[-1]))
+    if g.ndim == 2:
+        return _outer_sums(g, x)
     return PLAIN_RULES[ops.linear][1](g, out, x, weight, bias)
 
 
 @quick_rule(ops.linear, 2)
 def _linear_by_bias(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
     return sum_of_rows(g) if type(g) is ndarray and g.ndim == 2 and g.itemsize > 2 else g
+
+
+def _outer_sums(a: Array, b: Array) -> Array:
+    """a.mT @ b. On tensors, the transposition needs no view."""
+    if isinstance(a, Operand):
+        return ops.matmul(ops.transpose(a, (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2)), b)  # type: ignore[attr-defined]
+    return ops.matmul(a.mT, b)
+
+
+# `linear` with a stack of weights, as vmap makes. As one op, it leaves one node and not three.
+linear_layers: Op = declare(
+    "linear_layers",
+    lambda x, weights, bias: x @ weights.mT + bias,
+    lambda g, out, x, weights, bias: ops.matmul(g, weights),
+    lambda g, out, x, weights, bias: _outer_sums(g, x),
+    lambda g, out, x, weights, bias: g,
+    composite=True,
+)
+
+
+@quick_forward(linear_layers)
+def _linear_layers(x: Array, weights: Array, bias: Array) -> Array:
+    z = _matmul(x, weights.mT)
+    return z if bias is ops.NO_BIAS else z + bias

@@ -54,6 +54,9 @@ def _sum(a: Array, axes: Shape, keepdims: bool) -> Array:
                 is_short = after <= SHORT and a.size <= _ON_ONE_CORE
                 a = a.dot(filled(1, after, a.dtype)) if is_short else np.add.reduce(a, 1)
             return (sum_of_rows(a.reshape(before, -1)) if before > 1 else a).reshape(shape)
+        if axes == (a.ndim - 2,) and a.dtype.kind == "f" and 1 < a.shape[-2] <= SHORT:
+            total = filled(1, (1, a.shape[-2]), a.dtype) @ a  # for each matrix of a stack
+            return total if keepdims else total[..., 0, :]
     if a.dtype.char != "e" and (a.dtype.char != "f" or ops.count(a.shape, axes) <= SHORT):
         return _add_up(a, axes, None, None, keepdims)
     order = sorted(range(a.ndim), key=a.strides.__getitem__, reverse=True)

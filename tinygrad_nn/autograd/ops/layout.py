@@ -1,5 +1,6 @@
 """Ops that move elements without changing them. Each rule moves the gradient back."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ..op import Array, Op, Shape, declare
 
 
+@functools.lru_cache(256)
 def inverse_order(axes: Shape) -> Shape:
     """The transposition that undoes this one."""
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))

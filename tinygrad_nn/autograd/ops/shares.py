@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..op import Array, Operand, Shape, declare
-from .precision import for_totals, in_pairs
+from .precision import SHORT, for_totals, in_pairs
 
 _BASIC = frozenset((int, slice, type(None), type(...)))
 
@@ -52,14 +52,18 @@ class Patches:
         )
 
 
-def add_shares(total: Array, share: Array) -> Array:
-    """The sum of two shares of a gradient. It may reuse either one that is `Patches`."""
+def add_shares(total: Array, share: Array, among: int) -> Array:
+    """The sum of two shares of a gradient. It may reuse either one that is `Patches`.
+
+    If there may be many, as `among` says, a running total would drift in float32.
+    """
     if type(total) is Patches:
         return total.add(share)
     if type(share) is Patches:
         return share.add(total)
-    # A running total of many shares would drift in float32.
-    return total + share if total.dtype.itemsize > 4 else Patches(total).add(total).add(share)
+    if total.dtype.itemsize > (2 if among <= SHORT else 4):
+        return total + share
+    return Patches(total).add(total).add(share)
 
 
 def whole(share: Array) -> Array:

@@ -110,6 +110,10 @@ class Lowering:
         is_free = view.strides[axis] in (0, 1) or view.shape[axis] == 1
         return is_free or _key(view, axis)[0] in self._copies
 
+    def share_of_turn(self, view: View) -> float:
+        """How much of the cost of rearranging a view falls on one run of the present statements."""
+        return 1.0
+
     def contiguous_along(self, view: View, axis: int | None, always: bool = False) -> View:
         """The same values, stored so that vectors can be loaded along `axis`.
 

@@ -12,7 +12,7 @@ from typing import Any
 from ...autograd import ops
 from ...transforms.trace import CARRIED, FINAL, ROW, STACKED, SUMMED, Loop, Step, Var, all_steps
 from ..capture.nesting import Tape
-from ..ir import Assign, Call, Grow, Lowered, Move, Transpose, Turn, views_of
+from ..ir import Assign, Call, Grow, Lowered, Move, Transpose, Turn, turns_in, views_of
 from ..views import Buffer, View, temporary
 from . import indexing
 from .context import INDEX, UnsupportedError
@@ -32,7 +32,7 @@ def _scalar(view: View) -> View:
 
 class _LoopLowering:
     def __init__(self, scope: Scope, loop: Loop, lower_steps: LowerSteps) -> None:
-        self.outside, self.inside, self.loop = scope, scope.nested(), loop
+        self.outside, self.inside, self.loop = scope, scope.nested(turns_in(loop.length)), loop
         self.lower = functools.partial(lower_steps, self.inside)
         self.views = scope.views
         self.counter = temporary((), INDEX)
@@ -53,6 +53,7 @@ class _LoopLowering:
                 self.carries[out] = self.views[out] = outside.copy(outside.view_of(arguments[0]))
             elif op is ROW:
                 self.views[out] = self._row_of(arguments[0], arguments[2])
+        self.inside.varying.update(self.rows.values(), (x.buffer for x in self.carries.values()))
         for _, (old, _, new), _ in finals:
             outside.orders.settle(new, self.carries[old])
         self.lower(
@@ -154,8 +155,7 @@ class _LoopLowering:
     def _hoist_copies(self) -> None:
         """Rearrange what no turn changes, such as a weight, before the loop."""
         body, copies = self.inside.statements, self.inside.copies()
-        varying = self.inside.filled()
-        varying.update(self.rows.values(), (view.buffer for view in self.carries.values()))
+        varying = self.inside.filled() | self.inside.varying
         varying.update(x.operands[0].buffer for x in body if isinstance(x, Turn))
         left: list[Lowered] = []
         depth = int(self.loop.is_branch)

@@ -91,7 +91,8 @@ def _tiled(context: Lowering, a: View, b: View, order: Shape | None) -> View:
     def cycles(axis: int) -> float:
         rows, columns = (shape[n], shape[m]) if axis == m else shape[m:k]
         cost, _ = best_tile(rows, columns, 1, shape[k], axis == k, a.dtype, context.machine)
-        moved = sum(view.size for view in (a, b) if not context.is_contiguous_along(view, axis))
+        strided = [view for view in (a, b) if not context.is_contiguous_along(view, axis)]
+        moved = sum(view.size * context.share_of_turn(view) for view in strided)
         moved += math.prod(out_shape) * (axis != k and wanted not in (None, axis))
         return cost * math.prod(shape[:m]) + moved * _CYCLES_TO_MOVE
 

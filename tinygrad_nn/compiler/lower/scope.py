@@ -20,13 +20,19 @@ class Scope(Lowering):
         self.tapes: dict[Var, View] = {}  # the stacks that grow
         self.stacks: set[Buffer] = set()  # those that the loops of this scope fill
         self.new_slot = itertools.count(len(trace.call_arrays)).__next__  # room for an address
-        self._outermost = self
+        self.varying: set[Buffer] = set()  # the carry and the rows, in a loop
+        self._outermost, self._turns = self, 1
 
-    def nested(self) -> Scope:
+    def nested(self, turns: int) -> Scope:
         """A scope for a loop. The copies that it makes may not be there afterwards."""
         inner = copy.copy(self)
         inner.statements, inner.stacks, inner._copies = [], set(), dict(self._copies)
+        inner.varying, inner._turns = set(), turns
         return inner
+
+    def share_of_turn(self, view: View) -> float:
+        is_fixed = self._turns > 1 and view.buffer not in self.varying | self.filled()
+        return 1 / self._turns if is_fixed else 1.0
 
     def filled(self) -> set[Buffer]:
         """The buffers that this scope's statements write to."""

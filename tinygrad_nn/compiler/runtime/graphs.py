@@ -130,7 +130,7 @@ class _Call(bundles.Piece):
             found = self._in_python().pull(bundles.Parcel(seeds))
             return [as_tensor(found.get(k, bundles.zeros(g))) for k, g in enumerate(shares)]
 
-        sources = self._parents | {g._node: g._value for g in seeds.values()}
+        sources: dict[Any, Array] = self._parents | {g._node: g._value for g in seeds.values()}
         sources = {node: value for node, value in sources.items() if bundles.needs_gradient(node)}
         piece = Recomputed(Run(again, ((seeds,), {}), [], []), None, sources)
         node = bundles.bundle(piece, list(sources), list(sources.values()))

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ... import maths
 from ...autograd import ops
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ...maths.arguments import as_float
-from ..checks import as_indices, check_width, number, shaped, whole
+from ..checks import are_ready, as_indices, check_width, number, shaped, whole
 
 
 def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
     """z = Wa + b for each sample a along the last axis of `x`. `weight` is (nout, nin)."""
+    if not are_ready(x, weight, bias):
+        x, weight, bias = _checked(x, weight, bias)
+    return apply(ops.linear, x, weight, ops.NO_BIAS if bias is None else bias)
+
+
+def _checked(x: TensorLike, weight: TensorLike, bias: TensorLike | None) -> Any:
     weight = as_float(weight)
     shape, dtype = weight.shape, weight.dtype
     if len(shape) != 2:
@@ -20,8 +28,7 @@ def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) ->
     x = as_tensor(x, dtype)
     if x.shape[-1:] != shape[1:]:
         check_width(x := maths.atleast_1d(x), shape[1], "linear")
-    b = ops.NO_BIAS if bias is None else shaped("the bias", bias, shape[:1], dtype)
-    return apply(ops.linear, x, weight, b)
+    return x, weight, None if bias is None else shaped("the bias", bias, shape[:1], dtype)
 
 
 def embedding(x: TensorLike, weight: TensorLike, padding_idx: int | None = None) -> Tensor:
