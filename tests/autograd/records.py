@@ -473,7 +473,12 @@ internal(
 )
 internal("normal_cdf", ops.normal_cdf, lambda x: special.ndtr(x).astype(x.dtype), M)
 internal(
-    "linear_layers", ops.OPS["linear_layers"], lambda x, w, b: x @ w.mT + b, M, real(2, 5, 4), real(2, 1, 5)
+    "linear_layers",
+    ops.OPS["linear_layers"],
+    lambda x, w, b: x @ w.mT + b,
+    M,
+    real(2, 5, 4),
+    real(2, 1, 5),
 )
 internal("gate", ops.gate, lambda z, p: z * p, M, ODDS)
 internal(

@@ -12,7 +12,7 @@ from tests.autograd.tools import assert_close, assert_equal
 from tinygrad_nn import Tensor, Value
 from tinygrad_nn.autograd import ops
 from tinygrad_nn.autograd.interpreter import Interpreter
-from tinygrad_nn.transforms.tracing import Expander, Tracer
+from tinygrad_nn.transforms.tracing import Tracer
 
 
 class Log(Interpreter):
@@ -170,9 +170,9 @@ def test_a_trace_keeps_composite_ops_and_detach():
 
 
 def test_an_expanded_op_keeps_its_own_slope():
-    names = Names()
-    assert names.call(Expander().call, tn.grad(tn.softplus), 0.0) == 0.5
-    assert ("log1p", ()) in names.seen and ("softplus", ()) not in names.seen
+    compiled = tn.jit(tn.value_and_grad(tn.softplus))
+    assert compiled(np.float64(0))[1] == 0.5
+    assert "log1p" in compiled.inspect(np.float64(0)).trace
 
 
 def test_tracing_needs_no_compiler():

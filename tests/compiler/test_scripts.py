@@ -377,3 +377,30 @@ def test_a_script_is_as_eager(run, most_traces):
     tn.seed(0)
     assert_same(list(run(jit)), expected)
     assert sum(map(traces, made)) <= most_traces
+
+
+def _long_loop(w, xs, index):
+    """Thousands of ops, with views, checks, draws, NumPy calls and a scan among them."""
+    xs = tn.Tensor(xs)
+    h, kept, total = xs[0], [], 0.0
+    for k, x in enumerate(xs):
+        h = tn.tanh(h @ w.T + x * (0.1 * k)) + tn.rand(3) * -0.0 + xs[index][k % 3] ** 2
+        total = total + tn.linalg.slogdet(w + h)[1] * (k % 2) + h[:2].max()
+        kept.append(h[::-1])
+        if k % 60 == 7:
+            h = tn.scan(lambda c, row: (tn.sin(c * row), None), h, w)[0] * tn.linalg.svdvals(w)
+    return tn.stack(kept).var() + total
+
+
+def test_a_long_python_loop_is_planned_once_for_its_like_turns():
+    def both(w, xs, index):
+        return tn.value_and_grad(_long_loop, (0, 1))(w, xs, index)
+
+    compiled = tn.jit(both)
+    for seed in range(2):
+        given = normal(3, 3, seed=seed) / 2, normal(150, 3, seed=seed) / 9, np.int64(seed)
+        for got, wanted in zip(*map(trees.leaves, (compiled(*given), both(*given))), strict=True):
+            np.testing.assert_allclose(got, wanted, 1e-9, 1e-11)
+    assert compiled.inspect(*given).kernels.count("may recur") > 20
+    with pytest.raises(IndexError):
+        compiled(*given[:2], np.int64(150))

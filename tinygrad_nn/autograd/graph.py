@@ -94,7 +94,9 @@ def backpropagate(nodes: list[Node], seed: Array, pull: Pull = Node.pull) -> dic
                 share = pull(node, position, g)
                 # A value that was used several times gets the sum of the shares.
                 total = grads[parent]
-                grads[parent] = share if total is None else add_shares(total, share, count + position)
+                grads[parent] = (
+                    share if total is None else add_shares(total, share, count + position)
+                )
     return grads
 
 

@@ -81,6 +81,10 @@ class Interpreter:
                 inputs[position], parents[position] = arg._value, arg._node
         return record(op, inputs, parents, value)
 
+    def built_in(self, function: Callable[..., _Result], *args: Any) -> _Result:
+        """Call a function that runs none of the user's code."""
+        return function(*args) if self.outer is None else self.outer.built_in(function, *args)
+
     def around(self, pull: Pull) -> Pull:
         """The function that a backward pass should call in place of `pull`."""
         return pull if self.outer is None else self.outer.around(pull)

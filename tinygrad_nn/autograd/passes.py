@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -60,6 +62,19 @@ def interpreted_backward(nodes: list[Node], seed: Tensor) -> dict[Node, Array]:
             "under vmap each element has its own gradient, but .grad holds one. Use tn.grad there, "
             "or call backward() on the result"
         )
+    return _whole_pass(_interpreted_backward, nodes, seed)
+
+
+def _whole_pass(function: Callable[..., Any], nodes: list[Node], *args: Any) -> dict[Node, Array]:
+    """Tell the interpreters if a pass over these nodes will run only the library's own rules."""
+    interpreter = current_mode().interpreter
+    kinds = set() if interpreter is None else set(map(attrgetter("op"), nodes)) - {None}
+    if kinds and all(ops.OPS.get(op.name) is op for op in kinds):
+        return interpreter.built_in(function, nodes, *args)  # type: ignore[no-any-return]
+    return function(nodes, *args)  # type: ignore[no-any-return]
+
+
+def _interpreted_backward(nodes: list[Node], seed: Tensor) -> dict[Node, Array]:
     interpreter = current_mode().interpreter
     if interpreter.tracing:
         grads = call_in_mode(gradients_as_tensors, nodes, seed, recording=False)
@@ -94,7 +109,10 @@ def gradients_as_tensors(nodes: list[Node], seed: Tensor) -> dict[Node, Array]:
             latest, stand_in = node, on_tensors(node)
         return stand_in, g if isinstance(g, Tensor) else _as_tensors(g)
 
-    return backpropagate(nodes, seed, _watched(unselected.masked_pull(nodes, seed, lifted)))
+    def run(nodes: list[Node]) -> dict[Node, Array]:
+        return backpropagate(nodes, seed, _watched(unselected.masked_pull(nodes, seed, lifted)))
+
+    return _whole_pass(run, nodes)
 
 
 def _as_tensors(g: Array) -> Array:

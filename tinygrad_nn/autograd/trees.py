@@ -12,7 +12,11 @@ def is_branch(tree: Any) -> bool:
     """Whether `tree` holds items. A model that happens to be a dataclass is a leaf."""
     if isinstance(tree, BRANCHES):
         return True
-    return hasattr(tree, "__dataclass_fields__") and not isinstance(tree, type) and not hasattr(tree, "named_parameters")
+    return (
+        hasattr(tree, "__dataclass_fields__")
+        and not isinstance(tree, type)
+        and not hasattr(tree, "named_parameters")
+    )
 
 
 def items(tree: Any) -> dict[Any, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import sys
 import time
 import types
@@ -98,7 +99,7 @@ class Compiled:
             return self._explain(args, kwargs) if result is _FAILED else result
         if args and type(args[0]) is float and is_scipy(sys._getframe(2)):
             return self(np.float64(args[0]), *args[1:], **kwargs)  # a time, which is data
-        return trace(args, kwargs, mode)
+        return _uncollected(trace, args, kwargs, mode)
 
     def _transformed(self, args: Any, kwargs: Any, mode: Mode) -> Any:
         """A call under a transform. What cannot be compiled there runs as plain Python."""
@@ -251,6 +252,21 @@ class _Method(functools.partial[Any]):
 
     def inspect(self, /, *args: Any, **kwargs: Any) -> Inspection:
         return Compiled.inspect(self.func, *self.args, *args, **kwargs)
+
+
+def _uncollected(function: Callable[..., Any], *args: Any) -> Any:
+    """Compiling makes many objects and few cycles. Searching them would take a third of its time."""
+    was_collecting = gc.isenabled()
+    try:
+        gc.disable()
+        result = function(*args)
+        if was_collecting:
+            gc.enable()
+    except BaseException:  # Ctrl-C could come at the start of a `finally`
+        if was_collecting:
+            gc.enable()
+        raise
+    return result
 
 
 def _interface_of(recording: Recording) -> Interface:

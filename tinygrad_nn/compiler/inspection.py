@@ -9,7 +9,20 @@ from typing import Any
 from ..transforms.trace import END, Step, Var
 from ..transforms.trace import Loop as Turns
 from .capture.recording import Interface
-from .ir import Call, Check, Draw, Grow, Loop, Native, Parallel, Product, Routine, Statement, Turn
+from .ir import (
+    Call,
+    Check,
+    Draw,
+    Grow,
+    Loop,
+    Native,
+    Parallel,
+    Product,
+    Repeat,
+    Routine,
+    Statement,
+    Turn,
+)
 from .llvm.codegen import module_text, template_of
 from .machine import Machine
 from .runtime.program import kernels_in, plan
@@ -26,8 +39,12 @@ class Inspection:
         statements = plan(interface.trace, machine, threads)
         numbers: dict[Any, int] = defaultdict(count().__next__)
         lines = []
+        named: dict[int, list[str]] = {}
         for statement in statements:
-            names = [f"kernel{numbers[template_of(kernel)[0]]}" for kernel in kernels_in(statement)]
+            key = id(statement.plan if isinstance(statement, Repeat) else statement)
+            names = named[key] = named.get(key) or [
+                f"kernel{numbers[template_of(kernel)[0]]}" for kernel in kernels_in(statement)
+            ]
             lines.append(f"{'+'.join(dict.fromkeys(names)) or 'NumPy'}: {_describe(statement)}")
         self.trace = _listing(interface)
         self.kernels = "\n".join(lines)
@@ -84,6 +101,8 @@ def _describe(statement: Statement | Native) -> str:
         return type(statement).__name__.lower()
     if isinstance(statement, Routine):
         return f"{statement.name} in {list(statement.target.shape)}"
+    if isinstance(statement, Repeat):
+        return "a stretch that may recur"
     if isinstance(statement, Turn):
         return "start of a loop" if statement.is_first else "next turn"
     if isinstance(statement, Loop):

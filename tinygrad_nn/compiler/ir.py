@@ -7,10 +7,11 @@ stride of 0 repeats an operand along an axis, and in a target it adds up along t
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from ..autograd.ops import Op, Shape
-from .views import View, collapsed
+from .views import Buffer, View, collapsed
 
 PUTS = ("put", "put_add")
 _USUAL_TURNS = 16
@@ -122,6 +123,22 @@ class Grow(NamedTuple):
     tapes: tuple[tuple[int, int], ...]  # for each, the slot of its address and the bytes of a row
 
 
+@dataclass(eq=False)
+class Plan:
+    """Statements that are run on several sets of arrays."""
+
+    statements: list[Any]
+    places: dict[Buffer, tuple[int, int]]  # which operand a buffer stands for, and how far into it
+    own: list[Buffer]  # the others
+
+
+class Repeat(NamedTuple):
+    """Run a plan on these operands."""
+
+    plan: Plan
+    operands: tuple[View, ...]
+
+
 class Call(NamedTuple):
     """Run an op's NumPy forward. `arguments` has a `View` class where each operand goes.
 
@@ -134,7 +151,7 @@ class Call(NamedTuple):
     operands: tuple[View, ...]
 
 
-Control: TypeAlias = Check | Turn | Grow  # these have no target
+Control: TypeAlias = Check | Turn | Grow | Repeat  # these have no target
 Native: TypeAlias = Loop | Product | Transpose | Draw | Routine | Control
 
 

@@ -12,7 +12,7 @@ from ..autograd import ops
 from ..autograd.interpreter import Interpreter
 from ..autograd.op import Array, Op
 from ..autograd.safety.undo import Snapshot
-from ..autograd.tensor import Tensor, as_tensor, wrap
+from ..autograd.tensor import Tensor
 from ..autograd.writes import views
 from .trace import Step, Var
 
@@ -80,17 +80,3 @@ class Tracer(Interpreter):
         """Write down an op, and give the name of its result."""
         self.steps.append(Step(op, arguments, self.new_var(value)))
         return self.steps[-1].out
-
-
-class Expander(Interpreter):
-    """Finds the value of each composite op by the ops of its definition.
-
-    The op keeps its own rules. Those of its parts would not do: softplus is made of `relu` and
-    `abs`, whose slopes at 0 are 0, but its own slope there is 0.5.
-    """
-
-    def apply(self, op: Op, args: list[Any]) -> Tensor:
-        if not op.composite:
-            return super().apply(op, args)
-        parts = [wrap(x._value) if isinstance(x, Tensor) else x for x in args]
-        return self.with_value(op, args, as_tensor(op.definition(*parts))._value)

@@ -21,9 +21,13 @@ Lift: TypeAlias = Callable[[Node, Array], tuple[Node, Array]]  # a node and its 
 
 
 def _any_selection(nodes: list[Node]) -> bool:
-    for node in nodes:  # noqa: SIM110 (every pass asks this, and a loop is quicker than any)
-        if node.parents and node.op.selects:
-            return True
+    """Whether a rule that computes something may meet elements that were not selected."""
+    behind: set[Node | None] = set()
+    for node in nodes:
+        if node.parents and (node.op.selects or (behind and node in behind)):
+            if node in behind and not node.op.copies_or_sums:
+                return True
+            behind.update(node.parents)
     return False
 
 

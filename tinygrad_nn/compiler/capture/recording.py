@@ -24,6 +24,7 @@ from .effects import Effects
 from .guards import ABSENT, ATOMS, Guard, Guards, own_node
 from .observer import Observer, may_be_debugged
 from .pullbacks import Pullback, trace_pullback
+from .quick import QuickTracer
 from .reader import Reader
 from .state import StateFinder
 from .tracer import GradCell, Tracer
@@ -42,18 +43,24 @@ class Source(NamedTuple):
     about: str = "a result"
 
 
-class _Tracer(Tracer):
-    """Lets a debugger that has stopped in the call see values, and then distrusts the trace."""
+class _Tracer(QuickTracer):
+    """Lets code that has put the hook out of action see values, and then distrusts the trace."""
+
+    observer: Observer
+
+    def reveal(self, tensor: Tensor, how: str) -> None:
+        if self.is_unwatched or self.observer.check_watching():
+            super().reveal(tensor, how)
+
+
+class _DebuggedTracer(Tracer):
+    """Also notices ops that are typed at a debugger's prompt, which costs time."""
 
     observer: Observer
 
     def reveal(self, tensor: Tensor, how: str) -> None:
         if self.observer.check_watching():
             super().reveal(tensor, how)
-
-
-class _DebuggedTracer(_Tracer):
-    """Also notices ops that are typed at a prompt. That costs time, so it needs a reason."""
 
     def touch(self, tensor: Tensor) -> None:
         if not self.observer.check_watching() and not self.is_guessing:
@@ -77,7 +84,7 @@ class Recording:
 
     def _start(self) -> None:
         self.guards = Guards()
-        self._tracer = (_DebuggedTracer if may_be_debugged() else _Tracer)(self._is_eager)
+        self._tracer: Any = (_DebuggedTracer if may_be_debugged() else _Tracer)(self._is_eager)
         self._finder = StateFinder(self.guards)
         self._reader = Reader(self._finder)
         self._observer = self._tracer.observer = Observer(self._reader, self._suspects)

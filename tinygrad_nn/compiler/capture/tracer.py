@@ -11,7 +11,7 @@ from ...autograd import ops, trees
 from ...autograd.graph import Node, next_number
 from ...autograd.op import Array, Op
 from ...autograd.safety.advice import advice
-from ...autograd.tensor import Tensor
+from ...autograd.tensor import Tensor, as_tensor, wrap
 from ...autograd.writes import views
 from ...autograd.writes.leaves import gradient_handle
 from ...transforms import tracing
@@ -84,7 +84,7 @@ class Tracer(tracing.Tracer):
         return self.call(self._trace, function, args)
 
     def _trace(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        result = tracing.Expander().call(function, *args)
+        result = function(*args)
         for leaf in trees.leaves(result):  # a view may have to catch up with a write
             if isinstance(leaf, views.View) and self.var_of(leaf._source.root._value):
                 views.now(leaf)
@@ -105,6 +105,16 @@ class Tracer(tracing.Tracer):
         if value.nbytes <= _INTERNED_BYTES and not self._is_eager:
             var = self._constants.setdefault((value.dtype, value.shape, value.tobytes()), var)
         return var
+
+    def apply(self, op: Op, args: list[Any]) -> Tensor:
+        """A composite op's value comes from its parts, but it keeps its own rules.
+
+        Theirs would not do: softplus has the slope 0.5 at 0, where `relu` and `abs` have 0.
+        """
+        if not op.composite:
+            return super().apply(op, args)
+        parts = [wrap(x._value) if isinstance(x, Tensor) else x for x in args]
+        return self.with_value(op, args, as_tensor(op.definition(*parts))._value)
 
     def compute(self, op: Op, args: list[Any]) -> Tensor:
         variables: list[Any] = [self.var_of(x._value) for x in args if isinstance(x, Tensor)]

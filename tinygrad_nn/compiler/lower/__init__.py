@@ -14,6 +14,7 @@ from . import draws, elementwise, indexing, layout, linalg, products, reductions
 from .commit import commit, deferred_writes
 from .context import Lowering, Rule, UnsupportedError
 from .loops import lower_loop
+from .repeats import LONG, Repeats, is_long
 from .scope import Scope
 
 RULES: dict[ops.Op, Rule] = {
@@ -29,7 +30,10 @@ RULES: dict[ops.Op, Rule] = {
 
 def lower(trace: Trace, machine: Machine) -> list[Lowered]:
     """Statements that compute the trace, and then write its results and its new state."""
-    scope = Scope(machine, trace)
+    scope = Scope(
+        machine, trace._replace(steps=trace.steps[-LONG:]) if is_long(trace.steps) else trace
+    )
+    repeats = Repeats(scope, trace, _lower_steps)
     buffers = []
     for number, call_array in enumerate(trace.call_arrays):
         var = call_array.var
@@ -45,7 +49,11 @@ def lower(trace: Trace, machine: Machine) -> list[Lowered]:
                 puts[step.out] = put
             else:
                 _lower_steps(scope, [step])
-        _lower_steps(scope, list(steps))
+        rest = list(steps)
+        if is_long(rest):
+            repeats.lower(rest)
+        else:
+            _lower_steps(scope, rest)
     return commit(scope, trace.call_arrays, buffers, puts)
 
 

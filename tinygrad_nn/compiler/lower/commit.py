@@ -14,6 +14,8 @@ from .context import Lowering
 
 def deferred_writes(trace: Trace) -> set[Var]:
     """Item assignments into state that nothing reads back, such as `log[i] = loss`."""
+    if not any(step.op is ops.setitem for step in trace.steps):
+        return set()
     uses = Counter(var for step in all_steps(trace.steps) for var in step.inputs)
     uses.update(call_array.after for call_array in trace.call_arrays if call_array.after)
     changes = {(call_array.before, call_array.after) for call_array in trace.call_arrays}

@@ -10,7 +10,7 @@ from __future__ import annotations
 import heapq
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TypeAlias
 
 from ..ir import (
@@ -20,6 +20,7 @@ from ..ir import (
     Effect,
     Loop,
     Lowered,
+    Repeat,
     Statement,
     Turn,
     views_of,
@@ -32,23 +33,23 @@ _MOST_FUSED = 48  # longer loops run out of registers, and take long to compile
 _Followers: TypeAlias = list[dict[int, bool]]
 
 
-def fuse(statements: Sequence[Lowered]) -> list[Statement]:
-    """The live statements, with loops in place of assignments."""
-    stretches = [list(run) for _, run in itertools.groupby(statements, _is_turn)]
+def fuse(statements: Sequence[Lowered], kept: Collection[Buffer] = ()) -> list[Statement]:
+    """The live statements, with loops in place of assignments. `kept` stay in memory."""
+    stretches = [list(run) for _, run in itertools.groupby(statements, _is_barrier)]
     uses = Counter(b for run in stretches for b in _buffers(run)) if len(stretches) > 1 else {}
-    shared = {buffer for buffer, count in uses.items() if count > 1}
+    shared = {buffer for buffer, count in uses.items() if count > 1}.union(kept)
     fused = [
         statement
         for run in stretches
-        for statement in (run if _is_turn(run[0]) else _fused(_live(run, shared)))
+        for statement in (run if _is_barrier(run[0]) else _fused(_live(run, shared)))
     ]
-    _keep_in_registers(fused)  # type: ignore[arg-type]
+    _keep_in_registers(fused, shared)  # type: ignore[arg-type]
     return fused  # type: ignore[return-value]
 
 
-def _is_turn(statement: Lowered) -> bool:
-    """Nothing moves past the ends of a loop's body."""
-    return isinstance(statement, Turn)
+def _is_barrier(statement: Lowered) -> bool:
+    """Nothing moves past the ends of a loop's body, or of a plan."""
+    return isinstance(statement, Turn | Repeat)
 
 
 def _buffers(statements: Sequence[Lowered]) -> set[Buffer]:
@@ -179,11 +180,11 @@ def _in_order(groups: list[list[int]], followers: _Followers) -> Iterator[list[i
                 heapq.heappush(ready, later)
 
 
-def _keep_in_registers(statements: Sequence[Statement]) -> None:
+def _keep_in_registers(statements: Sequence[Statement], shared: set[Buffer]) -> None:
     users: dict[Buffer, set[int]] = defaultdict(set)
     for number, statement in enumerate(statements):
-        for view in views_of(statement):
+        for view in () if isinstance(statement, Repeat) else views_of(statement):
             users[view.buffer].add(number)
     for buffer, (first, *others) in users.items():
         is_private = not others and isinstance(statements[first], Loop)
-        buffer.in_registers = buffer.is_temporary and is_private
+        buffer.in_registers = buffer.is_temporary and is_private and buffer not in shared

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...autograd.ops import Shape
-from ..ir import Statement, Turn, views_of
+from ..ir import Repeat, Statement, Turn, views_of
 from ..views import Buffer
 
 Memory: TypeAlias = dict[Buffer, NDArray[Any]]
@@ -50,6 +50,9 @@ def allocate(statements: Sequence[Statement], is_private: bool = False) -> Memor
     """
     uses = [dict.fromkeys(view.buffer for view in views_of(s)) for s in statements]
     _keep_through_loops(statements, uses)
+    plans = dict.fromkeys(s.plan for s in statements if isinstance(s, Repeat))
+    own = dict.fromkeys(buffer for plan in plans for buffer in plan.own)
+    uses = [own, *uses, own]
     last_use = {buffer: number for number, buffers in enumerate(uses) for buffer in buffers}
     offsets, size = _offsets(uses, last_use)
     check_room(size, "a compiled function")

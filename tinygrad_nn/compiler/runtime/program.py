@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -15,7 +15,7 @@ from ...autograd import ops
 from ...transforms.trace import CallArray, Trace, all_steps
 from ..capture.tracer import DRAWS
 from ..errors import JitError, refusal
-from ..ir import Call, Grow, Native, Parallel, Statement, Turn
+from ..ir import Call, Grow, Native, Parallel, Plan, Repeat, Statement, Turn
 from ..llvm.codegen import Template, machine_code, template_of
 from ..lower import lower
 from ..machine import Machine
@@ -46,6 +46,8 @@ def plan(trace: Trace, machine: Machine, threads: int) -> list[Statement]:
 def kernels_in(statement: Statement) -> tuple[Native, ...]:
     if isinstance(statement, Call):
         return ()
+    if isinstance(statement, Repeat):
+        return tuple(statement.plan.statements)
     return statement.pieces if isinstance(statement, Parallel) else (statement,)
 
 
@@ -59,8 +61,9 @@ class Program:
     def __init__(self, trace: Trace, machine: Machine, threads: int) -> None:
         self.call_arrays = trace.call_arrays
         statements = plan(trace, machine, threads)
-        templates = [[template_of(kernel) for kernel in kernels_in(s)] for s in statements]
-        self._code = machine_code((template for each in templates for template, _ in each), machine)
+        distinct = {id(s.plan if isinstance(s, Repeat) else s): s for s in statements}
+        templates = {key: list(map(template_of, kernels_in(s))) for key, s in distinct.items()}
+        self._code = machine_code((x for each in templates.values() for x, _ in each), machine)
         # A user's op may call another compiled function, in the middle of this one.
         is_private = any(isinstance(s, Call) and not s.op.is_built_in for s in statements)
         self._memory = allocate(statements, is_private)
@@ -99,7 +102,12 @@ class Program:
         self, words: list[int], statements: list[Statement], templates: Any, machine: Machine
     ) -> None:
         loops: list[list[int]] = []  # for each that is open: its first record, its body, its cycles
-        for statement, kernels in zip(statements, templates, strict=True):
+        patterns = functools.cache(lambda plan: self._pattern(plan, templates[id(plan)]))
+        for statement in statements:
+            if isinstance(statement, Repeat):
+                words += self._repeated(*patterns(statement.plan), statement.operands)
+                continue
+            kernels = templates[id(statement)]
             position, records = len(words), [self._record(*kernel) for kernel in kernels]
             if isinstance(statement, Call):
                 self._calls[position] = self._prepared(statement)
@@ -130,6 +138,27 @@ class Program:
             else:
                 words += [buffer.call_array + 1, start]
         return [self._code[template].address, 2 + len(words), *words]
+
+    def _pattern(self, plan: Plan, kernels: list[tuple[Template, list[View]]]) -> Any:
+        """A plan's records: a fixed part of each word, and which of an operand's words to add."""
+        words: list[tuple[int, int]] = []
+        for template, operands in kernels:
+            record = []
+            for buffer, _, _, offset in operands:
+                number, start = plan.places.get(buffer, (-1, 0))
+                start = (start + offset) * buffer.dtype.itemsize + self._addresses.get(buffer, 0)
+                record += [(0, 2 * number + 2)] * (buffer.call_array is not None)
+                record.append((start, 2 * number + 3))
+            words += [(self._code[template].address, 0), (2 + len(record), 0), *record]
+        return np.array(words, np.int64).reshape(-1, 2).T
+
+    def _repeated(self, fixed: Any, choices: Any, operands: Sequence[View]) -> list[int]:
+        words, addresses = [0, 0], self._addresses
+        for buffer, _, _, offset in operands:
+            start = offset * buffer.dtype.itemsize
+            is_ours = buffer.call_array is None
+            words += (0, addresses[buffer] + start) if is_ours else (buffer.call_array + 1, start)  # type: ignore[operator]
+        return (fixed + np.array(words)[choices]).tolist()  # type: ignore[no-any-return]
 
     def _prepared(self, call: Call) -> tuple[ops.Op, list[Any], Any]:
         arrays = (view.on(self._memory[view.buffer]) for view in (*call.operands, call.target))
