@@ -17,6 +17,7 @@ import pytest
 import tinygrad_nn as tn
 from tests.compiler.tools import assert_same, normal, traces
 from tinygrad_nn import nn, optim
+from tinygrad_nn.autograd import trees
 
 X = normal(5, 4)
 SCRIPTS = []

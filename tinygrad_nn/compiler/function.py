@@ -255,7 +255,7 @@ class _Method(functools.partial[Any]):
 
 
 def _uncollected(function: Callable[..., Any], *args: Any) -> Any:
-    """Compiling makes many objects and few cycles. Searching them would take a third of its time."""
+    """Compiling makes many objects and few cycles. Searching them would take much of its time."""
     was_collecting = gc.isenabled()
     try:
         gc.disable()

@@ -87,7 +87,7 @@ def are_ready(x: Any, weight: Any, bias: Any) -> bool:
         dtype, (nout, nin) = w.dtype, w.shape
         if bias is not None and (bias._value.shape != (nout,) or bias._value.dtype is not dtype):
             return False
-        return a.dtype is dtype and a.shape[-1] == nin and dtype.kind == "f"  # type: ignore[no-any-return]
+        return a.dtype is dtype and a.shape[-1] == nin and dtype.kind == "f"
     except (AttributeError, IndexError, ValueError):
         return False
 

@@ -299,7 +299,7 @@ class Recording:
         return self._places.get(id(value)) or self.guards.name(value)
 
     def _var(self, tensor: Tensor) -> Var:
-        var = self._tracer.var_of(tensor._value)
+        var: Var | None = self._tracer.var_of(tensor._value)
         if var is None:
             what = "a tensor that was computed out of its sight, as on another thread"
             raise JitError(refusal(what, "Compute it in the function itself", self.line))

@@ -148,7 +148,7 @@ class _Stretch:
                 start += -start % line if buffer.size >= line else 0
                 places[buffer] = len(inputs) + list(self._sizes).index(buffer.dtype), start
                 self._sizes[buffer.dtype] = start + buffer.size
-        self._outputs = [(*places.get(view.buffer, (None, 0)), view) for view in outputs]
+        self._outputs: list[Any] = [(*places.get(view.buffer, (None, 0)), view) for view in outputs]
         used = {view.buffer for statement in statements for view in views_of(statement)}
         own = [buffer for buffer in used if buffer not in places and not buffer.in_registers]
         self._plan = Plan(statements, places, own)

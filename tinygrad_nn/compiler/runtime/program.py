@@ -105,7 +105,7 @@ class Program:
         patterns = functools.cache(lambda plan: self._pattern(plan, templates[id(plan)]))
         for statement in statements:
             if isinstance(statement, Repeat):
-                words += self._repeated(*patterns(statement.plan), statement.operands)
+                words += self._repeated(patterns(statement.plan), statement.operands)
                 continue
             kernels = templates[id(statement)]
             position, records = len(words), [self._record(*kernel) for kernel in kernels]
@@ -152,13 +152,13 @@ class Program:
             words += [(self._code[template].address, 0), (2 + len(record), 0), *record]
         return np.array(words, np.int64).reshape(-1, 2).T
 
-    def _repeated(self, fixed: Any, choices: Any, operands: Sequence[View]) -> list[int]:
+    def _repeated(self, pattern: Any, operands: Sequence[View]) -> list[int]:
         words, addresses = [0, 0], self._addresses
         for buffer, _, _, offset in operands:
             start = offset * buffer.dtype.itemsize
             is_ours = buffer.call_array is None
             words += (0, addresses[buffer] + start) if is_ours else (buffer.call_array + 1, start)  # type: ignore[operator]
-        return (fixed + np.array(words)[choices]).tolist()  # type: ignore[no-any-return]
+        return (pattern[0] + np.array(words)[pattern[1]]).tolist()  # type: ignore[no-any-return]
 
     def _prepared(self, call: Call) -> tuple[ops.Op, list[Any], Any]:
         arrays = (view.on(self._memory[view.buffer]) for view in (*call.operands, call.target))
