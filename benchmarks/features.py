@@ -37,12 +37,18 @@ OPS = {
     "einsum": lambda m, x, y: m.einsum("ij,kj->ik", x, y),
     "norm": lambda m, x, y: m.linalg.norm(x),
     "solve": lambda m, x, y: m.linalg.solve(x[:, 3:] + len(x) * m.diag(y[:, 0]), y),
+    "cholesky": lambda m, x, y: m.linalg.cholesky(x @ x.T + m.diag(y[:, 0] + 1)),
+    "eigh": lambda m, x, y: m.linalg.eigh(x @ x.T + m.diag(y[:, 0]))[0],
+    "svd": lambda m, x, y: m.linalg.svd(x, full_matrices=False)[1],
+    "qr": lambda m, x, y: m.linalg.qr(x.T)[1],
 }
 METHODS = {
     "sigmoid": lambda m, x, y: x.sigmoid(),
     "relu": lambda m, x, y: (x - y).relu(),
     "softmax": lambda m, x, y: x.softmax(1) * y,
     "logsumexp": lambda m, x, y: x.logsumexp(1),
+    "gammaln": lambda m, x, y: m.special.gammaln(x),
+    "erf, log_ndtr": lambda m, x, y: m.special.erf(x) + m.special.log_ndtr(y),
 }
 # The module, and the shape of its input.
 LAYERS = {

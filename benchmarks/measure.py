@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from benchmarks import features, machine, steps, workloads
+from benchmarks import features, machine, programs, steps, workloads
 from benchmarks.timing import Process, medians
 
 INTERFACES = ("PyTorch", "eager", "np.*", "tn.jit")
@@ -75,14 +75,17 @@ def _example(name, path):
 def everything(seed, mnist):
     listed, drawn = workloads.LISTED, workloads.drawn(seed)
     (wide,) = (work for work in listed if work.name == "wide")
+    whole = programs.LISTED + programs.drawn(seed)
+    loops = [work for work in whole if work.name in ("ode", "kalman", "pendulum")]
     sizes = feature_sizes(seed)
     times, peaks = feature_times(sizes)
     libraries = ("tinygrad_nn", "scikit-learn")
     return {
         "seed": seed,
         "platform": machine.description(),
-        "steps": steps.step_times([*listed, workloads.SCALAR, *drawn]),
-        "first": steps.first_calls([work for work in listed + drawn if work.is_small]),
+        "steps": steps.step_times([*listed, workloads.SCALAR, *drawn, *whole]),
+        "first": steps.first_calls([work for work in listed + drawn if work.is_small] + whole),
+        "plain": steps.plain_loops([*loops, workloads.SCALAR]),
         "import": machine.import_times(),
         "memory": {
             name: machine.peak_memory(steps.STEP_ENGINES[name], wide)

@@ -3,9 +3,10 @@
 import re
 from statistics import geometric_mean
 
-from benchmarks import machine, workloads
+from benchmarks import machine, programs, workloads
 
 SMALL = [work.name for work in workloads.LISTED if work.is_small]
+PROGRAMS = [work.name for work in programs.LISTED]
 _COLUMNS = ("eager", "PyTorch", "tn.jit", "jax.jit", "torch.compile", "tn.fit", "JAX scan")
 _PEERS = ("PyTorch", "jax.jit", "torch.compile")
 
@@ -37,6 +38,28 @@ def _feature_ratios(data, size, interface):
     return {k: t["PyTorch"] / t[interface] for k, t in cases.items() if interface in t}
 
 
+def _program_targets(data):
+    found = {}
+    for sizes, prefix in (("programs", ""), ("drawn programs", "drawn ")):
+        names = [prefix + name for name in PROGRAMS]
+        jit = dict(zip(PROGRAMS, _ratios(data["steps"], "tn.jit", "jax.jit", names), strict=True))
+        first = _ratios(data["first"], "tn.jit", "jax.jit", names)
+        mapped = _ratios(data["steps"], "eager", "PyTorch", [prefix + "ensemble", prefix + "maml"])
+        found |= {
+            f"`tn.jit` against `jax.jit`, {sizes}, geometric mean": (
+                geometric_mean(jit.values()),
+                5,
+            ),
+            f"the same, {prefix}pendulum": (jit.pop("pendulum"), 1.5),
+            f"the same, worst of the other {sizes}": (min(jit.values()), 2.5),
+            f"first call against `jax.jit`, {sizes}, geometric mean": (geometric_mean(first), 3),
+            f"the same, worst of the {sizes}": (min(first), 1.5),
+            f"eager against `torch.vmap`, worse of {prefix}ensemble and maml": (min(mapped), 1.5),
+        }
+    plain = min(25 * times["eager"] / times["first"] for times in data["plain"].values())
+    return found | {"first call of a plain Python loop against 25 eager steps, worst": (plain, 1)}
+
+
 def targets(data):
     """What is compared, how many times as fast or as small we are, and the least that is wanted."""
     steps, fits = data["steps"], data["fits"]["200"]
@@ -47,31 +70,31 @@ def targets(data):
     looped = _ratios(steps, "tn.fit", "JAX scan", [k for k in SMALL if "tn.fit" in steps[k]])
     drawn = [work for work in workloads.drawn(data["seed"]) if work.is_small]
     memory, imports = data["memory"], data["import"]
-    return {
-        "`tn.jit` against `jax.jit`, small nets, geometric mean": (geometric_mean(jit), 3.5),
-        "the same, worst": (min(jit), 2),
-        "the same, worst at drawn sizes": (min(_against_fastest(data, w.name) for w in drawn), 2),
-        "`tn.jit` against the fastest peer, wide": (_against_fastest(data, "wide"), 1.2),
-        "`tn.jit` against the fastest peer, lenet": (_against_fastest(data, "lenet"), 2),
-        "`tn.fit(jit=True)` against JAX scan, geometric mean": (geometric_mean(looped), 2),
-        "first compiled call against `jax.jit`, worst": (
+    return _program_targets(data) | {
+        "`tn.jit` against `jax.jit`, small nets, geometric mean": (geometric_mean(jit), 5),
+        "the same, worst small net": (min(jit), 2.3),
+        "the same, worst drawn net": (min(_against_fastest(data, w.name) for w in drawn), 2.3),
+        "`tn.jit` against the fastest peer, wide": (_against_fastest(data, "wide"), 1.5),
+        "`tn.jit` against the fastest peer, lenet": (_against_fastest(data, "lenet"), 5),
+        "`tn.fit(jit=True)` against JAX scan, geometric mean": (geometric_mean(looped), 3.5),
+        "first compiled call against `jax.jit`, worst small net": (
             min(_ratios(data["first"], "tn.jit", "jax.jit", SMALL)),
             2,
         ),
-        "eager against PyTorch, small nets, geometric mean": (geometric_mean(eager), 2.5),
-        "eager against PyTorch, worst small net": (min(eager), 1.5),
-        "eager against PyTorch, worse of wide and lenet": (
-            min(_ratios(steps, "eager", "PyTorch", ["wide", "lenet"])),
-            0.33,
+        "eager against PyTorch, small nets, geometric mean": (geometric_mean(eager), 2.25),
+        "eager against PyTorch, worst small net": (min(eager), 1.4),
+        "eager against PyTorch, worst of wide, lenet and gpt": (
+            min(_ratios(steps, "eager", "PyTorch", ["wide", "lenet", "gpt"])),
+            1,
         ),
         "eager against micrograd, scalar": (*_ratios(steps, "eager", "micrograd", ["scalar"]), 3),
-        "eager features against PyTorch's, small inputs, geometric mean": (
-            geometric_mean(_feature_ratios(data, "small", "eager").values()),
-            1.5,
+        "eager against PyTorch, worst feature on large inputs": (
+            min(_feature_ratios(data, "large", "eager").values()),
+            0.5,
         ),
         "`MLPClassifier` against scikit-learn's, first fit at the defaults": (
             fits["scikit-learn"][0] / fits["tinygrad_nn"][0],
-            5,
+            2,
         ),
         "`import tinygrad_nn` against `import numpy`": (
             imports["numpy"] / imports["tinygrad_nn"],
@@ -116,6 +139,24 @@ compiled wide reaches {shares["wide"]:.0%} of that, and lenet {shares["lenet"]:.
 {megabytes["tn.jit"]:.0f} MB compiled, and {megabytes["PyTorch"]:.0f} MB in PyTorch.
 - Importing takes {data["import"]["tinygrad_nn"] * 1e3:.0f} ms, of which NumPy is \
 {data["import"]["numpy"] * 1e3:.0f} ms."""
+
+
+def _programs(data):
+    rows = []
+    for work in [*programs.LISTED, *programs.drawn(data["seed"])]:
+        times, first = data["steps"][work.name], data["first"][work.name]
+        figures = [_microseconds(times.get(column)) for column in _COLUMNS[:4]]
+        calls = " / ".join(f"{seconds * 1e3:,.0f}" for seconds in first.values())
+        rows.append((work.name, f"{work.description}, {work.dtype}", *figures, calls))
+    plain = [
+        (name, _figure(t["eager"] * 1e3), _figure(t["first"] * 1e3), _microseconds(t["tn.jit"]))
+        for name, t in data["plain"].items()
+    ]
+    return f"""{_table(("program", "work", *_COLUMNS[:4], "first call, ms: ours / JAX"), rows)}
+
+With plain Python loops in place of `scan`, and for the scalar workload with an update:
+
+{_table(("program", "eager step, ms", "first compiled call, ms", "compiled step, µs"), plain)}"""
 
 
 def _features(data):
@@ -166,14 +207,15 @@ def _jobs(data):
 
 
 def _headline(data):
-    jit, _, _, wide, lenet, _, _, eager, *_ = (ratio for ratio, _ in targets(data).values())
+    steps = data["steps"]
+    whole, jit = (geometric_mean(_ratios(steps, "tn.jit", "jax.jit", x)) for x in (PROGRAMS, SMALL))
+    eager = geometric_mean(_ratios(steps, "eager", "PyTorch", SMALL))
     return f"""\
-On small nets, a compiled training step is {jit:.1f}× as fast as `jax.jit`, and an eager one \
-{eager:.1f}× as fast as PyTorch
-(geometric means over five nets, on two cores). Compiled, a 784-512-512-10 net is \
-{wide:.1f}× and LeNet {lenet:.1f}× as fast as the
-better of the two. [Performance](docs/performance.md) has the method, and how each target \
-stands."""
+On two cores, a compiled training step is {whole:.1f}× as fast as `jax.jit` on seven programs with \
+loops and maps, and {jit:.1f}× on five
+small nets. On those nets an eager step is {eager:.1f}× as fast as PyTorch. These are geometric \
+means;
+[Performance](docs/performance.md) has the method, and how each target stands."""
 
 
 def sections(data):
@@ -181,6 +223,7 @@ def sections(data):
     parts = {"targets": _targets, "steps": _steps, "features": _features, "jobs": _jobs}
     return {name: make(data) for name, make in parts.items()} | {
         "platform": platform,
+        "programs": _programs(data),
         "headline": _headline(data),
     }
 

@@ -5,6 +5,7 @@ import statistics
 from contextlib import ExitStack
 
 from benchmarks.engines import FIT_BATCHES
+from benchmarks.programs import Ensemble, Gpt, Maml, Program
 from benchmarks.timing import Process, medians
 from benchmarks.workloads import SCALAR
 
@@ -14,6 +15,7 @@ STEP_ENGINES = {
     "PyTorch": "pytorch.eager",
     "jax.jit": "jax_.jit",
 }
+COMPILED = ("tn.jit", "jax.jit")
 LARGE_ENGINES = {"torch.compile": "pytorch.compiled"}  # on small nets it trails jax.jit by far
 LOOP_ENGINES = {"tn.fit": "ours.fit", "JAX scan": "jax_.scan"}
 SCALAR_ENGINES = {"eager": "ours.scalar", "micrograd": "scalars.micrograd"}
@@ -30,20 +32,49 @@ def _agreeing(processes, engines, work):
     return runs
 
 
-def step_times(workloads):
-    """Seconds a step, by workload and engine."""
-    times = {}
+def _engines_for(work):
+    if work is SCALAR:
+        return SCALAR_ENGINES
+    if isinstance(work, Program):  # PyTorch has no scan
+        has_loop = not isinstance(work, Ensemble | Maml | Gpt)
+        return {name: STEP_ENGINES[name] for name in COMPILED} if has_loop else STEP_ENGINES
+    return STEP_ENGINES if work.is_small else STEP_ENGINES | LARGE_ENGINES
+
+
+def _in_new_processes(workloads, with_loops):
     with ExitStack() as stack:
         names = {*STEP_ENGINES, *LARGE_ENGINES, *LOOP_ENGINES, *SCALAR_ENGINES}
         processes = {name: stack.enter_context(Process()) for name in names}
         for work in workloads:
-            engines = STEP_ENGINES if work.is_small else STEP_ENGINES | LARGE_ENGINES
-            runs = _agreeing(processes, SCALAR_ENGINES if work is SCALAR else engines, work)
-            times[work.name] = medians(runs, 0.1 if work.is_small else 0.3)
-            if work.is_small and work.kind == "dense" and work is not SCALAR:
-                runs = _agreeing(processes, LOOP_ENGINES, work)
-                times[work.name] |= medians(runs, 1.0, 3, FIT_BATCHES)
-            print(work.name, {k: f"{t * 1e6:.1f}" for k, t in times[work.name].items()}, flush=True)
+            runs = _agreeing(processes, _engines_for(work), work)
+            times = medians(runs, 0.05 if work.is_small else 0.1, 3)
+            is_dense = work.is_small and getattr(work, "kind", "") == "dense" and work is not SCALAR
+            if with_loops and is_dense:
+                times |= medians(_agreeing(processes, LOOP_ENGINES, work), 1.0, 3, FIT_BATCHES)
+            print(work.name, {k: f"{t * 1e6:.1f}" for k, t in times.items()}, flush=True)
+            yield work.name, times
+
+
+def step_times(workloads):
+    """Seconds a step, by workload and engine, in the best of three processes."""
+    best = {work.name: {} for work in workloads}
+    for attempt in range(3):
+        for name, times in _in_new_processes(workloads, with_loops=attempt == 0):
+            best[name] |= {k: min(t, best[name].get(k, t)) for k, t in times.items()}
+    return best
+
+
+def plain_loops(workloads):
+    """Seconds for an eager step, the first compiled one and a later one, with Python's loops."""
+    times = {}
+    for work in workloads:
+        with Process() as eager, Process() as compiled:
+            runs = {
+                "eager": eager.build("engines.ours.plain_eager", work),
+                "tn.jit": compiled.build("engines.ours.plain_jit", work),
+            }
+            first = runs["tn.jit"](1)[0]
+            times[work.name] = medians(runs, 0.05, 3) | {"first": first}
     return times
 
 
@@ -56,8 +87,7 @@ def first_calls(workloads):
 
     return {
         work.name: {
-            name: statistics.median(once(name, work) for _ in range(3))
-            for name in ("tn.jit", "jax.jit")
+            name: statistics.median(once(name, work) for _ in range(3)) for name in COMPILED
         }
         for work in workloads
     }

@@ -1,6 +1,7 @@
 """What scan, while_loop, cond and recompute promise, eager and compiled."""
 
 import _thread
+import functools
 import threading
 import tracemalloc
 from collections import namedtuple
@@ -321,6 +322,13 @@ def _takes_the_next(x):
     return tn.scan(lambda c, v: (c + next(scales) * v, None), x[0], x)[0]
 
 
+def _draws_in_numpy(x):
+    def step(rng, c, v):
+        return c + rng.normal(), None
+
+    return tn.scan(tn.recompute(functools.partial(step, np.random.default_rng(0))), x[0], x)[0]
+
+
 def _trains(x, w=tn.Value(1.0)):  # noqa: B008
     return tn.scan(lambda c, v: (c, (w * v).sum().backward()), None, x)
 
@@ -331,6 +339,7 @@ def _trains(x, w=tn.Value(1.0)):  # noqa: B008
         (_counts_in_python, "changes `count`"),
         (_appends, "changes `seen`"),
         (_takes_the_next, "changes `scales`"),
+        (_draws_in_numpy, "changes `f`"),
         (_trains, r"backward\(\) inside a loop"),
     ],
 )

@@ -347,3 +347,9 @@ def test_aux_is_passed_on():
     assert tn.grad(lambda x: (1.0, x * x), has_aux=True)(3.0)[0].item() == 0
     with pytest.raises(TypeError, match="pair"):
         tn.grad(tn.exp, has_aux=True)(1.0)
+
+
+def test_an_index_list_may_hold_elements():
+    rows = np.array([[1.0, 5, 2], [7, 0, 3]])
+    for wrap in (lambda f: f, tn.jit):
+        assert wrap(tn.vmap(lambda x: x[[x.argmax(), 2]]))(rows).tolist() == [[5, 2], [7, 3]]

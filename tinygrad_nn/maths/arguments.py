@@ -74,9 +74,8 @@ def index_parts(index: Any) -> tuple[tuple[Any, ...], bool]:
         elif isinstance(part, np.integer):
             part = int(part)
         elif not (type(part) is int or part is None or part is ...):
-            if not (
-                isinstance(part, Tensor) or np.ndim(part) or np.asarray(part).dtype.kind in "iub"
-            ):
+            is_many = isinstance(part, Tensor | list | tuple) or np.ndim(part)
+            if not (is_many or np.asarray(part).dtype.kind in "iub"):
                 raise IndexError(f"an index holds integers, slices or masks, not {part!r}")
             is_array, part = isinstance(part, np.ndarray), as_tensor(part)
             if is_array or part.ndim or part.dtype.kind not in "iu":

@@ -99,6 +99,12 @@ class Nesting:
             if loop.parent is not None:
                 loop.parent.children.append(loop)
 
+    def drop_graphs(self) -> None:
+        """A loop's graph holds the values of the traced call, which no program needs."""
+        for key in self.known:
+            if isinstance(key, Loop):
+                key.pieces.clear()
+
     def forget(self) -> None:
         """Reuse no result of an ordinary op from before."""
         for key in [key for key in self.known if type(key) is tuple]:

@@ -254,6 +254,8 @@ class Tracer(tracing.Tracer):
     def undo(self) -> None:
         """Put back every value and gradient, and the random generator."""
         self.before.restore()
+        if self.is_guessing:
+            self.nesting.drop_graphs()
 
 
 def _changes_nothing(op: Op, arguments: tuple[Any, ...], value: Array) -> bool:

@@ -22,6 +22,9 @@ def _fused(a: Value, b: Operand, c: Operand) -> Value:
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    if x.lanes == 1 and len(coefficients) > 3:  # a scalar waits for each step, so halve the chain
+        even, odd = (_polynomial(x * x, coefficients[k::2]) for k in (0, 1))
+        return _fused(odd, x, even)
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = _fused(total, x, coefficient)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import gc
+import itertools
 import operator
+import random
 import types
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +28,7 @@ from .turns import Output, Turn
 from .watching import Watcher
 
 _MOST_WATCHED = 10_000  # objects, or elements of an array
+_HOLDERS = (list, tuple, set, deque, dict, Iterator, types.MethodType, functools.partial)
 
 
 def scan(
@@ -73,6 +78,10 @@ def empty_stacks(turn: Callable[..., Any], state: list[Tensor], xs: list[Tensor]
         for found in watcher.found():
             found.restore()
     return [apply(ops.broadcast_to, y, (0, *y.shape)) for y in ys]
+
+
+class _Look(tuple[Any, ...]):
+    """Facts about an object, which are compared by value."""
 
 
 class _StartAgainError(Exception):
@@ -142,7 +151,7 @@ def _assign(written: dict[Tensor, bool], values: list[Tensor], kept: Any = None)
 
 def _refuse_changes(before: list[tuple[str, Any]], functions: Sequence[Any]) -> None:
     for (name, old), (_, new) in zip(before, _variables(functions), strict=False):
-        if old is not new and not (type(old) is bytes and old == new):
+        if old is not new and not (type(old) is _Look and old == new):
             raise UnstagedError(
                 f"a loop or a branch that changes `{name}`, since its Python runs only once",
                 "Put the value in the carry, or return it",
@@ -161,31 +170,38 @@ def _variables(functions: Sequence[Any]) -> Iterator[tuple[str, Any]]:
             continue
         seen.add(id(value))
         held = list(_held(name, value))
-        yield name, repr(len(held)).encode() + _content(value)
+        yield name, _Look((len(held), _content(value)))
         yield from held
         waiting.extend(held)
 
 
 def _held(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    held: Iterable[Any] = ()
     if isinstance(value, types.FunctionType):
-        is_ours = value.__globals__.get("__package__") == __package__
         for variable, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
-            if not is_ours:
-                yield variable, None if cell == types.CellType() else cell.cell_contents
-    elif isinstance(value, types.MethodType):
-        yield "self", value.__self__
-    elif isinstance(value, list | tuple | set | deque | dict):
-        yield from ((name, x) for x in (value.values() if isinstance(value, dict) else value))
-    elif not isinstance(value, ops.Op) and not hasattr(value, "__wrapped__"):
-        yield from ((name, x) for x in getattr(value, "__dict__", {}).values())
+            yield variable, None if cell == types.CellType() else cell.cell_contents
+    elif isinstance(value, types.GeneratorType):
+        held = value.gi_frame.f_locals.values() if value.gi_frame else ()
+    elif isinstance(value, _HOLDERS):
+        held = gc.get_referents(value)
+    elif hasattr(value, "__wrapped__"):  # a compiled function's own state is no concern
+        held = [value.__wrapped__]
+    elif not isinstance(value, ops.Op):
+        slots = getattr(type(value), "__slots__", ())
+        held = [*getattr(value, "__dict__", {}).values(), *(getattr(value, x, 0) for x in slots)]
+    yield from ((name, x) for x in held)
 
 
-def _content(value: Any) -> bytes:
-    """What tells whether an array, or an iterator, has changed."""
-    if isinstance(value, np.ndarray) and value.size <= _MOST_WATCHED:
-        return value.tobytes()
-    if isinstance(value, types.GeneratorType):
-        return repr(value.gi_frame and (value.gi_frame.f_lasti, value.gi_frame.f_locals)).encode()
-    return (
-        repr((value, operator.length_hint(value))).encode() if isinstance(value, Iterator) else b""
-    )
+def _content(value: Any) -> Any:
+    """What tells whether an array, a random generator or an iterator has changed."""
+    if isinstance(value, np.ndarray):
+        return value.tobytes() if value.size <= _MOST_WATCHED else None
+    if isinstance(value, np.random.Generator):
+        return repr(value.bit_generator.state)
+    if isinstance(value, np.random.RandomState):
+        return hash(value.get_state()[1].tobytes()), value.get_state()[2]  # type: ignore[index]
+    if isinstance(value, random.Random):
+        return value.getstate()
+    if isinstance(value, itertools.count):
+        return repr(value)
+    return operator.length_hint(value) if isinstance(value, Iterator) else None
