@@ -254,12 +254,6 @@ def test_a_net_may_be_frozen_and_thawed_inside_the_step():
     assert traces(compiled) == 1
 
 
-def test_a_compiled_result_refuses_to_be_differentiated():
-    model = nn.Linear(2, 1)
-    with pytest.raises(RuntimeError, match="result of a compiled function"):
-        tn.jit(model)([1.0, 2.0]).sum().backward()
-
-
 def test_a_transform_and_detect_anomaly_see_through_a_compiled_function():
     compiled = tn.jit(lambda x: tn.log(x * x).sum())
     assert tn.grad(compiled)(np.array([2.0])).tolist() == [1.0]

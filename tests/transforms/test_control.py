@@ -116,6 +116,21 @@ def test_the_other_branch_raises_nothing_and_draws_nothing(made):
     assert each(np.array([7, 2]))[0] == 1
 
 
+def test_a_branch_is_given_tensors_and_gives_them(made):
+    chosen = made(lambda x: tn.cond(x[0] > 0, lambda v: v.relu(), lambda v: np.ones(3), x))
+    assert [chosen(x).sum().detach().item() for x in (np.ones(3) * 2, -np.ones(3))] == [6, 3]
+
+
+def test_a_loop_may_call_the_pullback_of_an_earlier_one():
+    def twice(x):
+        y, pull = tn.vjp(lambda v: recurrent(tn, X[:3], v), x)
+        return tn.scan(lambda c, _: (pull(c)[0].sum(), None), y, length=2)[0]
+
+    assert_as_eager(twice, [X])
+    with pytest.raises(tn.JitError, match="inside the body"):
+        tn.jit(tn.grad(twice))(X)
+
+
 def test_branches_must_agree():
     def choose(x):
         return tn.cond(x[0] > 0, lambda: x, lambda: x[1:])

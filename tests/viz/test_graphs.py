@@ -144,7 +144,7 @@ def test_a_constant_says_why_it_has_no_graph():
 
 def compiled_result():
     w = Value(2.0)
-    step = tn.jit(lambda x: w * x)
+    step = tn.jit(lambda x: (w.zero_grad(), w * x)[1])
     return [step(Tensor(3.0)) for _ in range(2)][-1]
 
 

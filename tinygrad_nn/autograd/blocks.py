@@ -10,15 +10,16 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 
-class _Exit:
-    """An `__exit__` with no Python in it, since Ctrl-C can stop a Python function as it starts."""
+class _WithoutPython:
+    """A method that prepares a call with no Python in it, which Ctrl-C cannot stop half way."""
 
-    def __get__(self, block: Setting | None, owner: type) -> Callable[..., Any]:
+    def __init__(self, prepare: Callable[[Any], Callable[..., Any]]) -> None:
+        self._prepare = prepare
+
+    def __get__(self, block: Any, owner: type) -> Any:
         if block is None:  # as `ExitStack` asks for it
-            return lambda block, *error: block.__exit__(*error)
-        reset = partial(next, map(block.variable.reset, iter(block.tokens.pop, None)))
-        # Formatting ignores the arguments about the error, looks up a missing key, and gives "".
-        return partial("{0[0]!s:.0}".format, defaultdict(reset))
+            return lambda block, *error: self._prepare(block)(*error)
+        return self._prepare(block)
 
 
 class Setting(ContextDecorator):
@@ -31,17 +32,19 @@ class Setting(ContextDecorator):
     def _recreate_cm(self) -> Setting:
         return Setting(self.variable, self._change)  # calls may run on several threads
 
-    def __enter__(self) -> None:
-        before, depth = self.variable.get(), len(self.tokens)
-        try:
-            return self.tokens.append(self.variable.set(self._change(before)))
-        except BaseException:
-            self.variable.set(before)
-            del self.tokens[depth:]
-            raise
+    def _entering(self) -> Callable[[], None]:
+        value = self._change(self.variable.get())
+        return partial(next, map(self.tokens.append, map(self.variable.set, [value])))
+
+    def _leaving(self) -> Callable[..., str]:
+        reset = partial(next, map(self.variable.reset, iter(self.tokens.pop, None)))
+        # Formatting ignores the arguments about the error, looks up a missing key, and gives "".
+        return partial("{0[0]!s:.0}".format, defaultdict(reset))
 
     if TYPE_CHECKING:
 
+        def __enter__(self) -> None: ...
+
         def __exit__(self, *error: object) -> None: ...
     else:
-        __exit__ = _Exit()
+        __enter__, __exit__ = _WithoutPython(_entering), _WithoutPython(_leaving)

@@ -93,10 +93,9 @@ def backpropagate(nodes: list[Node], seed: Array, pull: Pull = Node.pull) -> dic
             if parent in grads:
                 share = pull(node, position, g)
                 # A value that was used several times gets the sum of the shares.
-                total = grads[parent]
-                grads[parent] = (
-                    share if total is None else add_shares(total, share, count + position)
-                )
+                if (total := grads[parent]) is not None:
+                    share = add_shares(total, share, among=count + position)
+                grads[parent] = share
     return grads
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import itertools
 import sys
 import time
+import traceback
 import types
 import warnings
 from collections.abc import Callable
@@ -24,6 +26,7 @@ from .capture.state import GENERATOR
 from .errors import JitError, RetraceWarning, refusal
 from .inspection import Inspection
 from .mapping import call_outside, on_batch
+from .origins import Origin, origin_of
 from .runtime.entry import Outcome, entry
 from .runtime.native import runtime
 from .runtime.program import LOCK, Program
@@ -192,7 +195,9 @@ class Compiled:
             f"times, now because {changed} changed. Keep shapes fixed, and hold a number that "
             "changes in a Tensor, or pass it as a NumPy scalar"
         )
-        warnings.warn(message, RetraceWarning, stacklevel=4)
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        ours = itertools.takewhile(lambda x: origin_of(x.f_globals) is not Origin.USER, frames)
+        warnings.warn(message, RetraceWarning, stacklevel=1 + len(list(ours)))
 
     def repeat(self, count: int, /, *args: Any, **kwargs: Any) -> Any:
         """Call the function `count` times, in native code, and give the last result."""
@@ -256,17 +261,16 @@ class _Method(functools.partial[Any]):
 
 def _uncollected(function: Callable[..., Any], *args: Any) -> Any:
     """Compiling makes many objects and few cycles. Searching them would take much of its time."""
-    was_collecting = gc.isenabled()
+    restore = gc.enable if gc.isenabled() else gc.disable
     try:
-        gc.disable()
-        result = function(*args)
-        if was_collecting:
-            gc.enable()
-    except BaseException:  # Ctrl-C could come at the start of a `finally`
-        if was_collecting:
-            gc.enable()
+        try:
+            gc.disable()
+            return function(*args)
+        finally:
+            restore()
+    except KeyboardInterrupt:  # it may have come just before that
+        restore()
         raise
-    return result
 
 
 def _interface_of(recording: Recording) -> Interface:

@@ -270,6 +270,29 @@ def _require(batch: Batch) -> Tensor:
     return as_tensor(np.ones(batch.size, bool))
 
 
+def _searchsorted(batch: Batch) -> Any:
+    """With an array for each element, a bisection that all take in step."""
+    a, _, side = batch.args
+    if not batch.mapped[0]:
+        return apply(batch.op, *batch.args)
+    v, length = batch.whole(1), a.shape[1]
+    rows = np.arange(batch.size).reshape(-1, *[1] * (v.ndim - 1))
+    found = maths.zeros(v.shape, np.intp)
+    for power in reversed(range(length.bit_length())):
+        further = maths.minimum(found + 2**power, length)
+        low, high = (a[rows, further - 1], v)[:: 1 if side == "left" else -1]
+        is_less = (low < high) | (maths.isnan(high) & ~maths.isnan(low))
+        found = maths.where(is_less == (side == "left"), further, found)
+    return found
+
+
+def _slide(batch: Batch) -> Any:
+    (length,), (taps,) = batch.shape(0), batch.shape(1)
+    stretches = np.arange(length - taps + 1)[:, None] + np.arange(taps)
+    signal, kernel = map(as_tensor, batch.args)
+    return (signal[..., stretches] @ kernel[..., None])[..., 0].copy()
+
+
 def _one_by_one(batch: Batch) -> Any:
     """A user's op is known only by its function, which may not take a batch."""
     if not batch.size:
@@ -308,6 +331,8 @@ RULES: dict[Op, Rule] = {
     ops.setitem: _setitem,
     ops.scatter: _scatter,
     ops.require: _require,
+    ops.searchsorted: _searchsorted,
+    ops.slide: _slide,
 }
 
 

@@ -16,7 +16,7 @@ from .. import ops
 from ..blocks import Setting
 from ..graph import Node, Pull
 from ..interpreter import Interpreter
-from ..modes import MODE, Mode, is_replayed
+from ..modes import MODE, Mode, call_in_mode, is_replayed
 from ..op import Array, Op, Shape
 from ..tensor import Tensor
 from ..writes.views import array_in
@@ -116,8 +116,7 @@ class _Detector(Interpreter):
     rule_source: str | None = None  # while a rule runs: its op takes the blame for what it does
 
     def apply(self, op: Op, args: list[Any]) -> Tensor:
-        with np.errstate(all="ignore"):
-            out = super().apply(op, args)
+        out = call_in_mode(np.errstate(all="ignore")(super().apply), op, args)
         if out._node is not None:
             out._node.source = self.rule_source or users_line()
         value = _bare(out)

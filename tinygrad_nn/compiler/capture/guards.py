@@ -162,7 +162,7 @@ class Guards:
         own = own_node(node)
         test = f"{self.name(tensor)}._node{'.thawed' * (own is not node)} is {self.name(own)}"
         if node is not None and node.requires_grad and node.parents:  # any graph will do
-            test = f"not {self.name(tensor)}.is_leaf"
+            test = f"({test} or not {self.name(tensor)}.is_leaf)"
 
         def read() -> Any:
             return tensor.requires_grad if own_node(tensor._node) is own else tensor._node

@@ -32,7 +32,7 @@ class Pullback(NamedTuple):
 
 
 def outputs_in(result: Any, places: Sequence[tuple[int, bool]]) -> list[Tensor]:
-    leaves = trees.leaves(result)
+    leaves = [result] if type(result) is Tensor else trees.leaves(result)
     return [views.origin(leaves[k])[0] if is_view else leaves[k] for k, is_view in places]
 
 

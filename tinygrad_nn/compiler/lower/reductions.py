@@ -76,8 +76,10 @@ def _searchsorted(context: Lowering, step: Step, a: View, v: Any, side: str) -> 
     return _count(context, context.map("invert", BOOL, _is_before(context, v, a)))
 
 
-def _argsort(context: Lowering, step: Step, a: View, axis: int) -> View:
+def _argsort(context: Lowering, step: Step, a: View, axis: int | None) -> View:
     """A short row is quickest sorted by comparing every pair."""
+    if axis is None or not a.shape:
+        raise UnsupportedError
     size, axis = a.shape[axis], axis % len(a.shape)
     if a.size * size > _MOST_PAIRS:
         raise UnsupportedError

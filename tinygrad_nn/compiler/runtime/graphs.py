@@ -39,8 +39,7 @@ class Differentiable:
         assert interface.pullback is not None
         self.pullback: Pullback = interface.pullback
         self.draws = draws
-        owners = "".join(f"{source.owner}, " for source in interface.sources)
-        self.owners = eval(f"lambda args, kwargs: ({owners})", dict(interface.guards.namespace))
+        self.look = _looking(interface)
         self.tensors = [k for k, source in enumerate(interface.sources) if source.attribute]
         self._function, self._guards = function, interface.guards
 
@@ -64,10 +63,23 @@ class Differentiable:
         return _Call(self, args, kwargs)
 
 
+def _looking(interface: Interface) -> Callable[[Any, Any], tuple[Any, Any, Any]]:
+    """A function from arguments to each call array's owner, value and node."""
+    rows = [
+        (f"{owner}", f"{owner}._value", f"{owner}._node") if is_tensor else ("None", owner, "None")
+        for owner, is_tensor, _ in interface.sources
+    ]
+    columns = (f"({''.join(f'{x}, ' for x in column)})" for column in zip(*rows, strict=True))
+    return eval(f"lambda args, kwargs: ({', '.join(columns)})", dict(interface.guards.namespace))  # type: ignore[no-any-return]
+
+
 def _kept(argument: Any) -> Any:
     """An argument in a form that later writes do not reach."""
+    kind = type(argument)
+    if kind is tuple or kind is np.ndarray:
+        return tuple(map(_kept, argument)) if kind is tuple else argument.copy()
     if isinstance(argument, Tensor):
-        is_plain = not getattr(argument, "__dict__", None)
+        is_plain = kind is Tensor or not getattr(argument, "__dict__", None)
         return wrap(argument._value, argument._node) if is_plain else argument
     if isinstance(argument, trees.BRANCHES) or is_record(argument):
         return trees.map_branches(_kept, argument)
@@ -79,17 +91,14 @@ class _Call(bundles.Piece):
     name = "jit"
 
     def __init__(self, shared: Differentiable, args: Any, kwargs: Any) -> None:
-        self._shared, self._arguments = shared, (_kept(args), _kept(kwargs))
-        self._owners = owners = shared.owners(*self._arguments)
-        self._found = {k: Found.now(owners[k]) for k in shared.tensors}
+        self._shared, self._arguments = shared, (_kept(args), kwargs and _kept(kwargs))
+        self._owners, self._read, self._nodes = shared.look(*self._arguments)
         self._state = ops.generator().bit_generator.state if shared.draws else None
-        self._parents: dict[Any, Array] = {}
-        for k in shared.pullback.sources:
-            self._parents[self._found[k].node] = self._found[k].value
+        self._parents = {self._nodes[k]: self._read[k] for k in shared.pullback.sources}
 
     def finish(self, result: Any) -> Any:
         """Give the outputs their nodes."""
-        node = bundles.bundle(self, list(self._parents), list(self._parents.values()))
+        node = bundles.bundle(self, [*self._parents], [*self._parents.values()])
         outputs = outputs_in(result, self._shared.pullback.outputs)
         self._values = [output._value for output in outputs]
         for number, output in enumerate(outputs):
@@ -98,7 +107,10 @@ class _Call(bundles.Piece):
 
     def _in_python(self) -> Recomputed:
         state = self._state or ops.generator().bit_generator.state
-        run = Run(self._shared.outputs, self._arguments, [], list(self._found.values()))
+        found = [
+            Found(self._owners[k], self._read[k], self._nodes[k]) for k in self._shared.tensors
+        ]
+        run = Run(self._shared.outputs, self._arguments, [], found)
         run.draws = lambda: itertools.repeat(generator_at(state))
         return Recomputed(run, None, self._parents)
 
@@ -117,7 +129,7 @@ class _Call(bundles.Piece):
             return self._in_python().pull(given)
         totals: dict[Any, Array] = dict.fromkeys(self._parents)
         for k, g in zip(self._shared.pullback.sources, grads, strict=True):
-            node = self._found[k].node  # two tensors may share one
+            node = self._nodes[k]  # two tensors may share one
             totals[node] = g[()] if totals[node] is None else totals[node] + g
         shares = list(totals.values())
         is_recorded = any(isinstance(g, Tensor) for g in seeds.values())
@@ -141,11 +153,11 @@ class _Call(bundles.Piece):
         ]
 
     def _compiled(self, given: dict[int, Array]) -> Sequence[Array] | None:
-        program, found = self._shared.program, self._found
+        program = self._shared.program
         if program is None:
             return None
         reads = self._shared.pullback.reads
-        values = [found[k].value if k in found else copy_in(self._owners[k]) for k in reads]
+        values = [x if type(x := self._read[k]) is np.ndarray else copy_in(x) for k in reads]
         values += [given[k] if k in given else bundles.zeros(x) for k, x in enumerate(self._values)]
         arrays = [np.require(x, None, ["C", "A", "E"]).view(canonical(x.dtype)) for x in values]
         arrays += [

@@ -10,8 +10,10 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ... import maths
-from ...autograd import ops
+from ...autograd import ops, trees
 from ...autograd.modes import is_replayed
 from ...autograd.tensor import Tensor, apply, as_tensor
 from . import staging
@@ -93,8 +95,9 @@ def while_loop(cond: Function, body: Function, init: Any, max_steps: int | None 
 def cond(pred: Any, if_true: Function, if_false: Function, *operands: Any) -> Any:
     """`if_true(*operands) if pred else if_false(*operands)`, also under `tn.jit` and `vmap`."""
     pred = _truth(pred, "cond's predicate")
+    operands = _with_tensors(operands)
     if pred._is_known():
-        return (if_true if pred else if_false)(*operands)
+        return _with_tensors((if_true if pred else if_false)(*operands))
     result: Any = None
 
     def arrays(branch: Function) -> list[Tensor]:
@@ -123,6 +126,14 @@ def cond(pred: Any, if_true: Function, if_false: Function, *operands: Any) -> An
         return result.built(yes or no)
     pairs = zip(yes, no, strict=True)
     return result.built([ops.where(pred, as_tensor(a, b.dtype), b) for a, b in pairs])
+
+
+def _with_tensors(tree: Any) -> Any:
+    """`tree` with a tensor for each array."""
+    arrays = (np.ndarray, np.generic)
+    if not any(isinstance(x, arrays) for x in trees.leaves(tree)):
+        return tree
+    return trees.map_leaves(lambda x: as_tensor(x) if isinstance(x, arrays) else x, tree)
 
 
 def _truth(value: Any, what: str) -> Tensor:

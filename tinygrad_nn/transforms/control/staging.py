@@ -28,6 +28,7 @@ from .turns import Output, Turn
 from .watching import Watcher
 
 _MOST_WATCHED = 10_000  # objects, or elements of an array
+_ENGINE = ("tinygrad_nn.autograd", "tinygrad_nn.transforms")
 _HOLDERS = (list, tuple, set, deque, dict, Iterator, types.MethodType, functools.partial)
 
 
@@ -186,7 +187,7 @@ def _held(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         held = gc.get_referents(value)
     elif hasattr(value, "__wrapped__"):  # a compiled function's own state is no concern
         held = [value.__wrapped__]
-    elif not isinstance(value, ops.Op):
+    elif not type(value).__module__.startswith(_ENGINE):
         slots = getattr(type(value), "__slots__", ())
         held = [*getattr(value, "__dict__", {}).values(), *(getattr(value, x, 0) for x in slots)]
     yield from ((name, x) for x in held)

@@ -18,7 +18,7 @@ from ...autograd.op import Array, Op
 from ...autograd.tensor import Tensor, apply, as_tensor
 from ...autograd.writes import drafts
 from .. import batch_rules
-from ..trace import BEGIN, CARRIED, END, FINAL, ROW, STACKED, SUMMED, Loop
+from ..trace import BEGIN, CARRIED, END, FINAL, ROW, STACKED, SUMMED, Loop, UnstagedError
 from . import bundles, levels
 from .bundles import NOTHING, Border, Parcel, needs_gradient, zeros
 
@@ -258,10 +258,8 @@ class _Recorded(bundles.Piece):
 def _gathering(edge: Node, g: Array) -> Output:
     """How the gradients of all the turns at an edge make that of its parent."""
     if type(g) is Parcel:
-        raise NotImplementedError(
-            "tn.jit cannot differentiate a loop or a branch that calls the pullback of an earlier "
-            "loop. Call tn.vjp inside the body"
-        )
+        what = "the gradient of a loop or a branch that calls the pullback of an earlier loop"
+        raise UnstagedError(what, "Call tn.vjp inside the body")
     return Output(STACKED, g, edge.inputs[2]) if edge.op is ROW else Output(SUMMED, g)
 
 
