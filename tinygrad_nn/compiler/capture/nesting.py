@@ -30,6 +30,7 @@ from ...transforms.trace import (
 
 _INDEX = np.dtype(np.int64)
 _VIEWS = (ops.reshape, ops.transpose, ops.broadcast_to, ops.getitem)
+_SLOW, _FEW = (ops.sin, ops.cos, ops.exp, ops.log, ops.tanh, ops.sigmoid), 2
 _MOST_STACKED_BYTES = 2**25  # that are kept so that the products of all turns can be one
 
 
@@ -127,6 +128,31 @@ class Nesting:
             axis = arguments[2] if op is ROW else 0 if home.length is not None else Tape(stack)
             op, arguments = ROW, (self.visible(stack), reader, axis)
         return self.once(op, arguments, Var(var.shape, var.dtype), reader)
+
+    def ahead(self, op: Op, arguments: tuple[Any, ...], out: Var, loop: Loop) -> Var | None:
+        """A slow function of a few numbers that need no earlier turn, for all turns in vectors."""
+        if op not in _SLOW or out.size > _FEW or loop.count is not None or not loop.length:
+            return None
+        stack = self._for_all_turns(Step(op, arguments, out), loop, depth=6)
+        return stack and self.once(ROW, (stack, loop, 0), out, loop)
+
+    def _for_all_turns(self, step: Step, loop: Loop, depth: int) -> Var | None:
+        op, arguments, out = step
+        if op is ROW and arguments[2] == 0:
+            return arguments[0]  # type: ignore[no-any-return]
+        if not (depth and op.elementwise) or has_effect(op):
+            return None
+        stacks = {
+            x: self._for_all_turns(self._makers[x], loop, depth - 1)
+            if x.shape == out.shape
+            else None
+            for x in step.inputs
+            if x.loop is loop
+        }
+        if not stacks or None in stacks.values():
+            return None
+        arguments = tuple(stacks.get(x, x) if type(x) is Var else x for x in arguments)
+        return self.once(op, arguments, Var((loop.length or 0, *out.shape), out.dtype), loop.parent)
 
     def _result(self, op: Op, arguments: tuple[Any, ...], shape: Shape, dtype: Any) -> Var:
         loop, count = arguments[1], self.count

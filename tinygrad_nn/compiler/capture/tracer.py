@@ -179,7 +179,9 @@ class Tracer(tracing.Tracer):
             ):  # an index that picks nothing is checked
                 nesting.add(op, arguments, self.new_var(value), place)
             return self._constant(value)
-        return nesting.once(op, arguments, self.new_var(value), place)
+        out = self.new_var(value)
+        ahead = place and nesting.ahead(op, arguments, out, place)
+        return ahead or nesting.once(op, arguments, out, place)
 
     def _structure(self, op: Op, arguments: tuple[Any, ...], value: Array) -> Var:
         nesting = self.nesting

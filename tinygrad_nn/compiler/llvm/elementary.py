@@ -75,8 +75,9 @@ def _beyond_range(x: Value) -> float:
 
 def exp(x: Value) -> Value:
     limit = _beyond_range(x)
-    n, q = _split_exp(_at_least(_at_most(x, limit), -limit))
-    return _scaled(q + 1, n)
+    is_lost = x < -limit  # as under a mask. A product that underflows is slow, so there is none.
+    n, q = _split_exp(is_lost.choose(0, _at_most(x, limit)))
+    return is_lost.choose(0, _scaled(q + 1, n))
 
 
 def _moderate_expm1(x: Value) -> Value:

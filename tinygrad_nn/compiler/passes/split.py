@@ -29,8 +29,11 @@ _ALIGNMENT = 16  # elements, so that two threads seldom write to one cache line
 def split(statements: Sequence[Statement], machine: Machine, threads: int) -> list[Statement]:
     """The statements, with the large ones made parallel."""
     costs = [cycles(statement, machine) for statement in statements] if threads > 1 else []
-    runs = zip(costs, with_turns(statements), strict=False)
-    if sum(cost * turns for cost, (_, turns) in runs) < _LEAST_PROGRAM_CYCLES:
+    runs = [(cost, cost * n) for cost, (_, n) in zip(costs, with_turns(statements), strict=False)]
+    total = sum(spent for _, spent in runs)
+    shared = sum(spent for cost, spent in runs if cost >= 2 * _LEAST_PIECE_CYCLES)
+    # If most of the work stays on one core, moving the rest of the data costs more than it gains.
+    if total < _LEAST_PROGRAM_CYCLES or shared < total / 2:
         return list(statements)
     return [
         _parallel(statement, machine, min(threads, int(cost // _LEAST_PIECE_CYCLES)))
