@@ -297,3 +297,12 @@ def test_each_thread_has_its_own_thread_local_settings():
     thread.start()
     thread.join()
     assert results == [[1, 2], [2, 4]]
+
+
+def test_a_patch_of_a_function_that_the_code_names(monkeypatch):
+    compiled, x = tn.jit(lambda x: np.abs(x) + tn.nn.functional.relu(x)), np.array([-2.0])
+    assert compiled(x).item() == 2
+    monkeypatch.setattr(np, "abs", np.square)
+    assert compiled(x).item() == 4
+    monkeypatch.setattr(tn.nn.functional, "relu", tn.sign)
+    assert compiled(x).item() == 3

@@ -16,6 +16,8 @@ FUNCTIONS = {
     "cholesky": lambda a, b: tn.linalg.cholesky(a @ a.mT),
     "triangular": lambda a, b: tn.linalg.solve_triangular((a @ a.mT).mT, b, lower=True),
     "cumsum": lambda a, b: a.cumsum(-1)[..., :1] * b.cumsum(-2) + b.cumsum(0),
+    "convolve": lambda a, b: np.convolve(b.ravel(), a.ravel()[:3]),
+    "integers": lambda a, b: (a > 0).astype(int) @ (b * 9).astype(int) * b + ((a > 0) @ (b > 0)),
     "sort": lambda a, b: tn.sort(a, -2),
 }
 

@@ -363,6 +363,15 @@ def test_python_that_a_compiled_body_would_run_once_is_refused(function, words):
         tn.jit(function)(X)
 
 
+def test_a_body_may_read_a_table():
+    table = pytest.importorskip("pandas").DataFrame({"rate": [0.5, 2.0]})
+
+    def run(x):
+        return tn.scan(lambda c, _: (c * table["rate"].to_numpy(), None), x, length=2)[0]
+
+    assert_as_eager(run, [np.ones(2)])
+
+
 def test_a_first_call_that_must_stand_has_true_values():
     cache = {}
 

@@ -44,7 +44,7 @@ class Holder:
             self.stored |= stored | (DEFAULTS if isinstance(target, types.FunctionType) else set())
             if Origin.USER in self.origins:
                 guards.add(f"type({guards.name(target)}) is {guards.name(type(target))}", path)
-        # The functions and classes of Python, NumPy and this library are taken to stay in place.
+        # The classes of Python, NumPy and this library are taken to keep their methods.
         self.is_fixed = isinstance(target, _CODE) and Origin.USER not in self.origins
         self.is_plain = isinstance(target, _PLAIN)
         if not (self.is_fixed or self.is_plain or self.origins == {Origin.ENGINE}):
@@ -84,9 +84,10 @@ class Holder:
 
     def _guard(self, name: str) -> Any:
         target, path, value = self.target, f"{self.path}.{name}", self.own.get(name, ABSENT)
-        if self.is_fixed and (value is ABSENT or _is_fixed_code(value)):
+        is_class = isinstance(target, type)
+        if self.is_fixed and (value is ABSENT or (is_class and _is_fixed_code(value))):
             return value
-        if name in self.own and (isinstance(target, type) or self.is_computed(name)):
+        if name in self.own and (is_class or self.is_computed(name)):
             return self._guards.expect_entry(target, self._dict, name, path)
         if self.is_computed(name) or (name not in self.own and name not in self.inherited):
             return ABSENT

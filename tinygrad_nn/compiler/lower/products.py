@@ -16,6 +16,7 @@ from ..views import View, temporary
 from .context import Lowering, Rule, UnsupportedError, fastest_axis
 
 _CYCLES_TO_MOVE = 0.45  # for each element of a transposition
+_MOST_UNTILED = 2**16  # products; for more, NumPy wins back the cost of calling it
 _BATCH_LAST = (1, 2, 3, 0)
 _LONG, _BLOCK = 1024, 512  # terms in one lane: a longer float32 sum is taken in blocks
 
@@ -62,7 +63,10 @@ def _in_blocks(view: View, axis: int, count: int, size: int) -> View:
 
 
 def _matmul(context: Lowering, step: Step, *operands: View) -> View | None:
-    a, b = _floats(context, step, *operands)
+    is_float = step.out.dtype.kind == "f"
+    if not is_float and step.out.size * operands[0].shape[-1] > _MOST_UNTILED:
+        raise UnsupportedError
+    a, b = (context.cast(operand, step.out.dtype) for operand in operands)
     a = a.axes([None, 0]) if len(a.shape) == 1 else a
     b = b.axes([0, None]) if len(b.shape) == 1 else b
     # Both get the axes (*batch, m, n, k).
@@ -73,7 +77,7 @@ def _matmul(context: Lowering, step: Step, *operands: View) -> View | None:
     b = b.axes([*[None] * (k - len(b.shape)), *batch, None, last, inner])
     shape = np.broadcast_shapes(a.shape, b.shape)
     order = context.orders.of(step.out) if len(step.out.shape) == k else None
-    if a.strides[m] and b.strides[n] and min(shape[m:]) > 1:
+    if is_float and a.strides[m] and b.strides[n] and min(shape[m:]) > 1:
         out = _tiled(context, a, b, order)
     else:  # each element is used once, so a fused loop is as quick as any tile
         order = (*order, k) if order and shape[k] == 1 else None
@@ -102,6 +106,18 @@ def _tiled(context: Lowering, a: View, b: View, order: Shape | None) -> View:
     out = temporary(out_shape, a.dtype, (*batch, k, *((n, m) if is_transposed else (m, n))))
     _sum_products(context, out, a, b, lanes=context.machine.lanes(a.dtype) if axis == k else 1)
     return out
+
+
+def _slide(context: Lowering, step: Step, *operands: View) -> View:
+    signal, kernel = _floats(context, step, *operands)
+    if step.out.size * kernel.size > _MOST_UNTILED or kernel.size > signal.size:
+        raise UnsupportedError
+    shape = step.out.size, kernel.size
+    steps = tuple(signal.strides[0] * (size > 1) for size in shape)
+    terms = context.map(
+        "multiply", signal.dtype, signal._replace(shape=shape, strides=steps), kernel
+    )
+    return context.reduce("add", terms, [1]).axes([0])
 
 
 # A convolution's axes are (filter, channel, kernel row, kernel column, row, column, sample).
@@ -158,6 +174,7 @@ def _to_weight(context: Lowering, step: Step, g: View, x: View, window: Window) 
 
 RULES: dict[ops.Op, Rule] = {
     ops.matmul: _matmul,
+    ops.slide: _slide,
     ops.convolve: _convolve,
     ops.convolve_to_input: _to_input,
     ops.convolve_to_weight: _to_weight,

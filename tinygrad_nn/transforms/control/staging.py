@@ -185,6 +185,8 @@ def _held(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         held = value.gi_frame.f_locals.values() if value.gi_frame else ()
     elif isinstance(value, _HOLDERS):
         held = gc.get_referents(value)
+    elif hasattr(type(value), "__array__"):  # a table fills caches as it is read
+        pass
     elif hasattr(value, "__wrapped__"):  # a compiled function's own state is no concern
         held = [value.__wrapped__]
     elif not type(value).__module__.startswith(_ENGINE):
