@@ -17,7 +17,7 @@ from tests.autograd.programs import programs
 from tests.autograd.records import RECORDS
 from tests.compiler.tools import assert_as_eager, assert_same, normal, traces, with_gradients
 from tests.transforms.loops import PYTHON, inputs, only_native, recurrent, while_in_scan
-from tinygrad_nn import nn, optim
+from tinygrad_nn import Value, nn, optim
 from tinygrad_nn.compiler.passes import memory
 from tinygrad_nn.nn import functional as F
 
@@ -419,6 +419,20 @@ def test_recompute_repeats_the_draws_and_not_the_writes(transform):
         return [p.grad for p in model.parameters()], model.state_dict(), tn.rand(2)
 
     assert_same(run(tn.recompute), run(lambda f: f))
+
+
+@pytest.mark.parametrize("wrap", [tn.recompute, tn.jit])
+@pytest.mark.parametrize("around", [lambda f: f, tn.jit, tn.vmap])
+@pytest.mark.parametrize("given", [np.array, Value])
+def test_an_unused_nan_stays_out_of_the_gradient(wrap, around, given):
+    root, pair = wrap(tn.sqrt), wrap(lambda a, b: (2 * a, 2 * b))
+
+    def cost(x):
+        inside, before = root(x - 2), pair(x, tn.sqrt(x - 2))
+        return (tn.where(x < 2, 3 * x, inside + before[1]) + pair(x, tn.sqrt(x - x))[0]).sum()
+
+    with np.errstate(invalid="ignore"):
+        assert around(tn.grad(cost))(given([0.5, 6.0])).tolist() == [5, 2.75]
 
 
 def test_recompute_notices_a_variable_that_has_moved_on():

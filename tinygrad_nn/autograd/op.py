@@ -39,6 +39,8 @@ class Op:
     what kind of op it is; backpropagation needs only `variadic`.
     """
 
+    opened: Callable[..., Any] | None = None  # if its node stands for a whole graph: see passes.py
+
     def __init__(
         self,
         name: str,

@@ -10,7 +10,7 @@ import numpy as np
 
 from . import ops
 from .graph import Node, Pull, backpropagate, history
-from .modes import call_in_mode, current_mode
+from .modes import call_in_mode, current_mode, is_replayed
 from .op import Array
 from .safety import unselected
 from .several import results_of
@@ -95,7 +95,21 @@ def _watched(pull: Pull) -> Pull:
 @np.errstate(all="ignore")
 def careful_gradients(nodes: list[Node], seed: Array) -> dict[Node, Array]:
     """The pass on arrays, with nothing passed on from unselected elements."""
-    return backpropagate(nodes, seed, _watched(unselected.masked_pull(nodes, seed)))
+
+    def run(nodes: list[Node]) -> dict[Node, Array]:
+        return backpropagate(nodes, seed, _watched(unselected.masked_pull(nodes, seed)))
+
+    return _on_whole_graph(run, nodes) or run(nodes)
+
+
+def _on_whole_graph(run: Callable[..., Any], nodes: list[Node]) -> dict[Node, Array] | None:
+    """A pass in which each recomputed or compiled function, if there is any, has its graph back."""
+    for node in nodes:
+        if node.parents and node.op.opened:
+            copies, whole = node.op.opened(nodes)
+            grads = run(whole)
+            return {old: grads[copies[old]] for old in nodes if copies[old] in grads}
+    return None
 
 
 @np.errstate(all="ignore")
@@ -112,7 +126,11 @@ def gradients_as_tensors(nodes: list[Node], seed: Tensor) -> dict[Node, Array]:
     def run(nodes: list[Node]) -> dict[Node, Array]:
         return backpropagate(nodes, seed, _watched(unselected.masked_pull(nodes, seed, lifted)))
 
-    return _whole_pass(run, nodes)
+    grads = _whole_pass(run, nodes)
+    is_folded = any(map(attrgetter("op.opened"), filter(attrgetter("parents"), nodes)))
+    if is_folded and not is_replayed() and unselected.has_nan(grads):
+        return _on_whole_graph(run, nodes) or grads
+    return grads
 
 
 def _as_tensors(g: Array) -> Array:

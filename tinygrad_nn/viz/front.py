@@ -6,12 +6,14 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+from ..autograd.graph import history
 from ..autograd.modes import changed_mode
-from ..autograd.tensor import Tensor
+from ..autograd.tensor import Tensor, wrap
 from ..autograd.writes.leaves import stored_value
 from ..nn import Module
 from ..nn.checks import one_of, whole
 from ..nn.functional import quadratic_cost
+from ..transforms.control.bundles import copies_of, needs_gradient
 from .collect import Roots, collect
 from .drawing import Drawing
 from .graph_dot import graph_dot
@@ -19,7 +21,6 @@ from .models import evaluating
 from .network import Cost, read_network
 from .network_dot import network_dot
 from .network_replay import network_steps
-from .opening import opened
 from .replay import replay
 from .text import count
 
@@ -100,13 +101,22 @@ def _roots(things: Any, name: str | None = None) -> Roots:
     )
 
 
+def _opened(roots: Roots) -> Roots:
+    """The same tensors, on a graph that shows the ops of recomputed and compiled functions."""
+    nodes = history(filter(needs_gradient, (tensor._node for _, tensor in roots)))
+    if not any(node.parents and node.op.opened for node in nodes):
+        return roots
+    copies = copies_of(nodes, {})
+    return [(name, wrap(x._value, copies.get(x._node, x._node))) for name, x in roots]
+
+
 def _graph(
     roots: Roots, depth: int | None, last: int | None, direction: str, is_fresh: bool = False
 ) -> Drawing:
     """`is_fresh` shows the gradients of a pass of its own, in place of those that are stored."""
     if not roots:
         raise ValueError("there is nothing to draw: no tensor was given")
-    diagram = collect(opened(roots), depth, last)
+    diagram = collect(_opened(roots), depth, last)
     stored = {item: stored_value(node) for node, item in diagram.item_of.items()}
     about = f"a graph of {count(len(diagram.boxes), 'node')}"
     dot = replay(diagram, direction)[0] if is_fresh else graph_dot(diagram, stored, direction)

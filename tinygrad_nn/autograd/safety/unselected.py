@@ -18,6 +18,7 @@ from ..modes import call_in_mode, is_tracing
 from ..op import Array, Operand
 
 Lift: TypeAlias = Callable[[Node, Array], tuple[Node, Array]]  # a node and its g, as tensors
+_WRAPPED = (Operand, ops.Standin)
 
 
 def _any_selection(nodes: list[Node]) -> bool:
@@ -25,7 +26,7 @@ def _any_selection(nodes: list[Node]) -> bool:
     behind: set[Node | None] = set()
     for node in nodes:
         if node.parents and (node.op.selects or (behind and node in behind)):
-            if node in behind and not node.op.copies_or_sums:
+            if not node.op.copies_or_sums:
                 return True
             behind.update(node.parents)
     return False
@@ -33,10 +34,16 @@ def _any_selection(nodes: list[Node]) -> bool:
 
 def may_have_leaked(nodes: list[Node], grads: dict[Node, Array]) -> bool:
     """Whether a pass that was run with no masks has to be run again with them."""
-    if _any_selection(nodes):
-        for node, g in grads.items():
-            is_last = grads.keys().isdisjoint(node.parents)  # a NaN ends up in a leaf
-            if is_last and math.isnan(np.vdot(g, g)):  # the quickest way to find one
+    return _any_selection(nodes) and has_nan(grads)
+
+
+def has_nan(grads: dict[Node, Array]) -> bool:
+    """Whether a NaN came out of a pass. It would end up in a leaf."""
+    for node, g in grads.items():
+        if grads.keys().isdisjoint(node.parents):
+            while isinstance(g, _WRAPPED):
+                g = g._value
+            if math.isnan(np.vdot(g, g)):  # the quickest way to find one
                 return True
     return False
 

@@ -67,7 +67,7 @@ class Tracer(tracing.Tracer):
     def __init__(self, is_eager: bool = False) -> None:
         super().__init__()
         self.replayed, self._is_eager = not is_eager, is_eager
-        self.is_guessing = False  # since a loop began, only shapes and dtypes are true
+        self.is_guessing = False  # from a loop or a recomputation on, no check is made
         self.nesting = Nesting(self.steps)
         self.cells: dict[int, Cell] = {}
         self.grads: dict[Node, GradCell] = {}
@@ -190,7 +190,7 @@ class Tracer(tracing.Tracer):
             arguments = nesting.visible(source), loop, axis if op is ROW else None
             write = nesting.once if op is ROW else nesting.add
             return write(op, arguments, self.new_var(value), loop)
-        self.is_guessing |= op is BEGIN
+        self.is_guessing |= op is BEGIN or op is AFRESH
         actions: dict[Op, Callable[..., Any]] = {
             BEGIN: nesting.begin, END: nesting.end, AFRESH: nesting.forget,
             FINAL: nesting.final, STACKED: nesting.stacked, SUMMED: nesting.summed,

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...autograd import backward, ops, passes
 from ...autograd.graph import Node
+from ...autograd.modes import is_replayed
 from ...autograd.op import Array, Op
 from ...autograd.tensor import Tensor, as_tensor, wrap
 from .. import forward
@@ -60,7 +61,12 @@ class Piece:
         raise NotImplementedError
 
     def checked(self, derivative: Array) -> Array:
-        """A derivative that is about to be used."""
+        """A derivative that is about to be used.
+
+        A turn or an element that the result never used gives 0 * inf. Only eager code can tell.
+        """
+        if type(derivative) is not Parcel and is_replayed():
+            ops.require(derivative == derivative, derivative, FloatingPointError, "{}")
         return derivative
 
 
@@ -91,8 +97,10 @@ forward.RULES[RESULT] = _change_of_result
 
 
 @functools.cache
-def _bundle_op(name: str) -> Op:
+def _bundle_op(name: str, can_open: bool) -> Op:
     op = Structural(name, escaped, _bundle_rule, variadic=True)
+    if can_open:  # a NaN in its gradient may come from an element that was never used
+        op.selects, op.opened = True, _opened
     forward.RULES[op] = lambda node, moved: node.inputs[0].push(
         {position - 1: change for position, change in moved.items()}
     )
@@ -101,13 +109,37 @@ def _bundle_op(name: str) -> Op:
 
 def bundle(piece: Piece, parents: Sequence[Node], values: Sequence[Array]) -> Node | None:
     """The node for a piece of graph, unless nothing that it reads needs a gradient."""
-    op = _bundle_op(piece.name)
+    op = _bundle_op(piece.name, type(piece).reopened is not Piece.reopened)
     return Node(op, (piece, *values), (None, *parents), NOTHING) if parents else None
 
 
 def result(node: Node, number: int, value: Array) -> Node:
     """The node for one result of a bundle."""
     return Node(RESULT, (NOTHING, node.inputs[0], number), (node, None, None), value)
+
+
+def copies_of(nodes: list[Node], copies: dict[Any, Any]) -> dict[Any, Any]:
+    """Copy some nodes, with the graph of each function made anew in place of its bundle."""
+    for node in reversed(nodes):
+        parents: list[Any] = [copies.get(parent, parent) for parent in node.parents]
+        if not parents:
+            copies[node] = node
+        elif node.op.opened:
+            ends, inner = node.inputs[0].reopened()
+            copies[node] = tuple(map(copies_of(inner, copies).get, ends))
+        else:
+            op, inputs = node.op, node.inputs
+            if op is RESULT and type(parents[0]) is tuple:
+                op, parents, inputs = ENTRY, [parents[0][inputs[2]]], [node.value]
+            copy = Node(ops.identity if op is ENTRY else op, inputs, tuple(parents), node.value)
+            copy.grad, copy.name, copy.scope = node.grad, node.name, node.scope
+            copy.requires_grad, copies[node] = node.requires_grad, copy
+    return copies
+
+
+def _opened(nodes: list[Node]) -> tuple[dict[Any, Any], list[Node]]:
+    copies = copies_of(nodes, {})
+    return copies, newest_first(behind([copies[nodes[0]]], set(copies.values()), ()))
 
 
 class Border:

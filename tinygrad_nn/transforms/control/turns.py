@@ -160,12 +160,6 @@ class _Recorded(bundles.Piece):
         pieces = (piece for loop in self.loop.family for piece in loop.pieces.values())
         return next((piece for piece in pieces if bundles.maker(node) in piece.members), None)
 
-    def checked(self, derivative: Array) -> Array:
-        """A turn or a row that the result never used gives 0 * inf. Only eager code can tell."""
-        if type(derivative) is not Parcel:
-            ops.require(derivative == derivative, derivative, FloatingPointError, "{}")
-        return derivative
-
     def pull(self, parcel: Parcel) -> dict[int, Array]:
         count, given = len(self.carried), {k: own(g) for k, g in parcel.results.items()}
         roots = {self.ends[k].node for k in given} | {node for node, _ in parcel.inner}
