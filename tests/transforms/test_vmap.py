@@ -92,7 +92,7 @@ def test_data_in_any_form():
         (lambda: tn.vmap(lambda x: written(x, np.s_[:], B))(A), ValueError, r"\(3, 4\) into"),
         (lambda: tn.vmap(lambda x: written(x, x[:1] > 0, 1))(A), IndexError, "boolean index"),
         (lambda: tn.vmap(tn.inv)(np.eye(3)), np.linalg.LinAlgError, "two axes"),
-        (lambda: tn.vmap(tn.det)(np.eye(3)), np.linalg.LinAlgError, "two axes"),
+        (lambda: tn.vmap(tn.det)(np.eye(3)), np.linalg.LinAlgError, "square matrix"),
     ],
 )
 def test_a_bad_call_is_refused(call, error, words):
