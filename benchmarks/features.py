@@ -38,8 +38,8 @@ OPS = {
     "norm": lambda m, x, y: m.linalg.norm(x),
     "solve": lambda m, x, y: m.linalg.solve(x[:, 3:] + len(x) * m.diag(y[:, 0]), y),
     "cholesky": lambda m, x, y: m.linalg.cholesky(x @ x.T + m.diag(y[:, 0] + 1)),
-    "eigh": lambda m, x, y: m.linalg.eigh(x @ x.T + m.diag(y[:, 0]))[0],
-    "svd": lambda m, x, y: m.linalg.svd(x, full_matrices=False)[1],
+    "eigh": lambda m, x, y: m.sum(m.linalg.eigh(x @ x.T + m.diag(y[:, 0]))[0] ** 2),
+    "svd": lambda m, x, y: m.sum(m.linalg.svd(x, full_matrices=False)[1]),
     "qr": lambda m, x, y: m.linalg.qr(x.T)[1],
 }
 METHODS = {
