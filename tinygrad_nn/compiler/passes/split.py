@@ -22,7 +22,8 @@ from ..views import View
 from .tiling import planned
 
 _LEAST_PROGRAM_CYCLES = 400_000  # a shorter program is over before a sleeping thread wakes
-_LEAST_PIECE_CYCLES = 6_000
+_LARGE_CYCLES = 12_000  # a statement that gains from threads by itself
+_LEAST_PIECE_CYCLES = 1_000  # smaller ones are cut too, so that each core keeps its part of the data
 _ALIGNMENT = 16  # elements, so that two threads seldom write to one cache line
 
 
@@ -31,7 +32,7 @@ def split(statements: Sequence[Statement], machine: Machine, threads: int) -> li
     costs = [cycles(statement, machine) for statement in statements] if threads > 1 else []
     runs = [(cost, cost * n) for cost, (_, n) in zip(costs, with_turns(statements), strict=False)]
     total = sum(spent for _, spent in runs)
-    shared = sum(spent for cost, spent in runs if cost >= 2 * _LEAST_PIECE_CYCLES)
+    shared = sum(spent for cost, spent in runs if cost >= _LARGE_CYCLES)
     # If most of the work stays on one core, moving the rest of the data costs more than it gains.
     if total < _LEAST_PROGRAM_CYCLES or shared < total / 2:
         return list(statements)
