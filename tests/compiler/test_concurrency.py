@@ -33,6 +33,7 @@ def test_every_kind_of_kernel_can_be_split(monkeypatch, threads):
     monkeypatch.setattr(machine, "thread_count", lambda: threads)
     monkeypatch.setattr(split, "_LEAST_PROGRAM_CYCLES", 0)
     monkeypatch.setattr(split, "_LEAST_PIECE_CYCLES", 100)
+    monkeypatch.setattr(split, "_LARGE_CYCLES", 0)
     calls = [arrays(np.float64, rows=37, seed=seed) for seed in range(3)]
     kernels = assert_as_eager(workout, *calls).inspect(*calls[0]).kernels
     for kind in ("product", "loop", "transposition"):

@@ -64,7 +64,7 @@ def _run_between_guard_pages(at_end, target, overrun=0):
     memory.aligned_array = lambda shape, dtype: fenced(shape, dtype, at_end)
     program.allocate = allocate
     machine.host, machine.thread_count = lambda: target, lambda: 2
-    split._LEAST_PROGRAM_CYCLES, split._LEAST_PIECE_CYCLES = 0, 600
+    split._LEAST_PROGRAM_CYCLES, split._LARGE_CYCLES, split._LEAST_PIECE_CYCLES = 0, 0, 600
     data = [fenced_copy(array, at_end) for array in arrays(np.float32)]
     compiled, expected = tn.jit(workout), workout(*map(tn.Tensor, data))
     assert_same(compiled(*data), expected)
