@@ -23,7 +23,7 @@ from .tiling import planned
 
 _LEAST_PROGRAM_CYCLES = 400_000  # a shorter program is over before a sleeping thread wakes
 _LARGE_CYCLES = 12_000  # a statement that gains from threads by itself
-_LEAST_PIECE_CYCLES = 1_000  # smaller ones are cut too, so that each core keeps its part of the data
+_LEAST_PIECE_CYCLES = 1_000  # small ones are cut too, so that each core keeps its own data
 _ALIGNMENT = 16  # elements, so that two threads seldom write to one cache line
 
 
