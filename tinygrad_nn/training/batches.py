@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ..autograd import ops
+from ..nn.checks import whole
+from .dataset import samples
 
 LastBatch: TypeAlias = Literal["short", "drop", "fill"]
 # A generator, or a function that gives the next epoch's order.
@@ -62,3 +66,49 @@ class Batches:
             last = orders[:, -1:] - self.rows
             orders = np.hstack([orders, last.repeat(gap, 1) if self.has_short else orders[:, :gap]])
         return orders[:, :used].reshape(-1, self.size)
+
+
+def as_asked(
+    rows: int, batch_size: int | None, shuffle: bool | np.random.Generator, last_batch: LastBatch
+) -> Batches:
+    """The batches that these arguments of `fit` stand for."""
+    size = rows if batch_size is None else whole("batch_size", batch_size)
+    if isinstance(shuffle, np.random.Generator):
+        return Batches(rows, size, last_batch, shuffle)
+    if not isinstance(shuffle, bool | np.bool_):
+        raise TypeError(f"shuffle is True, False or a numpy.random.Generator, not {shuffle!r:.60}")
+    return Batches(rows, size, last_batch, ops.generator() if shuffle else None)
+
+
+class batches:
+    """The batches that `fit` would take, for a loop of your own. Each loop over them is an epoch.
+
+        for x_batch, y_batch in tn.batches(x, y, batch_size=64):
+
+    `data` is one or more arrays, lists, DataFrames or tensors, with one sample per row. A batch is
+    a tensor for each, with its dtype; for only one, it is that tensor. The rest is as for `fit`.
+    """
+
+    def __init__(
+        self,
+        *data: Any,
+        batch_size: int | None = 32,
+        shuffle: bool | np.random.Generator = True,
+        last_batch: LastBatch = "short",
+    ) -> None:
+        if not data or isinstance(data[-1], int | np.integer):
+            raise TypeError("give the data, and name the size: tn.batches(x, y, batch_size=32)")
+        self._data = [samples(part, f"argument {i}") for i, part in enumerate(data, 1)]
+        lengths = [len(part) for part in self._data]
+        if len(set(lengths)) > 1:
+            raise ValueError(f"the arguments have {lengths} rows. Give one sample per row in each")
+        self._settings = lengths[0], batch_size, shuffle, last_batch
+        self._count = as_asked(*self._settings).per_epoch
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Any]:
+        for rows in as_asked(*self._settings).peek(self._count):
+            batch = tuple(part[rows if rows[-1] >= 0 else rows[rows >= 0]] for part in self._data)
+            yield batch if len(batch) > 1 else batch[0]

@@ -121,14 +121,20 @@ def _hold_out(data: Dataset, fraction: float) -> tuple[Dataset, Dataset]:
     return Dataset(data.x[kept], data.y[kept]), Dataset(data.x[held], data.y[held])
 
 
-def _rows(data: Any, name: str, precision: np.dtype[Any]) -> Tensor:
+def samples(data: Any, name: str) -> Tensor:
+    """`data` as a tensor that has rows."""
     try:
-        with no_grad():
-            given = as_tensor(data).detach()
+        given = as_tensor(data)
     except (TypeError, ValueError) as error:
         raise type(error)(_first_non_number(data, name) or f"{name}: {error}") from None
     if not given.ndim or not given.size:
         raise ValueError(f"{name} needs one sample per row, but has shape {given.shape}")
+    return given
+
+
+def _rows(data: Any, name: str, precision: np.dtype[Any]) -> Tensor:
+    with no_grad():
+        given = samples(data, name).detach()
     if given.dtype.kind != "f":
         return given  # labels and token ids stay integers; layers and losses cast the rest
     with np.errstate(over="ignore"):

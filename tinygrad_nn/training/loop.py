@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from .. import optim
-from ..autograd import ops
 from ..autograd.tensor import Tensor
 from ..nn import Module
 from ..nn.checks import number, one_of, whole
 from ..nn.modes import thread_modes
 from ..optim.lr_scheduler import LRScheduler
-from .batches import Batches, LastBatch
+from .batches import Batches, LastBatch, as_asked
 from .bookmark import Bookmark
 from .columns import Columns
 from .dataset import batches_of, with_validation
@@ -94,8 +93,7 @@ def fit(
     learner = Learner(model, scorer, chosen, clip_norm)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the history, not {callback!r:.60}")
-    size = len(data.x) if batch_size is None else whole("batch_size", batch_size)
-    batches = Batches(len(data.x), size, last_batch, _shuffler(shuffle))
+    batches = as_asked(len(data.x), batch_size, shuffle, last_batch)
     left = epochs = whole("epochs", epochs, least=0)
     history = _to_extend(history, names, callback is not None)
     if held_out is not None and held_out.x.shape[1:] != data.x.shape[1:]:
@@ -182,14 +180,6 @@ def _training(model: Module) -> Iterator[Callable[[], None]]:
 def _is_true(answer: Any) -> bool:
     """Only True stops a run, not whatever a lambda happens to return."""
     return answer is True or (getattr(answer, "dtype", None) == np.bool_ and bool(answer))
-
-
-def _shuffler(shuffle: bool | np.random.Generator) -> np.random.Generator | None:
-    if isinstance(shuffle, np.random.Generator):
-        return shuffle
-    if not isinstance(shuffle, bool | np.bool_):
-        raise TypeError(f"shuffle is True, False or a numpy.random.Generator, not {shuffle!r:.60}")
-    return ops.generator() if shuffle else None
 
 
 def _optimizer(model: Module, optimizer: Any, schedule: Any) -> optim.Optimizer:
