@@ -8,6 +8,8 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from . import elementary
 from .builder import Value
 from .special import SPECIAL
@@ -70,6 +72,12 @@ def _logaddexp(a: Value, b: Value) -> Value:
     return _maximum(a, b) + elementary.log1p(elementary.exp(-gap))
 
 
+def _hypot(a: Value, b: Value) -> Value:
+    """Always in float64, since Windows' C library has no `hypotf`."""
+    wide = np.dtype(np.float64)
+    return elementary.from_libm("hypot", a.cast(wide), b.cast(wide)).cast(a.dtype)
+
+
 def _intrinsic(name: str) -> Function:
     return Function("f", lambda a: a.intrinsic(name))
 
@@ -129,4 +137,5 @@ FUNCTIONS = {
         op: Function("f", functools.partial(elementary.from_libm, name))
         for op, name in IN_LIBM.items()
     },
+    "hypot": Function("f", _hypot),
 }
