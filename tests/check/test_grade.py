@@ -86,6 +86,19 @@ SLIPS = [
     ("delta.T @ a[k]", "np.outer(delta[-1], a[k][-1])", "BP4", 3, "one sample"),
     ("w.T + b", "w.T", "forward", None, "biases are left out"),
     ("w.T + b", "w + b", "forward", None, "W is transposed"),
+    ("w.T + b", "w.T - b", "forward", None, "biases are subtracted"),
+    ("w.T + b", "w.T + b * (w is not weights[-1])", "forward", None, "last layer's bias"),
+    ("a[-1] @ w.T", "x @ w.T", "forward", None, "is given x"),
+    ("a[-1] @ w.T", "[x, *z][-1] @ w.T", "forward", None, "given the z before it"),
+    ("sigmoid(z[-1])", "sigmoid(z[-1] - b) + b", "forward", None, "added after φ"),
+    ("sigmoid(z[-1])", "sigmoid(-z[-1])", "forward", None, "sign in exp"),
+    ("sigmoid(z[-1])", "sigmoid(sigmoid(z[-1]))", "forward", None, "applied twice"),
+    ("sigmoid(z[-1])", "np.tanh(z[-1])", "forward", None, "it uses tanh"),
+    ("sigmoid(z[-1])", "z[-1]", "forward", None, "φ is left out"),
+    ("slope(z[-1])", "a[-1] * (1 + a[-1])", "BP1", 3, "as a(1 + a), not as a(1 - a)"),
+    ("slope(z[-1])", "(1 - a[-1] ** 2)", "BP1", 3, "as 1 - a*a"),
+    ("slope(z[k - 1])", "a[k] * (1 + a[k])", "BP2", 2, "as a(1 + a)"),
+    ("slope(z[k - 1])", "(1 - a[k])", "BP2", 2, "as 1 - a,"),
 ]
 
 
@@ -125,7 +138,85 @@ def test_of_two_slips_the_first_on_the_way_back_is_named():
 def test_an_unknown_slip_still_gets_its_equation_and_numbers(wrong):
     result = grade(edited(("slope(z[k - 1])", wrong)))
     assert (result.equation, result.layer, result.slip) == ("BP2", 2, None)
-    assert "Your ∂C/∂b[" in str(result) and "BP2 is wrong in layer 2." in str(result)
+    assert "Your ∂C/∂b^[2] has" in str(result) and "BP2 is wrong in layer 2." in str(result)
+    assert "δ^[2] = ((W^[3])ᵀ δ^[3]) ⊙ φ'(z^[2])" in str(result)
+
+
+@pytest.mark.parametrize("batch", [True, False])
+@pytest.mark.parametrize(
+    ("old", "new", "equation"),
+    [("slope(z[-1])", "np.cosh(z[-1])", "BP1"), ("slope(z[k - 1])", "np.cosh(z[k - 1])", "BP2")],
+)
+def test_a_wrong_slope_is_no_constant_factor_though_one_number_makes_it_look_so(
+    old, new, equation, batch
+):
+    result = grade(edited((old, new)), batch=batch)
+    assert result.equation == equation
+    assert [finding.slip for _, finding in result.nets if finding and finding.slip] == []
+
+
+def test_the_slope_written_with_a_plus_is_named_for_one_sample_too():
+    result = grade(edited(slope=lambda z: sigmoid(z) * (1 + sigmoid(z))), batch=False)
+    assert "a(1 + a)" in result.slip
+    assert all("a(1 + a)" in finding.slip for _, finding in result.nets)
+
+
+@pytest.mark.parametrize("back", ["slope(z[-1])", "-2", "slope(a[-1])"])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("w.T + b", "w.T * b"),
+        ("w.T + b", "w.T + 2 * b"),
+        ("w.T + b", "w.T + b.sum()"),
+        ("w.T + b", "w.T / len(b) + b"),
+        ("a[-1] @", "(a[-1] + b[0]) @"),
+        ("sigmoid(z[-1])", "1 / (1 - np.exp(-z[-1]))"),
+        ("sigmoid(z[-1])", "1 / 1 + np.exp(-z[-1]) / 9"),
+    ],
+)
+def test_an_unknown_slip_on_the_way_forward_is_not_put_down_to_bp1(old, new, back):
+    result = grade(edited((old, new), ("slope(z[-1])", back)))
+    assert (result.equation, result.slip) == ("forward", None)
+    assert {finding.equation for _, finding in result.nets if finding} == {"forward"}
+    assert "those of an output a^[3] with" in str(result)
+
+
+@pytest.mark.parametrize(
+    "delta",
+    [
+        "(a[-1] + y) * slope(z[-1])",
+        "(2 * a[-1] - y) * slope(z[-1])",
+        "(a[-1] - y * slope(z[-1]))",
+        "(a[-1] * slope(z[-1]) - y)",
+        "(a[-1] - y) ** 2 * slope(z[-1])",
+        "abs(a[-1] - y) * slope(z[-1])",
+        "(a[-1] - y) / slope(z[-1])",
+        "(a[-1] - y) + slope(z[-1])",
+        "(a[-1] - y) * y * (1 - y) + 1",
+        "(a[-2] - y) * slope(z[-1])",
+        "-y / a[-1] * slope(z[-1])",
+        "a[-1] * slope(z[-1])",
+    ],
+)
+def test_an_unknown_slip_in_bp1_is_not_put_down_to_the_forward_pass(delta):
+    assert grade(edited(("(a[-1] - y) * slope(z[-1])", delta))).equation == "BP1"
+
+
+@pytest.mark.parametrize("y", ["y", "np.eye(y.shape[1])[y.argmax(1)]"])
+@pytest.mark.parametrize(("axis", "slip"), [(0, "over the samples"), (None, "the whole batch")])
+def test_softmax_along_the_wrong_axis(axis, slip, y):
+    softmax = f"(np.exp(z[-1]) / np.exp(z[-1]).sum({axis}) - {y})"
+    result = grade(edited(("(a[-1] - y) * slope(z[-1])", softmax)), cost="cross_entropy")
+    assert result.equation == "forward" and slip in result.slip
+
+
+def test_right_code_for_another_net_is_told_what_to_pass():
+    relu = {"sigmoid": lambda z: np.maximum(z, 0), "slope": lambda z: z > 0}
+    result = grade(edited(("(a[-1] - y) * slope(z[-1])", "(z[-1] - y)"), **relu))
+    assert result.equation == "forward"
+    assert 'activation="relu", output_activation="identity", cost="quadratic"' in str(result)
+    assert 'cost="binary_cross_entropy"' in str(grade(edited((" * slope(z[-1])", ""))))
+    assert not grade(edited(("slope(z[k - 1])", "1"))).advice
 
 
 def test_other_activations_and_costs():
@@ -161,6 +252,68 @@ def test_other_layouts():
     assert grade(flat, batch=False)
     assert grade(one_column, samples="columns", batch=False)
     assert grade(columns, samples="columns").slip == "φ' is left out"
+
+
+COLUMNS = [
+    ("a[-1] @ w.T + b", "w @ a[-1] + b"),
+    ("len(x)", "x.shape[1]"),
+    ("delta.sum(0)", "delta.sum(1, keepdims=True)"),
+    ("delta.T @ a[k]", "delta @ a[k].T"),
+    ("delta @ weights[k]", "weights[k].T @ delta"),
+]
+FLAT_BIASES = [*COLUMNS, ("+ b", "+ b[:, None]")]
+ONE_COLUMN = [*COLUMNS, (" / x.shape[1]", ""), (".sum(1, keepdims=True)", "")]
+ONE_VECTOR = [*ONE_COLUMN, ("delta @ a[k].T", "np.outer(delta, a[k])")]
+ONE_ROW = [(" / len(x)", ""), (".sum(0)", "")]
+
+
+@pytest.mark.parametrize("layout", [COLUMNS, FLAT_BIASES])
+def test_samples_in_columns_are_found(layout):
+    result = grade(edited(*layout))
+    assert result and result.samples == "columns" and "samples in columns" in str(result)
+    assert grade(edited(*layout), samples="columns")
+    result = grade(edited(*layout), samples="rows")
+    assert not result and result.equation is None and 'pass samples="columns" to' in str(result)
+    assert 'pass samples="rows" to' in str(grade(student, samples="columns"))
+
+
+@pytest.mark.parametrize(
+    ("layout", "words"), [(ONE_COLUMN, "column"), (ONE_VECTOR, "flat vector"), (ONE_ROW, "row")]
+)
+def test_code_for_one_sample_does_not_pass_for_a_batch_and_is_told_why(layout, words):
+    result = grade(edited(*layout))
+    assert not result and result.equation is None
+    assert f"one sample, as a {words}" in str(result) and "pass batch=False to" in str(result)
+    assert grade(edited(*layout), batch=False)
+
+
+@pytest.mark.parametrize("layout", [COLUMNS, FLAT_BIASES, ONE_COLUMN, ONE_VECTOR])
+@pytest.mark.parametrize(
+    ("old", "new", "equation", "slip"),
+    [
+        ("weights[k].T", "weights[k]", "BP2", "transpose of W is missing"),
+        ("slope(z[-1])", "slope(a[-1])", "BP1", "applied to a"),
+        ("+ b", "- b", "forward", "subtracted"),
+    ],
+)
+def test_a_slip_is_named_in_the_layout_that_the_code_has(layout, old, new, equation, slip):
+    result = grade(edited(*layout, (old, new)))
+    assert result.equation == equation and slip in result.slip
+
+
+def test_a_batch_of_columns_with_a_slip_is_not_taken_for_one_sample():
+    for change, slip in zip(ONE_COLUMN[-2:], ["not divided", "not summed"], strict=True):
+        result = grade(edited(*COLUMNS, change))
+        assert slip in result.slip and not result.advice
+
+
+def test_an_error_in_code_for_columns_is_its_own_and_not_that_of_the_layout():
+    assert isinstance(grade(edited(*COLUMNS, ("db.append", "bd.append"))).error, NameError)
+
+
+def test_a_product_in_the_wrong_order_is_shown_where_it_raises():
+    result = grade(edited(("a[-1] @ w.T", "w @ a[-1]")))
+    assert isinstance(result.error, ValueError) and not result.advice
 
 
 def test_code_that_overwrites_its_arguments_or_uses_float32_passes():

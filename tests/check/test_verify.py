@@ -1,5 +1,8 @@
 """What `by_hand` and `verify` take, give and refuse."""
 
+import contextlib
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +12,7 @@ import tinygrad_nn as tn
 from tests.check.planting import planted
 from tinygrad_nn import nn
 from tinygrad_nn.autograd import ops
-from tinygrad_nn.check.backprop import by_hand, verify
+from tinygrad_nn.check.backprop import by_hand, grade, verify
 from tinygrad_nn.nn import functional as F
 
 RNG = np.random.default_rng(0)
@@ -50,15 +53,15 @@ def test_the_table_in_a_terminal_and_in_a_notebook():
     report = verify(worked_net(), [1, 2], [1, 0])
     headline, first, second = str(report).split("\n\n")
     assert headline.startswith("BP1-BP4 hold. C = 0.33796") and report.verdict == "right"
-    assert first.startswith("Layer 1: 2 → 2, sigmoid\nelement")
+    assert first.startswith("Layer 1: 2 → 2, sigmoid\n")
     rows = [line.replace(", ", ",").split() for line in second.splitlines()[3:]]
-    assert [row[:2] for row in rows] == [
-        ["z[0,1]", "forward"], ["a[0,1]", "forward"], ["δ[0,1]", "BP1"], ["∂C/∂b[1]", "BP3"],
-        ["∂C/∂W[1,1]", "BP4"],
+    assert [row[:3] for row in rows] == [
+        ["z^[2]", "[0,1]", "forward"], ["a^[2]", "[0,1]", "forward"], ["δ^[2]", "[0,1]", "BP1"],
+        ["∂C/∂b^[2]", "[1]", "BP3"], ["∂C/∂W^[2]", "[1,1]", "BP4"],
     ]  # fmt: skip
-    assert_allclose([float(cell) for cell in rows[2][2:5]], 0.146475, atol=5e-7)
+    assert_allclose([float(cell) for cell in rows[2][3:6]], 0.146475, atol=5e-7)
     page = report._repr_html_()
-    assert page.count("<table>") == 2 and page.count("<tr>") == 12 and rows[2][2] in page
+    assert page.count("<table>") == 2 and page.count("<tr>") == 12 and rows[2][3] in page
 
 
 @pytest.mark.parametrize("cost", COSTS)
@@ -116,7 +119,7 @@ def test_an_activation_of_ones_own_needs_its_derivative():
         verify(model, X, Y)
     assert "3 → 4, sin" in str(verify(model, X, Y, derivatives={tn.sin: np.cos}))
     with pytest.raises(
-        tn.GradientError, match="BP2 fails in layer 1: δ by hand disagrees with the"
+        tn.GradientError, match=r"BP2 fails in layer 1: δ\^\[1\] by hand disagrees with the"
     ):
         verify(model, X, Y, derivatives={tn.sin: np.sin})
 
@@ -149,7 +152,7 @@ def test_finite_differences_do_not_visit_each_element_of_a_large_layer():
 
 def test_a_wrong_forward_pass_is_told_from_a_wrong_gradient(monkeypatch):
     monkeypatch.setattr(ops.tanh, "forward", np.arctan)
-    with pytest.raises(tn.GradientError, match="forward fails in layer 1: a by hand"):
+    with pytest.raises(tn.GradientError, match=r"forward fails in layer 1: a\^\[1\] by hand"):
         verify(nn.MLP(3, [4, 2], "tanh"), X, Y)
 
 
@@ -277,3 +280,33 @@ def test_a_loss_module_is_the_cost(loss, y):
 def test_a_loss_module_with_another_formula_is_refused(setting):
     with pytest.raises(ValueError, match=f"default {next(iter(setting))}.*gradcheck"):
         by_hand(nn.MLP(3, [2]), X, LABELS, nn.CrossEntropyLoss(**setting))
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252", "cp437", "utf-8"])
+def test_reports_and_errors_print_to_any_pipe(encoding):
+    def without_slope(weights, biases, x, y):
+        delta = 1 / (1 + np.exp(-x @ weights[0].T - biases[0])) - y
+        return [delta.T @ x / len(x)], [delta.mean(0)]
+
+    def θ(z):
+        return z.sin()
+
+    pipe = io.TextIOWrapper(io.BytesIO(), encoding)
+    with contextlib.redirect_stdout(pipe):
+        report = verify(nn.MLP(3, [4, 2], θ), X, Y, derivatives={θ: np.cos})
+        result = grade(without_slope)
+        print(report, repr(report), report.rows[-1], result, result.slip, result.evidence, sep="\n")
+        print(f"{result.slip}", *(finding for _, finding in result.nets))
+        for check in (verify, lambda *args: tn.gradcheck(*args, loss=F.mse_loss)):
+            flipped = planted(ops.sigmoid, 0, lambda share, *_: -share)
+            with flipped, pytest.raises(tn.GradientError) as caught:
+                check(worked_net(), [1, 2], [1, 0])
+            print(caught.value, *getattr(caught.value.report, "faults", []))
+        assert "δ^[2]" in report._repr_html_() and "φ'" in result._repr_html_()
+        assert result.slip == "φ' is left out"
+    pipe.seek(0)
+    printed = pipe.read()
+    delta, phi = ("δ", "φ") if encoding in ("utf-8", "cp437") else ("delta", "phi")
+    assert f"{delta}^[2] by hand disagrees" in printed and f"{phi}' is left out" in printed
+    table = printed.split("\n\n")[1].splitlines()
+    assert {line.rindex(" ") for line in table[1:]} == {table[1].index(" outcome")}

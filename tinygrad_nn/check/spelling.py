@@ -6,10 +6,7 @@ import codecs
 import sys
 from typing import Any
 
-_ASCII = {
-    "δ": "delta", "φ": "phi", "∂": "d", "∇": "grad", "ₐ": "_a ", "ᵀ": "^T", "⊙": "*", "→": "->",
-    "±": "+-",
-}  # fmt: skip
+_ASCII = {"δ": "delta", "φ": "phi", "∂": "d", "ᵀ": "^T", "⊙": "*", "→": "->", "±": "+-"}
 
 
 def _spell(error: Any) -> tuple[str, int]:

@@ -48,6 +48,10 @@ class Problem(NamedTuple):
         """The weight of one sample in C, which is their mean."""
         return self.cost.weight / len(self.x)
 
+    def first_sample(self) -> Problem:
+        """The same net, with a batch of one."""
+        return self._replace(x=self.x[:1], y=self.y[:1])
+
 
 def forward(net: Problem, a: Floats, start: int = 0) -> list[tuple[Floats, Floats]]:
     """z and a of each layer from `start` on, given the activations that feed it."""
@@ -65,24 +69,24 @@ def cost_of(net: Problem, z: Floats, a: Floats) -> float:
 
 
 def bp1(net: Problem, z: Floats, a: Floats) -> Any:
-    """δᴸ = ∇ₐC ⊙ φ'(zᴸ)."""
+    """δ^[L] = ∂C/∂a^[L] ⊙ φ'(z^[L])."""
     if net.cost_reads_z:
         return net.cost.gradient(z, net.y) * net.share
     return net.activations[-1].through(net.cost.gradient(a, net.y) * net.share, z)
 
 
 def bp2(next_weight: Floats, next_delta: Floats, activation: Activation, z: Floats) -> Any:
-    """δˡ = ((Wˡ⁺¹)ᵀ δˡ⁺¹) ⊙ φ'(zˡ)."""
+    """δ^[l] = ((W^[l+1])ᵀ δ^[l+1]) ⊙ φ'(z^[l])."""
     return activation.through(next_delta @ next_weight, z)
 
 
 def bp3(delta: Floats) -> Any:
-    """∂C/∂bˡⱼ = δˡⱼ, summed over the samples."""
+    """∂C/∂b^[l] = δ^[l], summed over the samples."""
     return delta.sum(0)
 
 
 def bp4(delta: Floats, previous_a: Floats) -> Any:
-    """∂C/∂Wˡⱼₖ = aˡ⁻¹ₖ δˡⱼ, summed over the samples."""
+    """∂C/∂W^[l] = δ^[l] (a^[l-1])ᵀ, summed over the samples."""
     return delta.T @ previous_a
 
 

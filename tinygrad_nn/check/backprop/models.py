@@ -130,7 +130,7 @@ def _activation(given: Any, derivatives: Mapping[Any, Any]) -> Activation:
             return getattr(formulas, name)(**settings) if settings else ACTIVATIONS[name]
     raise ValueError(
         f"no derivative is written out for the activation {given!r}. Pass "
-        "derivatives={activation: slope}, where slope(z) is its φ' in NumPy"
+        "derivatives={activation: slope}, where slope(z) is its derivative in NumPy"
     )
 
 

@@ -1,26 +1,27 @@
-"""The usual slips in a hand-written backward pass, each as the numbers that it would give."""
+"""The usual slips in a hand-written backpropagation, each as the numbers that it would give."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TypeAlias
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from .equations import Pass, Problem, backpropagate, bp4
-from .formulas import ACTIVATIONS, Floats
+from .equations import Pass, Problem, bp4, forward
+from .formulas import ACTIVATIONS, Activation, Floats
 
 Slips: TypeAlias = Iterator[tuple[str, Floats]]
 
 TOLERANCE = 1e-5  # room for float32, or for a small constant under a logarithm
 
 
-def agree(theirs: Floats, ours: Floats) -> bool:
+def agree(theirs: Floats, ours: Floats, tolerance: float = TOLERANCE) -> bool:
     """Whether two arrays are the same, up to rounding."""
     if theirs.shape != ours.shape:
         return False
-    return bool(abs(theirs - ours).max() <= TOLERANCE * abs(ours).max() + 1e-14)
+    return bool(abs(theirs - ours).max() <= tolerance * abs(ours).max() + 1e-14)
 
 
 def factor(theirs: Floats, ours: Floats) -> float | None:
@@ -75,7 +76,8 @@ def of_delta(net: Problem, right: Pass, k: int) -> Slips:
         return
     else:
         by_a = net.cost.gradient(a, net.y) * net.share
-        yield "∇ₐC is taken at z, not at a", activation.through(net.cost.gradient(z, net.y), z)
+        at_z = activation.through(net.cost.gradient(z, net.y) * net.share, z)
+        yield "∂C/∂a is taken at z, not at a, or the forward pass leaves out the last φ", at_z
     yield "φ' is left out", by_a
     yield "φ' is doubled: it is applied twice", activation.through(delta, z)
     yield "φ' is applied to a instead of z", activation.through(by_a, a)
@@ -83,6 +85,12 @@ def of_delta(net: Problem, right: Pass, k: int) -> Slips:
     if activation.name in ("sigmoid", "tanh"):
         slope = z * (1 - z) if activation.name == "sigmoid" else 1 - z * z
         yield "φ' is written in terms of a, but is given z", by_a * slope
+        written = {"a(1 + a)": a * (1 + a), "1 - a": 1 - a, "1 + a*a": 1 + a * a}
+        written |= {"1 - a*a": 1 - a * a} if activation.name == "sigmoid" else {}
+        written |= {"a(1 - a)": a * (1 - a)} if activation.name == "tanh" else {}
+        wanted = "a(1 - a)" if activation.name == "sigmoid" else "1 - a*a"
+        for formula, slope in written.items():
+            yield f"φ' is written as {formula}, not as {wanted}", by_a * slope
     for other in ACTIVATIONS.values():
         if other.name != activation.name:
             yield f"it uses the φ' of {other.name}", other.through(by_a, z)
@@ -115,10 +123,57 @@ def of_weight(net: Problem, right: Pass, k: int) -> Slips:
         yield "only one sample is counted", np.outer(layer.delta[row], previous[row])
 
 
-def of_forward(net: Problem) -> Iterator[tuple[str, Pass]]:
-    """The whole pass after each slip on the way forward."""
-    biases = [np.zeros_like(bias) for bias in net.biases]
-    yield "the biases are left out", backpropagate(net._replace(biases=biases))
+def of_difference(net: Problem) -> Iterator[Floats]:
+    """What y is taken from, up to a factor, after a slip in BP1 that could pass for a wrong a."""
+    *before, (z, a) = forward(net, net.x)
+    slope = net.activations[-1].through(np.ones_like(z), z)
+    yield from (a, np.ones_like(a), a * slope, a / slope)  # such as a + y, or brackets left out
+    yield from (earlier for _, earlier in before)
+
+
+def of_forward(net: Problem) -> Iterator[tuple[str, Floats, Floats]]:
+    """z and a of the last layer after each slip on the way forward."""
+    for slip, mistaken in _mistaken_nets(net):
+        yield slip, *forward(mistaken, net.x)[-1]
+    a = net.x
+    for weight, bias, activation in zip(net.weights, net.biases, net.activations, strict=True):
+        z = a @ weight.T
+        a = activation.value(z) + bias
+    yield "the biases are added after φ, not before it", z, a
+    if net.weights[-1].shape[1] == net.x.shape[1]:
+        last = forward(net, net.x, len(net.weights) - 1)[-1]
+        yield "each layer is given x, not the a of the layer before", *last
+
+
+def _mistaken_nets(net: Problem) -> Iterator[tuple[str, Problem]]:
+    *hidden, last = net.activations
+    identity = ACTIVATIONS["identity"]
+
+    def using(hidden: list[Activation], last: Activation) -> Problem:
+        return net._replace(activations=[*hidden, last])
+
+    def altered(change: Callable[[Any, Floats], Floats], phi: Activation) -> Activation:
+        return phi._replace(value=partial(change, phi.value))
+
+    yield "the biases are left out", net._replace(biases=[0 * bias for bias in net.biases])
+    yield "the biases are subtracted", net._replace(biases=[-bias for bias in net.biases])
+    without_last = [*net.biases[:-1], 0 * net.biases[-1]]
+    yield "the last layer's bias is left out", net._replace(biases=without_last)
     if all(weight.shape == weight.T.shape for weight in net.weights):
-        weights = [weight.T for weight in net.weights]
-        yield "W is transposed", backpropagate(net._replace(weights=weights))
+        transposed = net._replace(weights=[weight.T for weight in net.weights])
+        yield "W is transposed: as given, it has a row for each neuron", transposed
+    yield "φ is left out of the last layer", using(hidden, identity)
+    yield "each layer is given the z before it, not the a", using([identity] * len(hidden), last)
+    yield "φ is left out", using([identity] * len(hidden), identity)
+    for slip, change in (
+        ("φ is applied to -z: look at the sign in exp", lambda phi, z: phi(-z)),
+        ("φ is applied twice", lambda phi, z: phi(phi(z))),
+        ("softmax sums over the samples, not over the neurons", lambda phi, z: phi(z.T).T),
+        ("softmax sums over the whole batch", lambda phi, z: phi(z.ravel()).reshape(z.shape)),
+    ):
+        yield slip, using([altered(change, phi) for phi in hidden], altered(change, last))
+        yield slip, using(hidden, altered(change, last))
+    for name, other in ACTIVATIONS.items():
+        yield f"the hidden layers use {name}", using([other] * len(hidden), last)
+        yield f"the last layer uses {name}", using(hidden, other)
+        yield f"it uses {name}", using([other] * len(hidden), other)

@@ -17,6 +17,7 @@ from ..comparison import Comparison, index_of, norm
 from ..differences import EPS
 from ..report import Entry, GradientError
 from ..sandbox import sandboxed
+from ..spelling import printable
 from ..tables import Printable, Table, subscript
 from .equations import LayerPass, Pass, Problem, backpropagate, bp1, bp2, bp3, bp4, cost_of, forward
 from .formulas import Floats
@@ -41,13 +42,21 @@ class Row:
     difference: float  # the largest between hand and engine, relative to the largest element
     outcome: str  # right; rounding; wrong; inherited, from a wrong row; or not the slope
 
+    def __str__(self) -> str:
+        return printable(repr(self))
+
+    @property
+    def symbol(self) -> str:
+        """The quantity with its layer, such as δ^[2]."""
+        return f"{self.quantity}^[{self.layer}]"
+
     def cells(self) -> list[str]:
         """This row's line of the table."""
         numeric = "-" if self.numeric is None else f"{self.numeric.numeric:.8g}"
         if self.numeric is not None and self.numeric.status not in ("right", "wrong"):
             numeric += f" ({self.numeric.status})"
         values = [f"{self.by_hand:.8g}", f"{self.engine:.8g}", numeric, f"{self.difference:.0e}"]
-        return [self.quantity + subscript(self.index), self.equation, *values, self.outcome]
+        return [self.symbol, subscript(self.index), self.equation, *values, self.outcome]
 
 
 @dataclass(repr=False)
@@ -79,10 +88,10 @@ class Verification(Printable):
         if fault := self.fault:
             other = "the engine" if fault.outcome == "wrong" else "finite differences"
             headline = (
-                f"{fault.equation} fails in layer {fault.layer}: {fault.quantity} by hand "
+                f"{fault.equation} fails in layer {fault.layer}: {fault.symbol} by hand "
                 f"disagrees with {other}."
             )
-        header = ["element", "from", "by hand", "engine", "finite differences", "gap", "outcome"]
+        header = ["", "at", "from", "by hand", "engine", "finite differences", "gap", "outcome"]
         blocks: list[str | Table] = [headline]
         for layer, title in enumerate(self.titles, 1):
             rows = [row.cells() for row in self.rows if row.layer == layer]
