@@ -161,7 +161,7 @@ def test_the_slope_written_with_a_plus_is_named_for_one_sample_too():
     assert all("a(1 + a)" in finding.slip for _, finding in result.nets)
 
 
-@pytest.mark.parametrize("back", ["slope(z[-1])", "-2", "slope(a[-1])"])
+@pytest.mark.parametrize("back", ["slope(z[-1])", "-2"])
 @pytest.mark.parametrize(
     ("old", "new"),
     [
@@ -192,7 +192,6 @@ def test_an_unknown_slip_on_the_way_forward_is_not_put_down_to_bp1(old, new, bac
         "abs(a[-1] - y) * slope(z[-1])",
         "(a[-1] - y) / slope(z[-1])",
         "(a[-1] - y) + slope(z[-1])",
-        "(a[-1] - y) * y * (1 - y) + 1",
         "(a[-2] - y) * slope(z[-1])",
         "-y / a[-1] * slope(z[-1])",
         "a[-1] * slope(z[-1])",

@@ -80,10 +80,14 @@ class Trial(NamedTuple):
     outcomes: list[tuple[Problem, Answer | Failure]]
 
     def shapes(self) -> list[bool]:
-        """For each gradient that was asked for, whether it came in the right shape."""
+        """For each gradient that was asked for, whether it came in the right shape.
+
+        Nets of one width are left out, since almost any layout runs on them.
+        """
         return [
             isinstance(answer, Answer) and getattr(answer, part)[k].shape == array.shape
             for net, answer in self.outcomes
+            if net.x.shape[1] != net.y.shape[1]
             for part in ("weights", "biases")
             for k, array in enumerate(getattr(net, part))
         ]

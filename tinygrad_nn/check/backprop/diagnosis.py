@@ -98,16 +98,16 @@ def _in_forward(call: Caller, net: Problem, answer: Answer) -> Finding | None:
     if is_output(net, forward(net, net.x)[-1][1]):
         return None
     for slip, z, a in slips.of_forward(net):
+        delta = (a - net.y) * net.share if net.cost_reads_z else bp1(net, z, a)
         # The numbers serve for code that reads its targets as labels.
-        if agree(answer.biases[-1], bp3(bp1(net, z, a))) or is_output(net, a):
+        if agree(answer.biases[-1], bp3(delta)) or is_output(net, a):
             return Finding("forward", slip=slip)
     one = net.first_sample()
     at_0, at_1 = (error(one, np.full_like(one.y, target)) for target in (0, 1))
     ours = forward(one, one.x)[-1][1][0]
     theirs = np.where(at_0 == at_1, ours, at_0 / (at_0 - at_1))  # where the line crosses 0
-    if agree(theirs, ours, 1e-3) or not is_output(one, theirs[None]):
-        return None
-    if any(factor(theirs, numbers[0]) for numbers in slips.of_difference(one)):
+    is_in_bp1 = any(agree(theirs, numbers[0], 1e-3) for numbers in slips.of_difference(one))
+    if is_in_bp1 or not is_output(one, theirs[None]):
         return None
     k = int(abs(theirs - ours).argmax())
     evidence = (

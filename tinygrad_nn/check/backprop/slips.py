@@ -124,10 +124,11 @@ def of_weight(net: Problem, right: Pass, k: int) -> Slips:
 
 
 def of_difference(net: Problem) -> Iterator[Floats]:
-    """What y is taken from, up to a factor, after a slip in BP1 that could pass for a wrong a."""
+    """What y is taken from after a slip in BP1 that could pass for a wrong a."""
     *before, (z, a) = forward(net, net.x)
     slope = net.activations[-1].through(np.ones_like(z), z)
-    yield from (a, np.ones_like(a), a * slope, a / slope)  # such as a + y, or brackets left out
+    yield from (c * a for c in (1, -1, 2, 1 / 2, 0))
+    yield from (np.ones_like(a), a * slope, a / slope, a + slope)  # such as brackets left out
     yield from (earlier for _, earlier in before)
 
 
