@@ -306,6 +306,10 @@ def test_a_batch_of_columns_with_a_slip_is_not_taken_for_one_sample():
         assert slip in result.slip and not result.advice
 
 
+def test_one_row_with_a_slip_that_runs_only_on_square_nets():
+    assert "W is transposed" in grade(edited(("w.T + b", "w + b")), batch=False).slip
+
+
 def test_an_error_in_code_for_columns_is_its_own_and_not_that_of_the_layout():
     assert isinstance(grade(edited(*COLUMNS, ("db.append", "bd.append"))).error, NameError)
 

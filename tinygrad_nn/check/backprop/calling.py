@@ -79,15 +79,15 @@ class Trial(NamedTuple):
     call: Caller
     outcomes: list[tuple[Problem, Answer | Failure]]
 
-    def shapes(self) -> list[bool]:
+    def shapes(self, square: bool = False) -> list[bool]:
         """For each gradient that was asked for, whether it came in the right shape.
 
-        Nets of one width are left out, since almost any layout runs on them.
+        Nets of one width, on which almost any layout runs, count only if `square` is set.
         """
         return [
             isinstance(answer, Answer) and getattr(answer, part)[k].shape == array.shape
             for net, answer in self.outcomes
-            if net.x.shape[1] != net.y.shape[1]
+            if square or net.x.shape[1] != net.y.shape[1]
             for part in ("weights", "biases")
             for k, array in enumerate(getattr(net, part))
         ]
@@ -118,7 +118,8 @@ def best_trial(
         return layout.batch == batch, samples in (None, layout.samples)
 
     def fit(trial: Trial) -> tuple[Any, ...]:
-        return trial.averages(), sum(trial.shapes()), is_asked(trial.call.layout), -trial.clashes()
+        hints = -trial.clashes(), sum(trial.shapes(square=True))
+        return trial.averages(), sum(trial.shapes()), is_asked(trial.call.layout), hints
 
     trials = []
     for layout in sorted(LAYOUTS, key=is_asked, reverse=True):

@@ -99,8 +99,9 @@ def _in_forward(call: Caller, net: Problem, answer: Answer) -> Finding | None:
         return None
     for slip, z, a in slips.of_forward(net):
         delta = (a - net.y) * net.share if net.cost_reads_z else bp1(net, z, a)
+        is_telling = not np.isin(a, (0, 1)).all()  # a factor y or 1 - y would vanish there too
         # The numbers serve for code that reads its targets as labels.
-        if agree(answer.biases[-1], bp3(delta)) or is_output(net, a):
+        if agree(answer.biases[-1], bp3(delta)) or (is_telling and is_output(net, a)):
             return Finding("forward", slip=slip)
     one = net.first_sample()
     at_0, at_1 = (error(one, np.full_like(one.y, target)) for target in (0, 1))
