@@ -6,10 +6,12 @@ and on large ones each pass over the memory counts.
 
 import numpy as np
 
-from . import activations, choices, costs, norms, products, sums
+from . import activations, choices, costs, large, norms, products, sums
 from .registry import plain_forms
 
 __all__ = ["activations", "choices", "costs", "norms", "plain_forms", "products", "sums"]
+
+large.register()  # last, since it goes before the others
 
 # Each step frees its whole graph. glibc hands that memory back to the system, and pays for it
 # again page by page, until it has once seen a block this large come and go.

@@ -163,7 +163,7 @@ class Value:
 
 
 class Builder:
-    """The body of one function. Its control flow is `loop` and `replaced_if`."""
+    """The body of one function. Its control flow is `loop` and `only_if`."""
 
     def __init__(self) -> None:
         self.lines = ["start:"]
@@ -205,10 +205,11 @@ class Builder:
         return Value(self, text, dtype, len(numbers))
 
     def loop(
-        self, end: int, step: int, body: Callable[..., Sequence[Value]], carried: Sequence[Value]
-    ) -> Sequence[Value]:
-        """`for index in range(0, end, step): carried = body(index, carried)`."""
-        if end <= step:
+        self, end: Operand, step: int, body: Callable[..., Sequence[Value]],
+        carried: Sequence[Value],
+    ) -> Sequence[Value]:  # fmt: skip
+        """`for index in range(0, end, step): carried = body(index, carried)`, for `end` above 0."""
+        if not isinstance(end, Value) and end <= step:
             return body(0, carried)
         return self._repeat(0, end, step, body, carried)
 
@@ -238,15 +239,18 @@ class Builder:
     ) -> Sequence[Value]:  # fmt: skip
         """The same for `range(start, end)`, whose ends may be computed."""
         is_any = self.constant(0, INT64).like(start) < end
-        return self._if(is_any, carried, lambda: self._repeat(start, end, 1, body, carried))
+        return self.only_if(is_any, carried, lambda: self._repeat(start, end, 1, body, carried))
 
     def replaced_if(self, condition: Value, usual: Value, rare: Callable[[], Value]) -> Value:
         """`rare() if condition else usual`, where the code of `rare` is otherwise skipped."""
-        return self._if(condition, [usual], lambda: [rare()])[0]
+        return self.only_if(condition, [usual], lambda: [rare()])[0]
 
-    def _if(
-        self, condition: Value, usual: Sequence[Value], other: Callable[[], Sequence[Value]]
+    def only_if(
+        self, condition: Value | bool, usual: Sequence[Value], other: Callable[[], Sequence[Value]]
     ) -> Sequence[Value]:
+        """`other() if condition else usual`."""
+        if not isinstance(condition, Value):
+            return other() if condition else usual
         before, known, head = self._block, self._known.copy(), f"if{len(self.lines)}"
         self.lines += [f"  br {condition}, label %{head}, label %after_{head}", f"{head}:"]
         self._block = head

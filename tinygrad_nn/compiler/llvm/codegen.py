@@ -12,7 +12,20 @@ from typing import Any, NamedTuple
 from llvmlite import binding
 
 from ..errors import JitError, refusal
-from ..ir import Check, Draw, Grow, Loop, Native, Product, Routine, Transpose, Turn, with_views
+from ..ir import (
+    Check,
+    Draw,
+    Grow,
+    Loop,
+    Native,
+    Product,
+    Routine,
+    Transpose,
+    Turn,
+    views_of,
+    with_views,
+)
+from ..locks import fork_safe_lock
 from ..machine import Machine
 from ..views import View
 from .builder import INT32
@@ -39,6 +52,7 @@ class Template(NamedTuple):
     kind: type  # tuples of different classes can be equal
     statement: Native
     parameters: tuple[Parameter, ...]
+    takes_any_size: bool  # a loop's record goes on with its shape, and then its long strides
 
 
 class MachineCode(NamedTuple):
@@ -47,9 +61,10 @@ class MachineCode(NamedTuple):
 
 
 _kernels: OrderedDict[tuple[Template, Machine], MachineCode] = OrderedDict()
+_LOCK = fork_safe_lock()  # eager code compiles too, while another thread may be tracing
 
 
-def template_of(statement: Native) -> tuple[Template, list[View]]:
+def template_of(statement: Native, takes_any_size: bool = False) -> tuple[Template, list[View]]:
     """A statement's template, and a view for each parameter that is in memory."""
     found: dict[Any, tuple[Any, View]] = {}
 
@@ -61,15 +76,28 @@ def template_of(statement: Native) -> tuple[Template, list[View]]:
         return View(found[key][0], view.shape, view.strides)
 
     general = with_views(statement, abstract)
-    template = Template(type(general), general, tuple(parameter for parameter, _ in found.values()))
+    parameters = tuple(parameter for parameter, _ in found.values())
+    template = Template(type(general), general, parameters, takes_any_size)
     return template, [view for _, view in found.values() if not view.buffer.in_registers]
+
+
+def long_strides(loop: Loop) -> list[int]:
+    """Those of a loop's strides that depend on the lengths of its arrays."""
+    return sorted({stride for view in views_of(loop) for stride in view.strides} - {0, 1})
+
+
+def _of_any_size(code: Kernel, loop: Loop) -> Loop:
+    given = [code.next_number() for _ in loop.shape]
+    shape: Any = tuple(1 if n == 1 else x for n, x in zip(loop.shape, given, strict=True))
+    steps: Any = {0: 0, 1: 1} | {stride: code.next_number() for stride in long_strides(loop)}
+    return with_views(loop, lambda x: View(x.buffer, shape, tuple(map(steps.get, x.strides))))  # type: ignore[no-any-return]
 
 
 def _kernel(template: Template, machine: Machine) -> Kernel:
     code, statement = Kernel(template.parameters, machine), template.statement
     match statement:
         case Loop():
-            emit_loop(code, statement)
+            emit_loop(code, _of_any_size(code, statement) if template.takes_any_size else statement)
         case Product():
             emit_product(code, statement)
         case Transpose():
@@ -148,6 +176,10 @@ def _close_in_order(*resources: Any) -> None:
 def machine_code(templates: Iterable[Template], machine: Machine) -> dict[Template, MachineCode]:
     """The kernel for each template. Those that are new are compiled together."""
     keys = [(template, machine) for template in dict.fromkeys(templates)]
+    with _LOCK: return _machine_code(keys, machine)  # noqa: E701 # fmt: skip
+
+
+def _machine_code(keys: list[Any], machine: Machine) -> dict[Template, MachineCode]:
     if new := [key for key in keys if key not in _kernels]:
         library = Library(module_text([template for template, _ in new], machine), machine)
         for number, key in enumerate(new):

@@ -47,7 +47,7 @@ class Kernel(Builder):
         self.machine = machine
         self.status = self.constant(0, INT32)
         self._pointers: dict[object, str] = {}
-        positions = map(str, itertools.count(2))
+        self._positions = positions = map(str, itertools.count(2))
         for parameter in (p for p in parameters if not p.in_registers):
             if parameter.in_call_array:
                 call_array, offset = (
@@ -63,6 +63,10 @@ class Kernel(Builder):
         place = self.emit(f"getelementptr i64, ptr {table}, i64 {index}")
         return self.emit(f"load {kind}, ptr {place}")
 
+    def next_number(self) -> Value:
+        """The next word of the record, after the operands."""
+        return Value(self, self._word("%record", next(self._positions), "i64"), INT64, 1)
+
     def text(self, name: str) -> str:
         head = f"define i32 @{name}(ptr %record, ptr %call_arrays) #0 {{"
         return "\n".join([head, *self.lines, f"  ret {self.status}", "}"])
@@ -71,7 +75,7 @@ class Kernel(Builder):
         """The address of an element, moved by further numbers of elements."""
         pointer, element = self._pointers[view.buffer], type_name(_in_memory(view.dtype), 1)
         moves = [(index, view.strides[axis]) for axis, index in position.items()]
-        terms = [index if stride == 1 else index * stride for index, stride in moves if stride]
+        terms = [k if stride == 1 else k * stride for k, stride in moves if stride and k]
         fixed = sum(term for term in (*terms, *shifts) if isinstance(term, int))
         for term in (*(t for t in (*terms, *shifts) if isinstance(t, Value)), fixed):
             if term:
@@ -132,21 +136,26 @@ class Kernel(Builder):
         return Lanes(axis, count, mask)
 
     def over_vectors(
-        self, lanes: Lanes, size: int, body: Callable[[Index, Lanes, Carried], Carried],
+        self, lanes: Lanes, size: Index, body: Callable[[Index, Lanes, Carried], Carried],
         carried: Carried = (),
     ) -> Carried:  # fmt: skip
         """Loop over an axis of `size` elements a vector at a time. The last may be partial."""
         axis, count, _ = lanes
+
+        def full(start: Index, current: Carried) -> Carried:
+            return body(start, lanes, current)
+
+        def partial(start: Index, current: Carried) -> Carried:
+            return body(start, self.first(axis, count, size - start), current)
+
+        if count == 1:
+            return self.loop(size, 1, full, carried)
+        is_short = isinstance(size, Value) or (size % count and size < _LONG_LOOP * count)
+        if is_short and self.machine.has_free_masks:  # unknown lengths too, which halves their code
+            return self.loop(size, count, partial, carried)
         whole = size - size % count
-        if whole < size and self.machine.has_free_masks and size < _LONG_LOOP * count:
-            return self.loop(
-                size, count, lambda i, c: body(i, self.first(axis, count, size - i), c), carried
-            )
-        if whole:
-            carried = self.loop(whole, count, lambda i, c: body(i, lanes, c), carried)
-        if whole < size:
-            carried = body(whole, self.first(axis, count, size - whole), carried)
-        return carried
+        before = self.only_if(whole > 0, carried, lambda: self.loop(whole, count, full, carried))
+        return self.only_if(whole < size, before, lambda: partial(whole, before))
 
     def over_axes(
         self, shape: Sequence[int], axes: Sequence[int], position: Position,

@@ -61,11 +61,16 @@ def _is_separate(target: View, axis: int) -> bool:
     return abs(target.strides[axis]) > sum(spans) - spans[axis]
 
 
-def _pieces(statement: Native, targets: Sequence[View], axis: int, count: int) -> Parallel:
-    size = targets[0].shape[axis]
-    unit = _ALIGNMENT if any(abs(target.strides[axis]) == 1 for target in targets) else 1
+def parts_of(size: int, count: int, is_dense: bool) -> list[slice]:
+    """An axis cut into at most `count` parts."""
+    unit = _ALIGNMENT if is_dense else 1
     width = -(-size // (count * unit)) * unit
-    parts = [slice(start, start + width) for start in range(0, size, width)]
+    return [slice(start, start + width) for start in range(0, size, width)]
+
+
+def _pieces(statement: Native, targets: Sequence[View], axis: int, count: int) -> Parallel:
+    is_dense = any(abs(target.strides[axis]) == 1 for target in targets)
+    parts = parts_of(targets[0].shape[axis], count, is_dense)
     return Parallel(tuple(with_views(statement, lambda v: v.sliced(axis, p)) for p in parts))  # noqa: B023
 
 

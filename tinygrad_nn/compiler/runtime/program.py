@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import functools
-import os
-import threading
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -17,6 +15,7 @@ from ..capture.tracer import DRAWS
 from ..errors import JitError, refusal
 from ..ir import Call, Grow, Native, Parallel, Plan, Repeat, Statement, Turn
 from ..llvm.codegen import Template, machine_code, template_of
+from ..locks import fork_safe_lock
 from ..lower import lower
 from ..machine import Machine
 from ..passes.fuse import fuse
@@ -30,12 +29,7 @@ from .threads import pool
 
 _RECORD_CYCLES = 20
 # Programs share scratch memory, and tracing borrows shared tensors, so there is one lock for all.
-# It is taken in one line, so that no interrupt comes between a block and the release.
-LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
-    )
+LOCK = fork_safe_lock()
 
 
 def plan(trace: Trace, machine: Machine, threads: int) -> list[Statement]:
@@ -74,16 +68,8 @@ class Program:
         self._jumps: dict[int, int] = {}
 
         slots = max([len(self.call_arrays), *(slot + 1 for slot in _slots(statements))])
-        words = [len(self.call_arrays), 0, 0, HEADER + 1 + slots, 0, *[0] * slots]
-        for call_array in self.call_arrays:
-            shape = call_array.var.shape
-            words += [
-                id(canonical(call_array.var.dtype)),
-                is_overwritten(call_array),
-                len(shape),
-                *shape,
-            ]
-        words[1] = len(words)
+        kinds = [(x.var.shape, x.var.dtype, is_overwritten(x)) for x in self.call_arrays]
+        words = header(kinds, slots)
         self._add_records(words, statements, templates, machine)
         self._table = np.array([*words, 0, 0], np.int64)
         self._address = self._table.ctypes.data
@@ -112,7 +98,7 @@ class Program:
             if isinstance(statement, Call):
                 self._calls[position] = self._prepared(statement)
                 records = [[0, 2]]
-            words += _shared(records) if isinstance(statement, Parallel) else records[0]
+            words += shared(records) if isinstance(statement, Parallel) else records[0]
             if loops:
                 parts = kernels_in(statement)[:1]
                 loops[-1][2] += _RECORD_CYCLES + int(sum(cycles(x, machine) for x in parts))
@@ -214,8 +200,18 @@ def _slots(statements: list[Statement]) -> Iterator[int]:
             yield from (statement.capacity, *(slot for slot, _ in statement.tapes))
 
 
-def _shared(records: list[list[int]]) -> list[int]:
+def header(arrays: Sequence[tuple[ops.Shape, np.dtype[Any], bool]], slots: int) -> list[int]:
+    """A table up to its first record, given each call array and whether it is overwritten."""
+    words = [len(arrays), 0, 0, HEADER + 1 + slots, 0, *[0] * slots]
+    for shape, dtype, is_written in arrays:
+        words += [id(canonical(dtype)), is_written, len(shape), *shape]
+    words[1] = len(words)
+    return words
+
+
+def shared(records: list[list[int]]) -> list[int]:
+    """One record, whose pieces threads can run at the same time."""
     pool().grow(len(records))
-    starts = np.cumsum([3 + len(records), *map(len, records)]).tolist()
+    starts = list(accumulate([3 + len(records), *map(len, records)]))
     # Pieces are claimed from the end, and the caller, who is first, should get the first.
     return [pool().share, starts[-1], len(records), *starts[-2::-1], *chain(*records)]

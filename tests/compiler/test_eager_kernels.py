@@ -1,0 +1,188 @@
+"""Eager ops on large arrays run as kernels, which give NumPy's results at every size."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+import tinygrad_nn.kernels
+from tests.autograd import tools
+from tests.autograd.records import RECORDS
+from tinygrad_nn import Tensor, Value
+from tinygrad_nn.autograd.fast import large, plain_forms
+from tinygrad_nn.compiler import machine
+from tinygrad_nn.compiler.eager import calls, patterns
+from tinygrad_nn.compiler.llvm import codegen
+from tinygrad_nn.nn import functional as F
+
+FUNCTIONS = {
+    "sigmoid": lambda x: x.sigmoid(),
+    "relu": lambda x: x.relu(),
+    "tanh": lambda x: x.tanh(),
+    "leaky_relu": lambda x: F.leaky_relu(x, 7.0),
+    "elu": F.elu,
+    "gelu": F.gelu,
+    "softplus": F.softplus,
+    "where": lambda x: tn.where(x > 0.3, x, -0.5),
+    "maximum": lambda x: x.maximum(x[:1]),
+    "max": lambda x: x.max(-1),
+    "norm": lambda x: x.norm(axis=1),
+    "logsumexp": lambda x: x.logsumexp(0),
+    "softmax": lambda x: x.softmax(-1),
+    "log_softmax": lambda x: x.log_softmax(1),
+    "layer_norm": lambda x: F.layer_norm(x, x.shape[-1]),
+    "batch_norm": lambda x: F.batch_norm(x, None, None, training=True),
+    "huber": lambda x: F.huber_loss(x, np.zeros(x.shape), "none"),
+    "erf": lambda x: tn.special.erf(x),
+}
+
+
+@pytest.fixture
+def kernel_results(monkeypatch):
+    """For each call that was offered to the compiler, whether a kernel took it."""
+    found, run = [], large.kernels
+
+    def noted(*args):
+        found.append((out := run(*args)) is not None)
+        return out
+
+    monkeypatch.setattr(large, "kernels", noted)
+    return found
+
+
+def normal(shape, dtype=np.float32, seed=0):
+    return np.random.default_rng(seed).normal(size=shape).astype(dtype)
+
+
+def value_and_slope(function, data, axes=None):
+    x = Value(data)
+    out = function(x if axes is None else x.transpose(axes))
+    out.backward(normal(out.shape, seed=1))
+    return out.numpy(), x.grad.numpy()
+
+
+def assert_as_plain(function, data, axes=None):
+    quick = value_and_slope(function, data, axes)
+    with plain_forms():
+        plain = value_and_slope(function, data, axes)
+    for found, expected in zip(quick, plain, strict=True):
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+        rounding = 20 * np.finfo(found.dtype).eps * scale
+        np.testing.assert_allclose(found, expected, rtol=0, atol=rounding)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_kernel_runs_and_gives_what_numpy_gives(name, kernel_results):
+    for shape in [(97, 101), (3001, 3), (2, 4099), (1024, 256), (613, 411)]:
+        assert_as_plain(FUNCTIONS[name], normal(shape))
+    assert kernel_results and all(kernel_results)
+
+
+@pytest.mark.parametrize("name", ["relu", "softmax", "batch_norm", "maximum"])
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 0, 1), (1, 2, 0)])
+def test_in_any_layout_and_in_float64(name, axes):
+    assert_as_plain(FUNCTIONS[name], normal((21, 21, 23), float), axes)
+    assert_as_plain(lambda x: FUNCTIONS[name](x[::-1, ::2]), normal((21, 42, 23), float), axes)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_at_the_extremes(name):
+    data = normal((101, 97))
+    data[:5, :5] = np.diag([np.inf, -np.inf, np.nan, 1e30, -1e30])
+    data[7] = 2021.3
+    with np.errstate(all="ignore"):
+        assert_as_plain(FUNCTIONS[name], data)
+
+
+@pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.name)
+def test_every_op_gives_the_same_if_all_arrays_count_as_large(record, monkeypatch):
+    inputs = record.draw("float64")
+    if not tools.float_positions(inputs):
+        return
+    cost = tools.scalar(record.function)
+    expected = [record.function(*tools.leaves(inputs)).numpy(), *tools.by_backward(cost, inputs)]
+    monkeypatch.setattr(large, "LARGE", 2)
+    found = [record.function(*tools.leaves(inputs)).numpy(), *tools.by_backward(cost, inputs)]
+    for a, b in zip(found, expected, strict=True):
+        assert (a.shape, a.dtype) == (b.shape, b.dtype)
+        np.testing.assert_allclose(a, b, rtol=1e-12, atol=1e-13)
+
+
+def test_new_shapes_and_numbers_need_no_new_code(monkeypatch):
+    def step(rows, columns):
+        x = Value(normal((rows, columns)))
+        y = tn.where(x > 0, F.gelu(F.layer_norm(x, columns)), rows / 100)
+        y.softmax(1).sum().backward()
+
+    step(120, 130)
+    traced = patterns.pattern_for.cache_info().misses
+    monkeypatch.setattr(codegen, "Library", None)
+    for rows in range(100, 140):
+        step(rows, 2 * rows + 1)
+    assert patterns.pattern_for.cache_info().misses == traced
+
+
+def test_a_formula_that_uses_a_length_in_another_way_is_left_to_numpy():
+    x = normal((100, 120))
+    assert large.in_one_pass(lambda x: x * len(x) ** 0.5, [x]) is None
+    assert large.in_one_pass(lambda x: x + np.arange(x.shape[1]), [x]) is None
+    assert large.in_one_pass(lambda x: x[1:], [x]) is None
+    found = large.in_one_pass(lambda x: x * 35 + x.size, [x])  # the stand-in has 35 elements
+    np.testing.assert_array_equal(found, x * 35 + 12000)
+
+
+def test_a_gradient_that_repeats_one_number():
+    x = Value(normal((200, 50)))
+    x.sigmoid().sum().backward()
+    s = 1 / (1 + np.exp(-x.data.astype(float)))
+    np.testing.assert_allclose(x.grad.data, s * (1 - s), atol=2e-7)
+
+
+def test_a_long_row_is_added_up_accurately():
+    x = Tensor(np.full((2, 10**6), 0.7, np.float32))
+    np.testing.assert_allclose(x.softmax(1).data, 1e-6, rtol=3e-7)
+
+
+def test_shapes_that_do_not_fit_are_named_as_they_are():
+    with pytest.raises(ValueError, match=r"9000.*9001"):
+        tn.logaddexp(Tensor(normal(9000)), Tensor(normal(9001)))
+
+
+def test_the_threads_change_no_bit(monkeypatch):
+    x, found = normal((700, 701)), []
+    for threads in (1, 3):
+        calls._call_for.cache_clear()
+        monkeypatch.setattr(calls, "_threads", lambda threads=threads: threads)
+        found.append([value_and_slope(FUNCTIONS[k], x) for k in ("batch_norm", "softmax", "gelu")])
+    calls._call_for.cache_clear()
+    np.testing.assert_array_equal(*found)
+
+
+def test_python_threads_may_share_a_kernel():
+    inputs = [normal((300, 301 + k % 2), seed=k) for k in range(16)]
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda x: F.elu(x, 0.3).softmax(0).numpy(), inputs))
+    for x, out in zip(inputs, found, strict=True):
+        np.testing.assert_array_equal(out, F.elu(x, 0.3).softmax(0).numpy())
+
+
+@pytest.mark.skipif(not machine.host().has("avx512bw"), reason="the other tests ran without masks")
+def test_without_free_masks(monkeypatch):
+    older = machine.host()._replace(cpu="haswell", features="+avx2,+fma")
+    monkeypatch.setattr(patterns, "host", lambda: older)
+    monkeypatch.setattr(calls, "pattern_for", patterns.pattern_for.__wrapped__)
+    for shape in [(2741, 3), (513, 16), (211, 43)]:
+        assert_as_plain(FUNCTIONS["layer_norm"], normal(shape))
+
+
+def test_without_llvmlite_numpy_does_it_all():
+    code = """
+import sys; sys.modules["llvmlite"] = None
+import tinygrad_nn as tn
+assert abs(tn.zeros(100_000).softmax(0).sum().item() - 1) < 1e-9
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,66 @@
+"""The quick form for large arrays: the compiler's kernels, where it is installed.
+
+NumPy makes a pass over memory for each step of a formula, and a kernel makes one in all. Whether
+a kernel runs depends on the arrays alone, and not on earlier calls, so a seed still gives one run.
+"""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from numpy import ndarray
+
+from .. import ops
+from ..op import Array, Op
+from .registry import PLAIN_RULES, quick_forward, quick_rule
+
+LARGE = 2**13  # elements
+IS_ON = ContextVar("kernels", default=True)  # not while the compiler traces
+
+
+def kernels(formula: Callable[..., Any], operands: Sequence[Any], settings: Any) -> Array:
+    """The engine never imports the compiler, so the package puts the real one here."""
+
+
+def in_one_pass(formula: Callable[..., Any], operands: Sequence[Any], settings: Any = ()) -> Array:
+    """`formula(*operands, *settings)` from a kernel, or None if there is none for it."""
+    return kernels(formula, operands, settings) if IS_ON.get() else None
+
+
+def _forward(op: Op) -> None:
+    small, count = op.forward, len(op.rules)
+    formula = op.definition if op.composite else op
+
+    @quick_forward(op)
+    def forward(*args: Any) -> Array:
+        if type(a := args[0]) is not ndarray or a.size < LARGE:
+            return small(*args)
+        out = in_one_pass(formula, args[:count], args[count:])
+        return small(*args) if out is None else out
+
+
+def _rule(op: Op, position: int) -> None:
+    small, count = op.rules[position], 2 + len(op.rules)
+    formula = PLAIN_RULES.get(op, op.rules)[position]
+
+    @quick_rule(op, position)
+    def rule(*args: Any) -> Array:
+        if type(a := args[2]) is not ndarray or a.size < LARGE:
+            return small(*args)
+        share = in_one_pass(formula, args[:count], args[count:])
+        return small(*args) if share is None else share
+
+
+def register() -> None:
+    """Put a kernel before each form that takes NumPy several passes, or one slow one."""
+    both = """
+        sigmoid relu leaky_relu softplus elu gate normal_cdf logaddexp where logistic_loss log_loss
+        huber max min length logsumexp softmax log_softmax standardize
+        logit gammaln digamma trigamma erf erfc erfcx log_ndtr normal_hazard
+    """
+    for name in [*both.split(), "through_tanh", "tanh_bend"]:
+        _forward(ops.OPS[name])
+    for name in [*both.split(), "maximum", "minimum", "abs"]:
+        for position, rule in enumerate(ops.OPS[name].rules):
+            if rule is not None:
+                _rule(ops.OPS[name], position)

@@ -1,0 +1,153 @@
+"""Running a formula's loops on real arrays. A new shape needs a new table, but no new code."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ...autograd.ops import Array, Shape
+from ..machine import thread_count
+from ..passes.memory import size_class
+from ..passes.split import parts_of
+from ..runtime.native import runtime
+from ..runtime.program import canonical, header, shared
+from ..views import Buffer
+from .patterns import PRIMES, Pass, Pattern, StandIn, pattern_for, real, stored_axes
+
+_MOST_SHAPES = 512
+_LEAST_PIECE_CYCLES = 30_000  # the other thread is likely to be asleep
+_NUMBERS = (float, int, bool)
+_BYTE = np.dtype(np.uint8)
+_threads = functools.cache(thread_count)
+
+
+def run(formula: Callable[..., Any], operands: Sequence[Any], settings: Any) -> Array:
+    """`formula(*operands, *settings)`, or None if there is no kernel for it."""
+    layouts: list[Any] = []
+    for x in operands:
+        if type(x) is ndarray or isinstance(x, np.generic):
+            layouts.append((x.shape, x.strides, x.dtype))
+        elif type(x) in _NUMBERS:
+            layouts.append(type(x))
+        else:
+            return None
+    call = _call_for(formula, tuple(layouts), settings)
+    return call and call(operands)
+
+
+@functools.lru_cache(_MOST_SHAPES)
+def _call_for(formula: Callable[..., Any], layouts: Any, settings: Any) -> _Call | None:
+    dtypes = {layout[2] for layout in layouts if type(layout) is tuple}
+    floats = [dtype for dtype in dtypes if dtype.kind != "b"]
+    if not floats or not all(dtype.char in "fd" and dtype.isnative for dtype in floats):
+        return None
+    number: Any = (), (), np.result_type(*floats)  # as in NumPy, it takes the arrays' dtype
+    layouts = [layout if type(layout) is tuple else number for layout in layouts]
+    lengths = dict.fromkeys(n for shape, _, _ in layouts for n in shape if n != 1)
+    if 0 in lengths or len(lengths) > len(PRIMES):
+        return None
+    primes = {1: 1, **dict(zip(lengths, PRIMES, strict=False))}
+    stand_ins = tuple(
+        StandIn(tuple(map(primes.__getitem__, shape)), _stored(shape, strides, primes), dtype)
+        for shape, strides, dtype in layouts
+    )
+    _, strides, _ = max(layouts, key=lambda x: math.prod(_stored(x[0], x[1])))
+    order = _order(strides)
+    pattern = pattern_for(formula, stand_ins, settings, order)
+    return pattern and _Call(pattern, stand_ins, order, {p: n for n, p in primes.items() if p > 1})
+
+
+def _stored(shape: Shape, strides: Shape, names: dict[int, int] | None = None) -> Shape:
+    return tuple(
+        (names[n] if names else n) if step else 1 for n, step in zip(shape, strides, strict=True)
+    )
+
+
+def _order(strides: Shape) -> Shape:
+    """The axes from the slowest to the fastest, with each that is repeated left in its place."""
+    moving = iter(sorted((k for k, s in enumerate(strides) if s), key=lambda k: -abs(strides[k])))
+    return tuple(next(moving) if step else k for k, step in enumerate(strides))
+
+
+class _Call:
+    """A pattern, with the table for one set of lengths."""
+
+    def __init__(
+        self, pattern: Pattern, operands: Sequence[StandIn], order: Shape, lengths: dict[int, int]
+    ) -> None:
+        self._pattern, self._order = pattern, order
+        self._real = resized = functools.cache(lambda number: real(number, lengths))
+        self._operands = [operands[k] for k in pattern.used]
+        self._is_in_order = order == tuple(range(len(order)))
+        self._is_dense = self._is_in_order and all(x.shape == x.stored for x in self._operands)
+        self._counts = [np.array(resized(n) ** power, dtype) for n, power, dtype in pattern.counts]
+        self._made = [(tuple(map(resized, x.shape)), canonical(x.dtype)) for x in pattern.results]
+        kinds = [
+            (tuple(resized(x.stored[k]) for k in stored_axes(len(x.shape), order)), x.dtype)
+            for x in self._operands
+        ]
+        kinds += [((), count.dtype) for count in self._counts]
+        self._scratch_array = len(kinds) + len(self._made)
+        self._starts: dict[Buffer, int] = {}
+        self._scratch_size = 0
+        records = [word for each in pattern.passes for word in self._records(each)]
+        self._made.append(((self._scratch_size,), _BYTE))
+        arrays = [(shape, dtype, False) for shape, dtype in kinds + self._made]
+        self._table = np.array([*header(arrays, len(arrays)), *records, 0, 0], np.int64)
+        self._run = runtime().bound_to(self._table)
+
+    def _records(self, loop: Pass) -> list[int]:
+        shape, axis = list(map(self._real, loop.shape)), loop.free_axis
+        count = min(_threads(), int(loop.cycles * math.prod(shape) / _LEAST_PIECE_CYCLES))
+        if axis is None or count < 2:
+            return self._record(loop, shape, 0, 0)
+        records = []
+        for part in parts_of(length := shape[axis], count, axis == len(shape) - 1):
+            shape[axis] = min(part.stop, length) - part.start
+            records.append(self._record(loop, shape, axis, part.start))
+        return shared(records)
+
+    def _record(self, loop: Pass, shape: list[int], axis: int, first: int) -> list[int]:
+        words: list[int] = []
+        for buffer, _, strides, _ in loop.operands:
+            if buffer.call_array is None:
+                words.append(buffer.constant.ctypes.data)  # type: ignore[union-attr]
+            else:
+                start = first * self._real(strides[axis]) * buffer.dtype.itemsize
+                words += [buffer.call_array + 1, self._start_of(buffer) + start]
+        words += [*shape, *map(self._real, loop.strides)]
+        return [loop.code.address, 2 + len(words), *words]
+
+    def _start_of(self, buffer: Buffer) -> int:
+        if buffer.call_array == self._scratch_array and buffer not in self._starts:
+            self._starts[buffer] = self._scratch_size
+            self._scratch_size += size_class(self._real(buffer.size) * buffer.dtype.itemsize)
+        return self._starts.get(buffer, 0)
+
+    def __call__(self, operands: Sequence[Any]) -> Array:
+        given = [operands[k] for k in self._pattern.used]
+        made = [np.empty(shape, dtype) for shape, dtype in self._made]
+        if not self._is_dense or self._run(given + self._counts + made):
+            status = self._run([*map(self._dense, given, self._operands), *self._counts, *made])
+            assert not status
+        results = [x if self._is_in_order and x.ndim else self._seen(x) for x in made[:-1]]
+        return tuple(results) if self._pattern.is_tuple else results[0]
+
+    def _dense(self, x: Any, like: StandIn) -> Array:
+        """An operand as the runtime takes it: each element once, in the order of the loops."""
+        x = np.asarray(x, like.dtype)
+        if like.shape != like.stored:
+            x = x[tuple(slice(None if n > 1 else 1) for n in like.stored)]
+        x = x.transpose(stored_axes(x.ndim, self._order))
+        return (x if x.flags.c_contiguous and x.flags.aligned else x.copy()).view(
+            canonical(like.dtype)
+        )
+
+    def _seen(self, result: Array) -> Array:
+        axes = stored_axes(result.ndim, self._order)
+        return result.transpose([*map(axes.index, range(result.ndim))])[()]

@@ -1,0 +1,198 @@
+"""Compiling a formula once, for arrays of every size.
+
+It is traced on stand-ins in which each distinct length is a different prime. Every length, stride
+and count in the program is then a product of those primes, and its factors say how to find it for
+real arrays. A second trace, at other lengths, tells the counts from the formula's own constants.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...autograd import ops
+from ...autograd.fast import large
+from ...autograd.ops import Shape
+from ...autograd.tensor import Tensor, as_tensor, wrap
+from ...transforms.trace import CallArray, Step, Trace, Var
+from ..capture.tracer import Tracer
+from ..errors import JitError
+from ..ir import PUTS, Loop, views_of
+from ..llvm.codegen import MachineCode, long_strides, machine_code, template_of
+from ..lower import lower
+from ..machine import host
+from ..passes.fuse import fuse
+from ..passes.split import cycles
+from ..runtime.native import runtime
+from ..views import View
+
+PRIMES = (5, 7, 11, 13, 17)
+_OTHER_LENGTHS = dict(zip(PRIMES, (6, 8, 9, 10, 12), strict=True))
+_MOST_PATTERNS = 128
+
+
+class StandIn(NamedTuple):
+    """An operand, as far as the code depends on it."""
+
+    shape: Shape
+    stored: Shape  # the same, with a length of 1 where one element is repeated
+    dtype: np.dtype[Any]
+
+
+class Count(NamedTuple):
+    """A number of elements, or its reciprocal."""
+
+    product: int
+    power: int
+    dtype: np.dtype[Any]
+
+
+class Pass(NamedTuple):
+    """One compiled loop."""
+
+    code: MachineCode
+    shape: Shape
+    strides: list[int]  # those that it is given
+    operands: list[View]
+    free_axis: int | None  # one along which threads may share it
+    cycles: float  # for each element
+
+
+class Pattern(NamedTuple):
+    """Its call arrays are the operands that it uses, then its counts, its results and scratch."""
+
+    used: list[int]
+    counts: list[Count]
+    results: list[Var]
+    is_tuple: bool
+    passes: list[Pass]
+
+
+def real(number: int, lengths: Mapping[int, int]) -> int:
+    """What a product of stand-in primes is, given the length that each stands for."""
+    found = 1
+    for prime, length in lengths.items():
+        while number and number % prime == 0:
+            number, found = number // prime, found * length
+    return found * number
+
+
+def stored_axes(rank: int, order: Shape) -> Shape:
+    """An array's axes from the slowest to the fastest. `order` is that of the largest operand."""
+    return order if rank == len(order) else tuple(range(rank))
+
+
+@functools.lru_cache(_MOST_PATTERNS)
+def pattern_for(
+    formula: Callable[..., Any], operands: tuple[StandIn, ...], settings: Any, order: Shape
+) -> Pattern | None:
+    """The loops for `formula(*operands, *settings)`, or None if it needs more than loops."""
+    others = tuple(StandIn(_other(x.shape), _other(x.stored), x.dtype) for x in operands)
+    try:
+        runtime()
+        (inputs, steps, results), (_, again, _) = (
+            contextvars.Context().run(_traced, formula, given, settings, order)
+            for given in (operands, others)
+        )
+        counts: dict[Count, Var] = {}
+        steps = [_with_counts(*pair, counts) for pair in zip(steps, again, strict=True)]
+        return _compiled(inputs, counts, steps, results)
+    except (JitError, ValueError):  # NumPy will say if the shapes do not fit, in their real lengths
+        return None
+
+
+def _other(shape: Shape) -> Shape:
+    return tuple(real(n, _OTHER_LENGTHS) for n in shape)
+
+
+def _with_counts(step: Step, again: Step, counts: dict[Count, Var]) -> Step:
+    """A number that differs between the traces, as in a mean, becomes one more operand."""
+
+    def general(x: Any, other: Any) -> Any:
+        if isinstance(x, Var):
+            if x.constant is None or {*x.constant.flat} == {*other.constant.flat}:
+                return x
+        elif not step.op.elementwise or x == other or x != x:
+            return x
+        else:
+            count = Count(round(1 / x) if x < 1 else round(x), -1 if x < 1 else 1, step.out.dtype)
+            if math.isclose(real(count.product, _OTHER_LENGTHS) ** count.power, other):
+                return counts.setdefault(count, Var((), count.dtype))
+        raise ValueError("the formula depends on the lengths in some other way")
+
+    return step._replace(arguments=tuple(map(general, step.arguments, again.arguments)))
+
+
+@np.errstate(all="ignore")
+def _traced(
+    formula: Callable[..., Any], operands: tuple[StandIn, ...], settings: Any, order: Shape
+) -> tuple[list[Any], list[Step], Any]:
+    large.IS_ON.set(False)
+    tracer, inputs = Tracer(), []
+
+    def given(operand: StandIn) -> Tensor:
+        axes = stored_axes(len(operand.shape), order)
+        x = wrap(np.ones([operand.stored[k] for k in axes], operand.dtype))
+        tracer.touch(x)
+        inputs.append(tracer.var_of(x._value))
+        x = ops.transpose(x, tuple(map(axes.index, range(len(axes)))))
+        return x if x.shape == operand.shape else ops.broadcast_to(x, operand.shape)  # type: ignore[no-any-return]
+
+    def stored(result: Any) -> Any:
+        if isinstance(result, tuple):
+            return tuple(map(stored, result))
+        x = ops.transpose(as_tensor(result), stored_axes(result.ndim, order))
+        return tracer.var_of(x._value)
+
+    results = tracer.trace(lambda: stored(formula(*map(given, operands), *settings)))
+    return inputs, tracer.steps, results
+
+
+def _compiled(
+    inputs: list[Var], counts: dict[Count, Var], steps: list[Step], results: Any
+) -> Pattern | None:
+    outputs = list(results) if isinstance(results, tuple) else [results]
+    arrays = [CallArray(var, None) for var in (*inputs, *counts.values())]
+    arrays += [CallArray(None, var) for var in outputs]
+    loops: list[Any] = fuse(lower(Trace(arrays, steps), host()))
+    if not all(map(_takes_any_size, loops)):
+        return None
+    buffers = {view.buffer for loop in loops for view in views_of(loop)}
+    used = sorted({b.call_array for b in buffers} & set(range(len(inputs))))  # type: ignore[type-var]
+    places = [*used, *range(len(inputs), len(arrays)), None]
+    for buffer in buffers:
+        if buffer.constant is None and not buffer.in_registers:
+            buffer.call_array = places.index(buffer.call_array)
+    templates = [template_of(loop, takes_any_size=True) for loop in loops]
+    code = machine_code((template for template, _ in templates), host())
+    passes = [
+        Pass(
+            code[template], loop.shape, long_strides(loop), views, _free_axis(loop),
+            cycles(loop, host()) / math.prod(loop.shape),
+        )
+        for loop, (template, views) in zip(loops, templates, strict=True)
+    ]  # fmt: skip
+    return Pattern(used, list(counts), outputs, isinstance(results, tuple), passes)  # type: ignore[arg-type]
+
+
+def _takes_any_size(loop: Any) -> bool:
+    """Whether a statement is a loop over whole vectors, with nothing fixed by the stand-ins."""
+    if not isinstance(loop, Loop) or any(x.function in ("take", *PUTS) for x in loop.assigns):
+        return False
+    return all(
+        view.offset == 0
+        and view.strides[-1] in (0, 1)
+        and (view.buffer.constant is None or view.buffer.size == 1)
+        and all(real(n, dict.fromkeys(PRIMES, 1)) in (0, 1) for n in (*view.shape, *view.strides))
+        for view in views_of(loop)
+    )
+
+
+def _free_axis(loop: Loop) -> int | None:
+    kept = (k for k in range(len(loop.shape)) if all(x.target.strides[k] for x in loop.assigns))
+    return next(kept, None)
