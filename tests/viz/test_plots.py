@@ -127,13 +127,46 @@ def test_two_runs_share_their_scales():
     assert len({line.get_color() for line in right.get_legend().get_lines()}) == 4
 
 
-def test_the_legend_of_a_history_avoids_both_scales():
-    t = np.linspace(0, 1, 50)
-    ax = tn.plot.history({"loss": 1 - t**6, "accuracy": np.r_[1, np.zeros(49)]})
-    ax.figure.canvas.draw()
-    box = ax.figure.axes[1].get_legend().get_window_extent()
-    for line in (lines(ax)["loss"], lines(ax.figure.axes[1])["accuracy"]):
-        assert box.count_contains(line.get_transform().transform(line.get_xydata())) == 0
+@pytest.mark.parametrize("layout", [None, "constrained"])
+@pytest.mark.parametrize(
+    "plot",
+    [
+        lambda ax: [tn.plot.activation(name, ax) for name in ("sigmoid", "tanh", "leaky_relu")],
+        lambda ax: tn.plot.decision_boundary(nn.Neuron(2), POINTS, [0, 0, 1, 1], ax, resolution=9),
+        lambda ax: tn.plot.history({"loss": [2, 1], "val_loss": [3, 2], "accuracy": [0, 1]}, ax),
+        lambda ax: tn.plot.gradient_sizes([1.0, 0.1], ax, label="deep"),
+        lambda ax: tn.plot.descent(bowl, {"one": POINTS}, ax, resolution=5),
+    ],
+)
+def test_a_legend_covers_nothing_and_stays_in_the_figure(plot, layout):
+    figure, ax = pyplot.subplots(figsize=(4, 4), layout=layout)
+    plot(ax)
+    figure.draw_without_rendering()
+    box = figure.axes[-1].get_legend().get_window_extent()
+    assert box.y1 < ax.xaxis.label.get_window_extent().y0 < ax.bbox.y0
+    assert box.x0 >= 0 and box.y0 >= 0 and box.x1 <= figure.bbox.x1
+    assert figure.axes[-1].bbox.bounds == ax.bbox.bounds and ax.bbox.height > figure.bbox.height / 2
+
+
+def test_a_step_has_no_output_on_its_boundary():
+    ax = tn.plot.decision_boundary(lambda p: p[:, 0] > 0, POINTS, [0, 0, 1, 1], resolution=9)
+    assert legend(ax) == ["0", "1"]
+
+
+def test_a_leak_too_slight_to_see_is_written_out():
+    assert [text.get_text() for text in tn.plot.activation("leaky_relu").texts] == [
+        "slope 0.01, not 0"
+    ]
+    for other in ("relu", "sigmoid", "elu", nn.LeakyReLU(0.2)):
+        assert not tn.plot.activation(other).texts
+
+
+@pytest.mark.parametrize(
+    ("name", "gaps"), [("step", [1, 0]), ("relu", [0, 1]), ("gelu", [0, 0]), ("identity", [0, 0])]
+)
+def test_a_jump_is_a_gap_and_not_an_upright_line(name, gaps):
+    ax = tn.plot.activation(name)
+    assert [np.isnan(lines(ax)[label].get_ydata()).sum() for label in legend(ax)] == gaps
 
 
 def test_gradient_sizes():
@@ -166,6 +199,16 @@ def test_descent_over_a_curve_and_a_surface():
     np.testing.assert_array_equal(ax.lines[1].get_xydata(), [[2, 4], [-1, 1]])
     ax = tn.plot.descent(bowl, POINTS, pyplot.figure().add_subplot(projection="3d"), resolution=5)
     np.testing.assert_array_equal(ax.lines[0].get_data_3d()[2], [5, 5, 5, 5])
+
+
+def test_a_surface_shows_every_side_of_the_bowl_under_the_path():
+    path = [np.array([-4.0, 2.0]) * 0.7**k for k in range(20)]
+    ax = tn.plot.descent(bowl, path, pyplot.figure().add_subplot(projection="3d"), resolution=9)
+    ax.figure.draw_without_rendering()
+    np.testing.assert_allclose([ax.get_xlim(), ax.get_ylim()], [[-4.4, 4.4], [-2.2, 2.2]], atol=0.1)
+    surface = ax.collections[0]
+    assert surface.get_zorder() < ax.lines[0].get_zorder()
+    assert np.ptp(surface.get_facecolor()[:, :3], axis=1).min() > 0.1  # no face is grey
 
 
 def test_a_descent_that_diverges_runs_out_of_the_frame():

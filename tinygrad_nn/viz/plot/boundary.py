@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _BATCH = 4096  # points given to the model at a time, so that a wide net needs little memory
+_SHADE = 0.25
 
 
 def decision_boundary(
@@ -58,7 +59,7 @@ def decision_boundary(
     labels = None if y is None else _labels(y, len(points))
     if limits is None and not len(points):
         raise ValueError("give points as x, or limits=((left, right), (bottom, top))")
-    frame = [around(column, 0.1) for column in points.T] if limits is None else limits
+    frame = [around(column, _margin(points)) for column in points.T] if limits is None else limits
     across, up = (
         np.linspace(*interval(side, "each of limits"), whole("resolution", resolution, 2))
         for side in frame
@@ -68,23 +69,42 @@ def decision_boundary(
 
     ax = axes(ax)
     _shade(ax, across, up, scores.reshape(len(up), len(across), -1))
-    handles: list[Any] = []
-    if labels is None:
-        ax.scatter(points[:, 0], points[:, 1], s=18, color=ink(ax))
-    else:
-        classes += [label for label in np.unique(labels).tolist() if label not in classes]
-    for index, label in enumerate(classes):
-        members = points[:0] if labels is None else points[labels == label]
-        style: dict[str, Any] = {"color": color(index), "marker": MARKERS[index % len(MARKERS)]}
-        name = literal(f"{label:g}" if isinstance(label, float) else label)
-        style |= {"s": 28, "edgecolors": PAPER, "linewidths": 0.6, "label": name}
-        handles.append(ax.scatter(*members.T, **style))
-    if note:
-        handles += ax.plot([], [], color=ink(ax), linewidth=1.2, label=note)
-    legend(ax, handles, loc="best", fontsize="small", ncols=1 + len(handles) // 7)
+    _samples(ax, points, labels, classes, note)
     names = [literal(name) for name in getattr(x, "columns", ("x₁", "x₂"))]
     ax.set(xlabel=names[0], ylabel=names[1], xlim=across[[0, -1]], ylim=up[[0, -1]])
     return ax
+
+
+def _margin(points: Floats) -> float:
+    return 0.3 if len(points) < 10 else 0.1  # a few points are drawn large
+
+
+def _samples(
+    ax: Axes, points: Floats, labels: NDArray[Any] | None, classes: list[Any], note: str
+) -> None:
+    """Draw the points, and a legend in which each class's marker lies on its shade."""
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import Patch
+
+    size = float(np.clip(500 / np.sqrt(len(points) or 1), 12, 200))
+    if labels is None:
+        ax.scatter(points[:, 0], points[:, 1], s=size, color=ink(ax), zorder=3)
+    else:
+        classes += [label for label in np.unique(labels).tolist() if label not in classes]
+    handles: list[Any] = []
+    for index, label in enumerate(classes):
+        key: list[Any] = [Patch(color=color(index), alpha=_SHADE, linewidth=0)]
+        if labels is not None:
+            style: dict[str, Any] = {"color": color(index), "marker": MARKERS[index % len(MARKERS)]}
+            members = points[labels == label].T
+            ax.scatter(*members, s=size, edgecolors=PAPER, linewidths=0.8, zorder=3, **style)
+            key.append(Line2D([], [], linestyle="", **style))
+        handles.append(tuple(key))
+    names = [literal(f"{label:g}" if isinstance(label, float) else label) for label in classes]
+    if note:
+        handles += ax.plot([], [], color=ink(ax), linewidth=2, label=note)
+        names.append(note)
+    legend(ax, handles, names)
 
 
 def _labels(y: Any, count: int) -> NDArray[Any]:
@@ -135,7 +155,8 @@ def _scores(
         if threshold is None:
             threshold = _usual_threshold(model, outputs, x, labels, classes)
         scores = np.hstack([np.full_like(outputs, threshold), outputs])
-        return classes, scores, f"output = {threshold:g}"
+        jumps = len(np.unique(outputs)) <= 2  # as a step does, which never equals the threshold
+        return classes, scores, "" if jumps else f"output = {threshold:g}"
     raise ValueError(
         f"y has {len(known)} classes, but the model has {width} output(s). Give it an output for "
         "each class, or pass an object whose predict() returns classes"
@@ -168,6 +189,6 @@ def _shade(ax: Axes, across: Floats, up: Floats, scores: Floats) -> None:
         # A class's lead over its best rival crosses 0 between grid points: a smooth boundary.
         lead = np.ma.masked_invalid(scores[..., index] - np.delete(scores, index, -1).max(-1))
         if lead.count() and lead.max() > 0:
-            ax.contourf(across, up, lead, [0, lead.max()], colors=[color(index)], alpha=0.2)
+            ax.contourf(across, up, lead, [0, lead.max()], colors=[color(index)], alpha=_SHADE)
             if lead.min() < 0:
-                ax.contour(across, up, lead, [0], colors=[ink(ax)], linewidths=1.2)
+                ax.contour(across, up, lead, [0], colors=[ink(ax)], linewidths=2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -25,7 +26,7 @@ def axes(ax: Axes | None) -> Axes:
     """`ax`, or the axes of a new figure."""
     if ax is None:
         pyplot = require("matplotlib.pyplot", "plot", "tn.plot")
-        ax = pyplot.subplots(figsize=(6, 4), layout="constrained")[1]
+        ax = pyplot.subplots(figsize=(6, 4.5), layout="constrained")[1]
     return ax
 
 
@@ -49,9 +50,30 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def legend(ax: Axes, handles: Sequence[Any], **style: Any) -> None:
-    """A legend of the `handles`, even those whose label starts with an underscore."""
-    ax.legend(handles, [handle.get_label() for handle in handles], framealpha=0.9, **style)
+def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str] | None = None) -> None:
+    """A legend under the axes, where it hides nothing and cannot be taken for data."""
+    from matplotlib.transforms import offset_copy
+
+    figure: Any = ax.get_figure(root=True)
+    # Given in full, because matplotlib would drop a label that starts with an underscore.
+    labels = labels or [handle.get_label() for handle in handles]
+    drop = 3.8 * float(ax.xaxis.label.get_fontsize())  # in points: past the ticks and their label
+    under = offset_copy(ax.transAxes, figure, y=-drop, units="points")
+    style: dict[str, Any] = {"loc": "upper center", "frameon": False, "borderaxespad": 0}
+    style |= {"borderpad": 0, "columnspacing": 1.2, "handlelength": 2.0, "handletextpad": 0.5}
+    even = {math.ceil(len(handles) / rows) for rows in range(1, len(handles) + 1)}
+    for columns in sorted((count for count in even if count <= 10), reverse=True):
+        box = ax.legend(
+            handles, labels, ncols=columns, bbox_to_anchor=(0.5, 0), bbox_transform=under, **style
+        ).get_window_extent()
+        if box.width <= 1.1 * ax.bbox.width:
+            break
+    if figure.get_layout_engine() is None and (cell := ax.get_subplotspec()) is not None:
+        # Nothing else will make room, so take it from the axes, as a colour bar does.
+        left, bottom, width, height = cell.get_position(ax.figure).bounds  # type: ignore[arg-type]
+        room = min((box.height + 0.1 * figure.dpi) / ax.figure.bbox.height, height / 2)
+        ax.set_position((left, bottom + room, width, height - room))
+        ax.set_in_layout(True)
 
 
 def interval(limits: Any, name: str) -> Limits:

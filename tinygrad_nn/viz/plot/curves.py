@@ -34,12 +34,28 @@ def activation(function: Activation, ax: Axes | None = None, *, limits: Limits =
     hue = color(len(_named_lines(ax)) // 2)
     ax.axhline(0, color=LINE, linewidth=0.6)
     ax.axvline(0, color=LINE, linewidth=0.6)
-    ax.plot(z, floats(values), color=hue, linewidth=2, label=literal(f"{name}(z)"))
-    slopes = floats(pull(np.ones_like(z))[0])
-    ax.plot(z, slopes, "--", color=hue, linewidth=1.6, label=literal(f"{name}′(z)"))
+    curve, slopes = floats(values), floats(pull(np.ones_like(z))[0])
+    ax.plot(*_broken(z, curve), color=hue, linewidth=3, label=literal(f"{name}(z)"))
+    ax.plot(*_broken(z, slopes), "--", color=hue, linewidth=2, label=literal(f"{name}′(z)"))
+    leak = slopes[0]
+    if 0 < abs(leak) < 0.05 * abs(slopes).max() and (slopes[:100] == leak).all():
+        # A leaky ReLU's slope is too slight to see, and is all that tells it from a ReLU.
+        arrow = {"arrowstyle": "->", "color": hue}
+        words, point = f"slope {leak:.3g}, not 0", (z[50], curve[50])
+        ax.annotate(words, point, (0, 30), textcoords="offset points", color=hue, arrowprops=arrow)
     ax.set(xlabel="z", xlim=(z[0], z[-1]))
     legend(ax, _named_lines(ax))
     return ax
+
+
+def _broken(z: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """A curve with a gap at each jump, where a line would show values that it never takes."""
+    with np.errstate(invalid="ignore"):
+        steps = abs(np.diff(values))
+        beside = np.pad(steps, 2, "edge")
+        jumps = (steps > 20 * np.maximum(beside[:-4], beside[4:])) & (steps > 1e-9)
+    after = np.flatnonzero(jumps) + 1
+    return np.insert(z, after, np.nan), np.insert(values, after, np.nan)
 
 
 def _named_lines(ax: Axes) -> list[Any]:
@@ -74,6 +90,8 @@ def history(
             np.arange(1, len(values) + 1),
             values,
             linestyle="--" if name.startswith("val_") else "-",
+            linewidth=2,
+            markersize=9,
             marker="." if len(values) <= 20 else "",
             color=color(taken + quantities.index(name.removeprefix("val_"))),
             label=literal(name if label is None else f"{label}: {name}"),
@@ -85,11 +103,7 @@ def history(
     ax.locator_params(axis="x", integer=True)
     if log:
         ax.set_yscale("log")
-    if right is not ax:
-        # A legend avoids the lines of its own axes only, so give those an unseen copy of the rest.
-        for line in _named_lines(ax):
-            right.add_artist(type(line)(*line.get_data(), linestyle="", transform=ax.transData))
-    legend(right, earlier + lines, loc="best")
+    legend(right, earlier + lines)
     return ax
 
 
@@ -148,7 +162,8 @@ def gradient_sizes(
     hue, marker = color(index), MARKERS[index % len(MARKERS)]
     visible = np.isfinite(sizes) & (sizes > 0)
     name = None if label is None else literal(label)
-    ax.plot(numbers, np.where(visible, sizes, np.nan), marker=marker, color=hue, label=name)
+    shown = np.where(visible, sizes, np.nan)
+    ax.plot(numbers, shown, marker=marker, ms=8, lw=2.5, color=hue, label=name)
     ax.update_datalim([(1, 1), (len(sizes), 1)], updatey=False)
     ax.set(xlabel="layer", ylabel=literal(f"norm of the {of or 'whole'} gradient"), yscale="log")
     # A logarithmic scale has no place for 0, inf or NaN, which matter most; write them out.

@@ -11,7 +11,7 @@ import numpy as np
 from ...autograd.modes import no_grad
 from ...autograd.tensor import Tensor
 from ...nn.checks import whole
-from ..colors import LINE, PAPER
+from ..colors import FAINT, LINE, PAPER
 from .common import MARKERS, Floats, Limits, around, axes, color, floats, interval, legend, literal
 
 if TYPE_CHECKING:
@@ -47,24 +47,27 @@ def descent(
         return np.ravel(values)
 
     along = {name: costs(points) for name, points in paths.items()}
-    frame = _frame(paths, along) if limits is None else floats(limits).reshape(-1, 2).tolist()
+    has_height = math.prod(shape) == 1 or getattr(ax, "name", "") == "3d"
+    frame = _frame(paths, along, has_height) if limits is None else floats(limits).reshape(-1, 2)
     if len(frame) != (variables := math.prod(shape)):
         raise ValueError(f"limits needs a (low, high) for each of {variables} variables")
     count = whole("resolution", resolution, 2) * (4 if len(frame) == 1 else 1)
     grid = np.meshgrid(*(np.linspace(*interval(side, "limits"), count) for side in frame))
     heights = costs(np.stack(grid, -1).reshape(-1, len(frame))).reshape(grid[0].shape)
     if not np.isfinite(heights).any():
-        raise ValueError(f"the cost is nowhere finite within {frame}; give other limits")
+        raise ValueError(
+            f"the cost is nowhere finite within {np.array(frame).tolist()}; give other limits"
+        )
     ax = axes(ax)
-    has_height = _background(ax, grid, np.ma.masked_invalid(heights))
+    _background(ax, grid, np.ma.masked_invalid(heights))
     lines = []
     for index, (name, points) in enumerate(paths.items()):
         track = [*points.T, along[name]] if has_height else list(points.T)
         style: dict[str, Any] = {"color": color(index), "zorder": 3}
         marker = MARKERS[index % len(MARKERS)]
-        lines += ax.plot(*track, marker=marker, ms=3, lw=1.3, label=literal(name), **style)
-        ax.plot(*(axis[:1] for axis in track), "o", ms=8, mfc=PAPER, mew=1.6, **style)
-        ax.plot(*(axis[-1:] for axis in track), "*", ms=14, mec=PAPER, **style)
+        lines += ax.plot(*track, marker=marker, ms=5, lw=2, label=literal(name), **style)
+        ax.plot(*(axis[:1] for axis in track), "o", ms=11, mfc=PAPER, mew=2.5, **style)
+        ax.plot(*(axis[-1:] for axis in track), "*", ms=20, mec=PAPER, **style | {"zorder": 4})
     if isinstance(path, Mapping):
         legend(ax, lines)
     return ax
@@ -84,32 +87,45 @@ def _shape_of_a_point(paths: Mapping[Any, Floats]) -> tuple[int, ...]:
     return shapes.pop()
 
 
-def _frame(paths: Mapping[Any, Floats], costs: Mapping[Any, Floats]) -> list[Limits]:
-    """Round the paths, but not round where one diverges: that would shrink the rest to a dot."""
+def _frame(paths: Mapping[Any, Floats], costs: Mapping[Any, Floats], centred: bool) -> list[Limits]:
+    """Round the paths, but not round where one diverges: that would shrink the rest to a dot.
+
+    A path comes down one side of a valley. A frame `centred` on its lowest point shows them all.
+    """
     first = np.abs(np.concatenate([along[:2] for along in costs.values()]))
     most = _DIVERGED * float(first.max(initial=0, where=np.isfinite(first))) or math.inf
     kept = [points[costs[name] < most] for name, points in paths.items()]
     visited = np.concatenate(kept + [points[:1] for points in paths.values()])
-    return [around(column, 0.25) for column in visited.T]
+    if centred:
+        heights = np.concatenate(list(costs.values()))
+        lowest = np.where(np.isfinite(heights), heights, np.inf).argmin()
+        visited = np.concatenate(
+            [visited, 2 * np.concatenate(list(paths.values()))[lowest] - visited]
+        )
+    return [around(column, 0.05 if centred else 0.25) for column in visited.T]
 
 
-def _background(ax: Any, grid: Any, heights: Any) -> bool:
-    """Draw the cost. Returns whether it has an axis of its own."""
+def _background(ax: Any, grid: Any, heights: Any) -> None:
+    """Draw the cost: as a curve, as a surface, or by its contours."""
     ax.set_xlim(grid[0].min(), grid[0].max())
     if len(grid) == 1:
-        ax.plot(grid[0], heights, color=LINE)
-        ax.set(xlabel="v", ylabel="cost", ylim=around(heights.compressed(), 0.05))
-        return True
+        ax.plot(grid[0], heights, color=LINE, linewidth=2.5)
+        ax.set(xlabel="v", ylabel="cost", ylim=around(heights.compressed(), 0.08))
+        return
     ax.set(xlabel="v₁", ylabel="v₂", ylim=(grid[1].min(), grid[1].max()))
     if ax.name == "3d":
-        ax.plot_surface(*grid, heights.filled(np.nan), cmap="Greys", alpha=0.45, linewidth=0)
+        ax.computed_zorder = False  # or the surface hides the paths that lie on it
+        mesh = {"rcount": 30, "ccount": 30, "edgecolor": LINE, "linewidth": 0.3}
+        ax.plot_surface(*grid, heights.filled(np.nan), cmap="summer_r", **mesh)
         ax.set(zlabel="cost", zlim=around(heights.compressed(), 0))
-        return True
+        ax.locator_params(nbins=4)
+        if (ax.elev, ax.azim) == (30, -60):  # unless a view was chosen, look into the valley
+            ax.view_init(elev=40)
+        return
     # Levels by area, not by height, so that a flat valley gets contours too.
     levels = np.unique(np.quantile(heights.compressed(), np.linspace(0, 1, 12) ** 2))
     if len(levels) > 1:
         greys = [str(shade) for shade in np.linspace(1, 0.78, len(levels) - 1)]
         ax.contourf(*grid, heights, levels, colors=greys)
-        contours = ax.contour(*grid, heights, levels, colors=LINE, linewidths=0.5, linestyles="-")
-        ax.clabel(contours, levels[4:-1:2], fmt="%.3g", fontsize="x-small")
-    return False
+        contours = ax.contour(*grid, heights, levels, colors=LINE, linewidths=0.8, linestyles="-")
+        ax.clabel(contours, levels[4:-1:2], fmt="%.3g", fontsize="small", colors=FAINT)
