@@ -209,9 +209,10 @@ def header(arrays: Sequence[tuple[ops.Shape, np.dtype[Any], bool]], slots: int) 
     return words
 
 
-def shared(records: list[list[int]]) -> list[int]:
-    """One record, whose pieces threads can run at the same time."""
-    pool().grow(len(records))
+def shared(pieces: list[list[int]]) -> list[int]:
+    """One record for some runs of records, which threads can do at the same time."""
+    pool().grow(len(pieces))
+    records = [[*piece, 0] for piece in pieces]
     starts = list(accumulate([3 + len(records), *map(len, records)]))
     # Pieces are claimed from the end, and the caller, who is first, should get the first.
     return [pool().share, starts[-1], len(records), *starts[-2::-1], *chain(*records)]
