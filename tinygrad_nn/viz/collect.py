@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
+from .. import nn
 from ..autograd import ops
 from ..autograd.graph import Node
 from ..autograd.ops import Array
 from ..autograd.tensor import Tensor
+from ..nn.functional.convolution import margins_for
 from .calls import Call, Calls, shared_call, tensor_key
 from .diagram import Box, Diagram, Item, Kind, has_lost_graph
 from .formulas import built_in
@@ -113,7 +116,9 @@ class _Builder:
         self.diagram = Diagram([], {}, [], {}, {})
         self.leaves: dict[Hashable, _Leaf] = {}
         self.folds: dict[Call, Box] = {}
-        self.entered: set[Call] = set()
+        self.entered: set[Call] = set()  # outermost calls
+        self.begun: set[Call] = set()
+        self.inputs: dict[Call, list[_Leaf]] = defaultdict(list)  # of each outermost call
 
     def build(self, nodes: Sequence[Node], roots: Roots) -> Diagram:
         diagram = self.diagram
@@ -146,7 +151,13 @@ class _Builder:
         is_entry = call.level > 0 and call.chain[1] not in self.entered
         if is_entry:
             self.entered.add(call.chain[1])
-        is_entry = is_entry and not any(p is not None and _is_op(p) for p in parents)
+        # If the data has a node, as an op or a named constant, a bare array is something else.
+        known = [
+            p for p in parents if p is not None and tensor_key(p, None) not in self.calls.paths
+        ]
+        is_entry = is_entry and not any(_is_op(p) or not p.requires_grad for p in known)
+        is_first = call not in self.begun
+        self.begun.add(call)
         cut = 0
         for position, (parent, value) in enumerate(zip(parents, node.inputs, strict=True)):
             item = None
@@ -156,9 +167,13 @@ class _Builder:
             elif parent is not None or (isinstance(value, np.ndarray) and value.ndim):
                 cut += self.is_cut
                 if cut <= _WIDEST_CUT or box.folded:
-                    leaf = self._leaf(parent, value)
+                    leaf = self._same_input(call, parent, value, is_first) or self._leaf(
+                        parent, value
+                    )
                     if not leaf.users:
                         self._read_role(leaf, node, position, call if is_entry else None)
+                        if is_entry and leaf.kind == "input":
+                            self.inputs[call.chain[1]].append(leaf)
                     leaf.users[box] = None
                     item = leaf.item
                 else:
@@ -174,6 +189,20 @@ class _Builder:
             diagram.box_of[item] = diagram.ran_in[node]
             diagram.ran_in[node].items.append(item)
         return diagram.item_of[node]
+
+    def _same_input(
+        self, call: Call, node: Node | None, value: Array, is_first: bool
+    ) -> _Leaf | None:
+        """The model's input, if `value` is it again: each use of a NumPy array makes a copy.
+
+        Zeros or ones may be equal by chance, so they count only at a layer's first op.
+        """
+        if node is not None or not call.level or tensor_key(node, value) in self.calls.paths:
+            return None
+        for leaf in self.inputs[call.chain[1]]:
+            if np.array_equal(leaf.item.value, value, equal_nan=True):
+                return leaf if is_first or np.any(value != value.flat[:1]) else None
+        return None
 
     def _leaf(self, node: Node | None, value: Array) -> _Leaf:
         key = tensor_key(node, value)
@@ -209,6 +238,8 @@ class _Builder:
             leaf.kind, leaf.hint = "input", "y"
         elif entry is not None and (entry.module is not None or leaf.kind == "constant"):
             leaf.kind, leaf.hint = "input", "x"
+            if name == "convolve":
+                leaf.hint, leaf.note = _as_convolved(entry.module, leaf.item.value)
 
     def _add_root(self, name: str | None, tensor: Tensor) -> None:
         node = tensor._node
@@ -280,6 +311,17 @@ class _Builder:
                 item.name = next(name for name in spare[stem] if name not in reserved)
                 reserved.add(item.name)
             taken.add(item.name)
+
+
+def _as_convolved(layer: Any, images: Array) -> tuple[str, str]:
+    """A name and a note for the data of a convolution, whose padding left no node."""
+    if isinstance(layer, nn.Conv1d | nn.Conv2d):
+        margins = margins_for(layer.padding, layer.kernel_size, layer.stride, layer.dilation)
+        if np.any(margins):
+            return "x_padded", "x with the layer's padding round it"
+    elif not (images[..., -1].any() and images[..., -1, :].any()):
+        return "images", "as the convolution got them, after any padding"
+    return "x", ""
 
 
 def _is_freed(box: Box) -> bool:

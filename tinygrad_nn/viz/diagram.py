@@ -10,7 +10,7 @@ from ..autograd.ops import Array
 from ..autograd.safety.values import LOST_GRAPH
 from . import formulas
 from .calls import Call
-from .text import printable
+from .text import count, printable
 
 Kind: TypeAlias = Literal["input", "parameter", "constant", "op", "module", "earlier", "result"]
 
@@ -53,24 +53,23 @@ class Box:
         """Whether it is an op or a module, as opposed to a leaf."""
         return self.op is not None or self.folded is not None
 
-    def operand_names(self) -> list[str]:
+    def operand_names(self, in_full: bool = False) -> list[str]:
         """The text for each input of the op. Inside its module, a parameter needs no path."""
         assert self.op is not None
-        prefix = f"{self.call.path}." if self.call.path else ""
+        prefix = f"{self.call.path}." if self.call.path and not in_full else ""
         return [
             formulas.setting(value) if item is None else printable(item.name.removeprefix(prefix))
             for item, value in zip(self.operands, self.op.inputs, strict=True)
         ]
 
-    @property
-    def title(self) -> str:
+    def title(self, in_full: bool = False) -> str:
         """The first line of the box."""
         if self.folded is not None:
             return self.folded.title
         name = self.items[0].name
         if self.op is None:
             return name
-        return f"{name} = {formulas.expression(self.op, self.operand_names())}"
+        return f"{name} = {formulas.expression(self.op, self.operand_names(in_full))}"
 
 
 @dataclass
@@ -83,6 +82,11 @@ class Diagram:
     ran_in: dict[Node, Box]  # for each op that is drawn, alone or folded
     item_of: dict[Node, Item]
     note: str = ""
+
+    @property
+    def about(self) -> str:
+        """Such as "a graph of 3 nodes"."""
+        return f"a graph of {count(len(self.boxes), 'node')}"
 
     def edges(self) -> list[tuple[Item, Box]]:
         """Each use of a tensor by a box."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import re
@@ -12,12 +13,18 @@ from typing import Any
 import graphviz
 
 from ..files import write_whole
+from ..nn.checks import whole
 from . import colors, layout
-from .page import Step, page
+from .page import framed
 from .text import FONT, FONT_SIZE
 
 _SHARP_DPI, _LEGIBLE_DPI = 192, 48
 _MOST_PIXELS, _LONGEST_SIDE = 64e6, 32000  # Cairo's limit is 32,767
+
+
+def layouts(direction: str | None) -> list[str]:
+    """The directions in which a page holds its picture. Left free, it also suits a phone."""
+    return ["LR", "TB"] if direction is None else [direction]
 
 
 def new_dot(name: str) -> Any:
@@ -33,9 +40,9 @@ class Drawing:
     `dot` is a `graphviz.Digraph`. Changes to it appear in the SVG, PNG and PDF.
     """
 
-    def __init__(self, dot: Any, about: str, replay: Callable[[], tuple[Any, list[Step]]]) -> None:
+    def __init__(self, dot: Any, about: str, page: Callable[[], str]) -> None:
         self.dot = dot
-        self._about, self._replay = about, replay
+        self._about, self._page = about, functools.cache(page)
         self._rendered = ("", "")
 
     @property
@@ -43,14 +50,17 @@ class Drawing:
         """The picture as an SVG document."""
         source = self.dot.source
         if self._rendered[0] != source:
-            self._rendered = source, _svg(source)
+            self._rendered = source, layout.svg(source)
         return self._rendered[1]
 
     @property
     def html(self) -> str:
         """A page that needs no other file, and steps through the forward and backward passes."""
-        dot, steps = self._replay()
-        return page(self._about, _svg(dot.source), steps)
+        return self._page()
+
+    def replay(self, height: int = 600) -> Replay:
+        """That page, to show in a notebook: end a cell with it. `height` is in pixels."""
+        return Replay(self.html, self._about, whole("height", height))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a .svg, .png, .pdf, .dot or .html file. On an error, nothing is written."""
@@ -88,7 +98,14 @@ class Drawing:
         return f"<Drawing of {self._about}; write it to a file with .save('picture.svg')>"
 
 
-def _svg(source: str) -> str:
-    svg = layout.render(source, "svg").decode()
-    # The prologue has no place in a page, and titles would show our ids as tooltips.
-    return re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", svg[svg.index("<svg") :])
+class Replay:
+    """What `Drawing.replay` returns. It shows itself in a notebook."""
+
+    def __init__(self, html: str, about: str, height: int) -> None:
+        self._html, self._about, self._height = html, about, height
+
+    def _repr_html_(self) -> str:
+        return framed(self._html, f"Replay of {self._about}", self._height)
+
+    def __repr__(self) -> str:
+        return f"<Replay of {self._about}; outside a notebook, use drawing.save('replay.html')>"

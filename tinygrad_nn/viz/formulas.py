@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,13 +11,12 @@ import numpy as np
 from ..autograd import ops
 from ..autograd.graph import Node
 from ..autograd.ops.windows import Window
-from .text import number, printable
+from .text import number, printable, term
 
 _MOST_OPERANDS = 5
-_ONE_TERM = re.compile(r"[\d.]+e[-+]\d+|[^-−+*×/@%^ ]+")
 
 # Ops that are not written as calls. {0}, {1} and {2} are the inputs.
-_FORMS = {
+FORMS = {
     "add": "{0} + {1}",
     "subtract": "{0} − {1}",
     "multiply": "{0} × {1}",
@@ -56,18 +54,18 @@ SLOPES: dict[str, tuple[str, ...]] = {
 
 # For ops on whole arrays, the share of the gradient {g} that goes to the first input.
 SHARES = {
-    "sum": "{g}, copied to each element of its sum",
-    "mean": "{g}, shared equally by the elements of its mean",
-    "max": "{g} at the largest element, and 0 elsewhere",
-    "min": "{g} at the smallest element, and 0 elsewhere",
-    "max_pool": "{g} at the largest element of each window, and 0 elsewhere",
-    "getitem": "{g} at the elements that were picked, and 0 elsewhere",
-    "reshape": "{g} in the shape of {0}",
-    "transpose": "{g} with its axes put back",
-    "broadcast_to": "{g}, summed over the copies",
-    "softmax": "{out} × ({g} − Σ({g} × {out}))",
+    "sum": '{g} "copied to each element of its sum"',
+    "mean": '{g} "shared equally within its mean"',
+    "max": '{g} "at the largest element, else 0"',
+    "min": '{g} "at the smallest element, else 0"',
+    "max_pool": '{g} "at the largest of each window, else 0"',
+    "getitem": '{g} "at the picked elements, else 0"',
+    "reshape": '{g} "in the shape of " {0}',
+    "transpose": '{g} "with its axes put back"',
+    "broadcast_to": '{g} "summed over the copies"',
+    "softmax": "{out} ⊙ ({g} − Σ({g} ⊙ {out}))",
     "log_softmax": "{g} − exp({out}) × Σ{g}",
-    "cross_entropy": "{g} × (softmax({0}) − one_hot({1})), row by row",
+    "cross_entropy": '{g} × (softmax({0}) − "one_hot"({1})) "row by row"',
 }
 
 
@@ -83,7 +81,7 @@ def setting(value: Any) -> str:
     if isinstance(value, slice):
         parts = (value.start, value.stop) + (() if value.step is None else (value.step,))
         return ":".join("" if part is None else str(part) for part in parts)
-    if isinstance(value, float | np.number | np.bool_ | np.ndarray):
+    if isinstance(value, float | complex | np.number | np.bool_ | np.ndarray):
         return "…" if np.ndim(value) else number(value)
     if isinstance(value, tuple | list):
         return printable(f"({', '.join(map(setting, value[:12]))}{',' * (len(value) == 1)})", 30)
@@ -94,14 +92,9 @@ def setting(value: Any) -> str:
     return printable(getattr(value, "__name__", type(value).__name__), 30)
 
 
-def term(text: str) -> str:
-    """`text` as one term of a formula. A negative number, or a name like "a+b", gets brackets."""
-    return text if _ONE_TERM.fullmatch(text) else f"({text})"
-
-
-def filled(form: str, operands: Sequence[str], out: str = "", g: str = "") -> str:
-    """`form` with the text of its inputs, its output and its output's gradient put in."""
-    return form.format(*map(term, operands), out=term(out), g=g)
+def filled(form: str, operands: Sequence[str], out: str = "") -> str:
+    """`form` with the text of its inputs and its output put in."""
+    return form.format(*map(term, operands), out=term(out))
 
 
 def expression(node: Node, operands: Sequence[str]) -> str:
@@ -109,16 +102,24 @@ def expression(node: Node, operands: Sequence[str]) -> str:
     name = built_in(node)
     if name == "identity":
         return operands[0]
-    if name in _FORMS:
-        return filled(_FORMS[name], operands)
+    if name in FORMS:
+        return filled(FORMS[name], operands)
     if name == "getitem":
         return f"{term(operands[0])}[{', '.join(operands[1:])}]"
     if name == "setitem":
         return f"{operands[0]} with [{', '.join(operands[2:])}] = {operands[1]}"
+    if name == "scatter" and _is_padding(node):
+        return f"pad({operands[2]})"
     arguments = _arguments(node, name, list(operands))
     if len(arguments) > _MOST_OPERANDS:
         arguments[_MOST_OPERANDS - 2 : -1] = [f"… {len(arguments) - _MOST_OPERANDS + 1:,} more"]
     return f"{printable(node.op.name)}({', '.join(arguments)})"
+
+
+def _is_padding(node: Node) -> bool:
+    """Whether a scatter puts one block among zeros."""
+    index = node.inputs[3:]
+    return len(node.inputs[1]) == 1 and all(isinstance(i, slice) and not i.step for i in index)
 
 
 def _arguments(node: Node, name: str | None, operands: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import graphviz
 import numpy as np
@@ -29,24 +29,27 @@ _LOOKS: dict[Kind, tuple[str, str, str, dict[str, str]]] = {
     "result": ("result", colors.PALE_ORANGE, colors.GRADIENT, {"style": "filled,rounded,bold"}),
 }
 _MOST_OUTPUTS = 4  # shown in the box of a folded module
-_LARGE = 150  # boxes; beyond this, the layout trades polish for speed
+LARGE = 150  # boxes; beyond this, the layout trades polish for speed
+Running: TypeAlias = Mapping[Item, list[list[str]]]
 
 
-def graph_dot(diagram: Diagram, gradients: Mapping[Item, Array], direction: str) -> Any:
-    """The picture of `diagram`, showing `gradients`."""
+def graph_dot(
+    diagram: Diagram, gradients: Mapping[Item, Array], direction: str, running: Running = {}
+) -> Any:
+    """The picture of `diagram`, showing `gradients`, with room for a replay's `running` totals."""
     arrangement = Arrangement(diagram)
     dot = new_dot("computation")
     dot.attr(rankdir=direction, nodesep="0.28", ranksep="0.36", newrank="true")
     dot.attr(label=_legend(diagram, bool(arrangement.tagged)), labelloc="b")
     dot.attr("node", shape="box", margin="0.09,0.05", width="0", height="0")
     dot.attr("edge", color=colors.LINE, arrowsize="0.7", penwidth="1.2")
-    if len(diagram.boxes) > _LARGE:
+    if len(diagram.boxes) > LARGE:
         dot.attr(nslimit="1", nslimit1="4", mclimit="0.2", remincross="false", splines="polyline")
 
     frames = _Frames(dot, direction)
     for box in diagram.boxes:
         _, fill, line, outline = _LOOKS[box.kind]
-        content = _content(box, gradients)
+        content = _content(box, gradients, running)
         frames[box.call].node(box.id, content, id=box.id, fillcolor=fill, color=line, **outline)
     beside = arrangement.beside
     for index, (item, box) in enumerate(diagram.edges()):
@@ -109,8 +112,8 @@ class _Frames:
             self[call.outer].subgraph(self.clusters[call])
 
 
-def _content(box: Box, gradients: Mapping[Item, Array]) -> str:
-    title, items = box.title, box.items[:_MOST_OUTPUTS]
+def _content(box: Box, gradients: Mapping[Item, Array], running: Running) -> str:
+    title, items = box.title(), box.items[:_MOST_OUTPUTS]
     notes = textwrap.wrap(text.printable(box.note, 400), 44)
     if len(box.items) > len(items):
         notes.append(f"{len(items)} of {len(box.items):,} outputs shown")
@@ -122,7 +125,7 @@ def _content(box: Box, gradients: Mapping[Item, Array]) -> str:
     spare = text.room([title, *notes]) - margin
 
     def add(heading: str, lines: list[str], look: dict[str, Any], **more: Any) -> None:
-        content = cell(lines, least=spare, **look, **more)
+        content = cell(lines, **{"least": spare, **look, **more})
         rows.append(cell(heading, colors.FAINT, least=margin) + content)
 
     for item in items:
@@ -131,7 +134,11 @@ def _content(box: Box, gradients: Mapping[Item, Array]) -> str:
         heading = item.name if box.folded else "value"
         add(heading, *_numbers(item.value, colors.INK), id=f"value_{item.id}")
         if item.needs_gradient:
-            add("grad", *_gradient(flat_results(gradients.get(item))), id=f"grad_{item.id}")
+            lines, look = _gradient(flat_results(gradients.get(item)))
+            if totals := running.get(item):
+                look["least"] = max(spare, *map(text.room, totals))
+                lines += [" "] * (max(map(len, totals)) - len(lines))
+            add("grad", lines, look, id=f"grad_{item.id}")
     return text.label(rows, padding=1)
 
 

@@ -6,7 +6,9 @@ can be interrupted, and stopped if it takes too long.
 
 from __future__ import annotations
 
+import importlib.util
 import os
+import re
 import subprocess
 import sys
 
@@ -22,6 +24,13 @@ sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
 
 def render(source: str, format: str, *settings: str) -> bytes:
     """DOT `source` as a picture. Each of `settings` is an attribute of the graph, as "dpi=96"."""
+    if importlib.util.find_spec("pygraphviz") is None:
+        raise ModuleNotFoundError(
+            "laying out a drawing needs pygraphviz: pip install pygraphviz. It has no wheel for "
+            "Windows on ARM or for Pyodide. There, save the drawing as .dot or print its "
+            ".dot.source, which any Graphviz can lay out",
+            name="pygraphviz",
+        )
     cure = "Draw less of the graph, with depth= or last=, or save it as .dot"
     try:
         done = subprocess.run(
@@ -37,3 +46,10 @@ def render(source: str, format: str, *settings: str) -> bytes:
         message = done.stderr.decode(errors="replace").strip()[-600:]
         raise RuntimeError(f"Graphviz could not draw this graph. {cure}. It said:\n{message}")
     return done.stdout
+
+
+def svg(source: str) -> str:
+    """DOT `source` as an SVG element."""
+    document = render(source, "svg").decode()
+    # The prologue has no place in a page, and titles would show our ids as tooltips.
+    return re.sub(r"<!--.*?-->\s*|<title>.*?</title>\s*", "", document[document.index("<svg") :])

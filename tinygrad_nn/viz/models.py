@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from ..autograd.tensor import Tensor
+from ..nn import functional as F
 from ..nn import module
+from ..nn.activations import FunctionModule
 
 
 def evaluating(model: Any) -> AbstractContextManager[None]:
@@ -20,3 +25,20 @@ def activation_name(activation: Any) -> str:
         return activation or "identity"
     name = getattr(activation, "__name__", type(activation).__name__)
     return "φ" if name in ("<lambda>", "partial") else name
+
+
+def which(given: Any, names: Iterable[str]) -> str | None:
+    """The one of `names` in `nn.functional` that `given` computes, with its default settings.
+
+    It goes by what the function is, since a user's own may be called anything.
+    """
+    if getattr(type(given), "forward", None) is FunctionModule.forward:
+        settings, given = given._keywords(), type(given).function
+        defaults = inspect.signature(given).parameters
+        for key, value in settings.items():
+            if not isinstance(value, str | float | int | None) or value != defaults[key].default:
+                return None
+    for name in names:
+        if given is getattr(F, name) or given is getattr(Tensor, name, name):
+            return name
+    return None

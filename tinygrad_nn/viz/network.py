@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -17,7 +17,8 @@ from ..autograd.tensor import Tensor, as_tensor
 from ..nn import functional as F
 from ..nn.functional.activations import ACTIVATIONS, activation_function
 from ..transforms import value_and_grad, vjp
-from .models import activation_name
+from .models import activation_name, which
+from .text import printable
 
 Cost: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
@@ -32,7 +33,7 @@ class Dense:
     activations: list[Any] = field(default_factory=list)
     z: Array = None
     a: Array = None
-    slope: Array = None  # φ′(z), if φ acts on each neuron alone
+    slope: Array = None  # φ′(z); it means nothing unless `is_elementwise`
     by_a: Array = None  # ∂C/∂a
     delta: Array = None
 
@@ -45,27 +46,63 @@ class Dense:
         """What to call the activation."""
         return "∘".join(map(activation_name, reversed(self.activations))) or "identity"
 
+    @property
+    def kind(self) -> str | None:
+        """The activation's name in `ACTIVATIONS`, if it is just one of those."""
+        kinds = [which(activation_function(f), ACTIVATIONS) for f in self.activations]
+        kinds = [kind for kind in kinds if kind != "identity"] or ["identity"]
+        return kinds[0] if len(kinds) == 1 else None
+
+    @property
+    def threshold(self) -> Array:
+        """θ = −b, if these are step units."""
+        if self.kind != "step":
+            return None
+        return np.zeros(len(self.weight)) if self.bias is None else -self.bias
+
+    def pulled(self, z: Array, g: Array) -> Array:
+        """The gradient at `z`, given the gradient `g` at φ(z)."""
+        with no_grad():
+            return vjp(self.phi, z[None])[1](g[None])[0].numpy()[0]
+
+    def is_elementwise(self) -> bool:
+        """Whether φ acts on each neuron alone, as softmax does not."""
+        z = np.linspace(0.2, 0.9, len(self.weight), dtype=self.weight.dtype)
+        both = self.pulled(z, z), z * self.pulled(z, np.ones_like(z))
+        return np.allclose(*both, rtol=1e-2, atol=0, equal_nan=True)
+
 
 @dataclass
 class Network:
     """The layers, and the sample, target and cost if they were given."""
 
     layers: list[Dense]
+    inputs: list[str] | None = None  # their names
     x: Array = None
-    y: Array = None
+    y: Array = None  # a class label is held as a row of zeros with a one
     cost: Array = None
+    loss: Any = None  # the function that gave the cost
 
     @property
     def widths(self) -> list[int]:
         """The number of inputs, and then of neurons in each layer."""
         return [self.layers[0].weight.shape[1], *(len(layer.weight) for layer in self.layers)]
 
+    @property
+    def about(self) -> str:
+        """Such as "a 2-3-1 network"."""
+        return f"a {'-'.join(map(str, self.widths))} network"
 
-def read_network(model: nn.Module, x: Any, y: Any, cost: Cost | None) -> Network | None:
+
+def read_network(
+    model: nn.Module, x: Any, y: Any, cost: Cost | None, inputs: Any = None
+) -> Network | None:
     """`model` as a `Network`, or None if it computes anything but a plain stack of layers."""
     layers: list[Dense] = []
     if not _gather(model, "", layers) or not layers:
         return None
+    if any(np.iscomplexobj(layer.weight) for layer in layers):
+        return None  # an edge shows a sign, and BP1-BP4 are for real numbers
     for before, layer in itertools.pairwise(layers):
         if layer.weight.shape[1] != len(before.weight):
             raise ValueError(
@@ -83,9 +120,26 @@ def read_network(model: nn.Module, x: Any, y: Any, cost: Cost | None) -> Network
         network.x = sample.ravel()
         with no_grad():
             _forward(network, [(0.0, 0.0)] * len(layers))
+    network.inputs = _names(inputs, x, network.widths[0])
     if y is not None:
         _backward(network, as_tensor(y).numpy(), cost or F.quadratic_cost)
     return network
+
+
+def _names(given: Any, x: Any, width: int) -> list[str] | None:
+    """The names that were given, or else those that the sample has as a DataFrame or a Series."""
+    if given is None:
+        for labels in (getattr(x, "columns", None), getattr(x, "index", None)):
+            is_whole = isinstance(labels, Iterable) and len(names := list(labels)) == width
+            if is_whole and any(isinstance(name, str) for name in names):
+                return list(map(printable, names))
+        return None
+    given = getattr(given, "columns", given)
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise TypeError(f"inputs is a list of names or a DataFrame, not {given!r}")
+    if len(names := list(given)) != width:
+        raise ValueError(f"the net has {width} inputs, but inputs= gives {len(names)} names")
+    return list(map(printable, names))
 
 
 def _gather(part: Any, path: str, layers: list[Dense]) -> bool:
@@ -139,9 +193,9 @@ def _backward(network: Network, y: Array, cost: Cost) -> None:
     zeros = [(np.zeros_like(layer.z), np.zeros_like(layer.z)) for layer in network.layers]
     with no_grad():
         value, gradients = value_and_grad(lambda n: cost(_forward(network, n), target))(zeros)
-        network.y, network.cost = y.ravel(), value.item()
-        for layer, (delta, by_a) in zip(network.layers, gradients, strict=True):
-            layer.delta, layer.by_a = delta.numpy(), by_a.numpy()
-            slope = vjp(layer.phi, layer.z[None])[1](np.ones_like(layer.z)[None])[0].numpy()[0]
-            if np.allclose(layer.by_a * slope, layer.delta, rtol=1e-4, atol=0):
-                layer.slope = slope
+    network.y, network.cost, network.loss = y.ravel(), value.item(), cost
+    if y.size != width and which(cost, ["cross_entropy", "nll_loss"]):
+        network.y = (np.arange(width) == y.item()).astype(float)
+    for layer, (delta, by_a) in zip(network.layers, gradients, strict=True):
+        layer.delta, layer.by_a = delta.numpy(), by_a.numpy()
+        layer.slope = layer.pulled(layer.z, np.ones_like(layer.z))

@@ -4,30 +4,13 @@ from __future__ import annotations
 
 import html
 import json
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from importlib import resources
 from string import Template
-from typing import TypeAlias
+from typing import Any
 
-import numpy as np
-
-from ..autograd.ops import Array
-from . import text
-
-HOW_TO_STEP = "Step with the buttons or the arrow keys. Drag to pan, and scroll to zoom."
-
-Term: TypeAlias = str | list[str]  # a list is the lines of an array, and is drawn in brackets
-
-
-def block(value: Array) -> Term:
-    """A value as one term of an equation."""
-    if not np.ndim(value):
-        return text.number(value)
-    if not text.is_small(value):
-        return [f"shape {np.shape(value)}", *text.numbers(value)]
-    if np.ndim(value) > 2:
-        return "\n".join(text.numbers(value))
-    return ["  ".join(row) for row in text.aligned(np.atleast_2d(value))]
+from . import colors
 
 
 @dataclass
@@ -36,15 +19,36 @@ class Step:
 
     phase: str  # "start", "forward" or "backward"
     title: str
-    equations: list[list[Term]] = field(default_factory=list)  # each is a row of terms
-    lit: list[str] = field(default_factory=list)  # the middle one is kept in view
+    equations: list[str] = field(default_factory=list)  # from `mathml.equation`
+    notes: list[str] = field(default_factory=list)  # plain sentences, which follow the equations
+    lead: str = ""  # and one that comes before them
+    lit: list[str] = field(default_factory=list)  # kept in view
     near: list[str] = field(default_factory=list)  # what else takes part
     reveals: list[str] = field(default_factory=list)  # cells that are blank until this step
+    running: dict[str, list[str]] = field(default_factory=dict)  # what such a cell holds meanwhile
+    gradients: int = 0  # the layer of a net whose edges show ∂C/∂w in place of w
 
 
-def page(title: str, svg: str, steps: list[Step]) -> str:
-    """The whole page, with its picture and its script inside."""
-    template = Template(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
-    # With no < in it, the data cannot close its script element.
-    data = json.dumps(list(map(asdict, steps)), ensure_ascii=False).replace("<", "\\u003c")
-    return template.substitute(title=html.escape(title), svg=svg, steps=data)
+def page(title: str, pictures: Sequence[str], steps: list[Step], **more: Any) -> str:
+    """The whole page. Of `pictures`, layouts of one drawing, it shows the one that fits best."""
+    files = resources.files(__package__)
+    inks = {name: getattr(colors, name) for name in ("BLUE", "VERMILION", "LINE", "ALARM")}
+    filled = [{key: value for key, value in vars(step).items() if value} for step in steps]
+    data = json.dumps({"steps": filled, "colors": inks, **more}, ensure_ascii=False)
+    return Template(files.joinpath("page.html").read_text("utf-8")).substitute(
+        title=html.escape(title),
+        picture=pictures[0],
+        others="".join(pictures[1:]),
+        # Without these two, the data cannot close its script element.
+        data=data.replace("</", "<\\/").replace("<!", "\\u003c!"),
+        script=files.joinpath("page.js").read_text("utf-8"),
+    )
+
+
+def framed(page: str, title: str, height: int = 600) -> str:
+    """`page` for a notebook, in a frame that keeps its styles and its keys to itself."""
+    return (
+        f'<div><iframe srcdoc="{html.escape(page)}" title="{html.escape(title)}" width="100%" '
+        f'height="{height}" allow="fullscreen" style="border: 1px solid {colors.FRAME}; '
+        'box-sizing: border-box"></iframe></div>'
+    )

@@ -1,13 +1,14 @@
-"""The steps of a graph's forward and backward passes, with the numbers of each.
+"""The steps of a graph's forward and backward passes.
 
-The backward pass is the engine's own, run afresh and watched. It stores no gradient.
+The backward pass is the engine's own, run afresh and watched. It stores no gradient. Each share
+that an op passes back is a step, so that a tensor with several uses is seen to add them up.
 """
 
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
-from typing import Any
+from collections import Counter, defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,200 +17,176 @@ from ..autograd.backward import gradients
 from ..autograd.graph import Node, Pull, history
 from ..autograd.interpreter import Interpreter
 from ..autograd.ops import Array, Op
-from . import formulas, text
+from . import layout, mathml, text, working
 from .collect import original
 from .diagram import Box, Diagram, Item, has_lost_graph
-from .graph_dot import edge_id, graph_dot
-from .page import HOW_TO_STEP, Step, Term, block
+from .drawing import layouts
+from .graph_dot import LARGE, edge_id, graph_dot
+from .mathml import equation
+from .page import Step, page
 
 _MOST_EQUATIONS = 40  # in one step
 # The sum of all the roots' elements: what several roots, or an array, are differentiated as.
 _TOTAL = Op("total", sum, lambda g, k, roots: np.ones_like(roots[k])[()], variadic=True)
 
 
-def replay(diagram: Diagram, direction: str) -> tuple[Any, list[Step]]:
-    """The picture with the gradients of a fresh pass, and the steps that fill it in."""
-    edges: dict[Box, list[tuple[Item, str]]] = defaultdict(list)
-    for index, (item, box) in enumerate(diagram.edges()):
-        edges[box].append((item, edge_id(index)))
-
-    def step(phase: str, box: Box) -> Step:
-        used = [pair for pair in edges[box] if phase == "forward" or pair[0].needs_gradient]
-        near = [name for item, edge in used for name in (diagram.box_of[item].id, edge)]
-        return Step(phase, box.title, lit=[box.id], near=near)
-
-    computed = [box for box in diagram.boxes if box.is_computed]
-    forward = [_forward(box, step("forward", box)) for box in computed]
-    backward = _Backward(diagram, {box: step("backward", box) for box in reversed(computed)})
-    leaves = [box.id for box in diagram.boxes if not box.is_computed]
-    start = Step("start", "the values that are given", [[HOW_TO_STEP]], near=leaves)
-    steps = [start, *forward, *backward.explain()]
-    for each in steps:
-        if len(each.equations) > _MOST_EQUATIONS:
-            rest = len(each.equations) - _MOST_EQUATIONS
-            each.equations[_MOST_EQUATIONS:] = [[f"… and {rest:,} more"]]
-    return graph_dot(diagram, backward.totals, direction), steps
+class _Share(NamedTuple):
+    node: Node  # the op that passes it back
+    position: int
+    g: Array  # that op's own gradient
+    value: Array
+    item: Item  # the tensor that gets it
+    before: Array  # that tensor's total until now, or None
+    total: Array
 
 
-def _factor(value: Array) -> Term:
-    return block(value) if np.ndim(value) else formulas.term(text.number(value))
-
-
-def _forward(box: Box, step: Step) -> Step:
-    step.reveals = [f"value_{item.id}" for item in box.items]
-    if box.op is not None and not any(np.ndim(item.value) for item in box.operands if item):
-        worked = formulas.expression(box.op, list(map(formulas.setting, box.op.inputs)))
-        step.equations = [[box.items[0].name, "=", worked, "=", block(box.items[0].value)]]
-    else:
-        given = dict.fromkeys(item for item in box.operands if item is not None)
-        step.equations = [[item.name, "=", block(item.value)] for item in (*box.items, *given)]
-    return step
-
-
-class _Backward(Interpreter):
+class BackwardPass(Interpreter):
     """Writes down each share of the gradient as the engine passes it on."""
 
-    def __init__(self, diagram: Diagram, steps: dict[Box, Step]) -> None:
-        self.diagram, self.steps = diagram, steps
+    def __init__(self, diagram: Diagram) -> None:
+        self.diagram = diagram
         self.roots = [item for item in diagram.roots if item.needs_gradient]
-        self.is_sum = len(self.roots) != 1 or np.size(self.roots[0].value) != 1
-        self.cost = "Σ" if self.is_sum else self.roots[0].name
-        self.seed = Step("backward", "the gradient starts at 1")
-        self.rest = Step("backward", "the ops that are not drawn pass on their shares")
+        self.shares: list[_Share] = []
         self.totals: dict[Item, Array] = {}
-        self.last_step: dict[Item, Step] = {}  # the one that completes each gradient
-        self.unexplained: dict[int, dict[Item, Array]] = defaultdict(dict)  # totals, by step
-
-    def explain(self) -> list[Step]:
-        """The steps of the backward pass."""
         if not self.roots:
-            return []
+            return
         values, parents = zip(*((item.value, item.node) for item in self.roots), strict=True)
-        self.total = Node(_TOTAL, values, parents, np.float64(0))
+        self.start = Node(_TOTAL, values, parents, np.float64(0))
         with self.running():
-            nodes = history([self.total])
+            nodes = history([self.start])
             beyond = {node.parents[0] for node in nodes if has_lost_graph(node)}
-            path = [node for node in nodes if node not in beyond]
-            gradients(path, np.float64(1))
-        self.seed.lit = [self.diagram.box_of[item].id for item in self.roots]
-        if self.is_sum:
-            names = ", ".join(item.name for item in self.roots[:8]) + ", …" * (len(self.roots) > 8)
-            self.seed.equations.insert(0, [f"Σ is the sum of all the elements of {names}"])
-        for item, step in self.last_step.items():
-            step.reveals.append(f"grad_{item.id}")
-        steps = [self.seed, *self.steps.values(), self.rest]
-        for step in steps:
-            for item, total in self.unexplained[id(step)].items():
-                sign = "=" if self.last_step[item] is step else "so far ="
-                step.equations.append([self._slope(item.name), sign, block(total)])
-        return [step for step in steps if step.equations]
+            gradients([node for node in nodes if node not in beyond], np.float64(1))
 
     def around(self, pull: Pull) -> Pull:
         return functools.partial(self._pull, pull)
 
-    def _slope(self, name: str) -> str:
-        return _derivative(self.cost, name)
-
     def _pull(self, pull: Pull, node: Node, position: int, g: Array) -> Array:
-        share = pull(node, position, g)
-        parent = node.parents[position]
-        box = self.diagram.ran_in.get(node)
-        if box is None and original(node) is not node:
+        share, parent = pull(node, position, g), node.parents[position]
+        if node not in self.diagram.ran_in and original(node) is not node:
             return share  # a copy is drawn as its original, which has had this share already
-        item = self.diagram.item_of.get(parent if node is self.total else original(parent))  # type: ignore[arg-type]
-        if item is None or not item.needs_gradient:
-            return share
-        dense, g = ops.flat_results(ops.whole(share)), ops.flat_results(g)
-        before = self.totals.get(item)
-        self.totals[item] = dense if before is None else before + dense
-        step = self.seed if node is self.total else self.rest if box is None else self.steps[box]
-        self.last_step[item] = step
-        if box is not None and box.op is not None:
-            step.equations += self._chain_rule(box, position, g, dense, item, before)
-        else:
-            self.unexplained[id(step)][item] = self.totals[item]
+        item = self.diagram.item_of.get(parent if node is self.start else original(parent))  # type: ignore[arg-type]
+        if item is not None and item.needs_gradient:
+            value, g = ops.flat_results(ops.whole(share)), ops.flat_results(g)
+            before = self.totals.get(item)
+            total = self.totals[item] = value if before is None else before + value
+            self.shares.append(_Share(node, position, g, value, item, before, total))
         return share
 
-    def _chain_rule(
-        self, box: Box, position: int, g: Array, share: Array, item: Item, before: Array
-    ) -> list[list[Term]]:
-        """The rule in symbols and then in numbers, and the sum if there was an earlier share."""
-        assert box.op is not None
-        node, names, out = box.op, box.operand_names(), box.items[0].name
-        name = names[position] if box.operands[position] else item.name
-        target, upstream = self._slope(name), self._slope(out)
-        sides = _rule(node, position, g, share, names, out, upstream)
-        law = f"{target} += {upstream} × {_derivative(out, name)}"
-        equations: list[list[Term]] = [[law, *sides, "=", block(share)]]
-        if before is not None:
-            total = block(self.totals[item])
-            equations.append([f"so {target} =", _factor(before), "+", _factor(share), "=", total])
-        return equations
 
+class GraphReplay:
+    """The steps that fill in the picture of a graph."""
 
-def _derivative(top: str, bottom: str) -> str:
-    return f"∂{formulas.term(top)}/∂{formulas.term(bottom)}"
+    def __init__(self, diagram: Diagram) -> None:
+        self._diagram, self._pass = diagram, BackwardPass(diagram)
+        self._edges: dict[Box, dict[int, tuple[Item, str]]] = defaultdict(dict)
+        uses = [(box, *use) for box in diagram.boxes for use in enumerate(box.operands) if use[1]]
+        for index, (box, position, item) in enumerate(uses):
+            assert item is not None
+            self._edges[box][position] = item, edge_id(index)
+        roots = self._pass.roots
+        self._is_sum = len(roots) != 1 or np.size(roots[0].value) != 1
+        self._cost = "Σ" if self._is_sum else roots[0].name
+        self._running: dict[Item, list[list[str]]] = defaultdict(list)
 
+        leaves = [box.id for box in diagram.boxes if not box.is_computed]
+        start = Step("start", "the values that are given", near=leaves)
+        start.notes = ["The forward pass finds each value."]
+        if roots:
+            start.notes.append(f"The backward pass finds each grad: ∂{self._cost}/∂ that value.")
+        forward = [self._forward(box) for box in diagram.boxes if box.is_computed]
+        self.steps = [start, *forward, *self._backward()]
+        for step in self.steps:
+            if (rest := len(step.equations) - _MOST_EQUATIONS) > 0:
+                step.equations[_MOST_EQUATIONS:] = [equation(f'"… and {rest:,} more"')]
+            if any("⊙</mo>" in line for line in step.equations):
+                step.notes.append(mathml.HADAMARD)
 
-def _rule(
-    node: Node, position: int, g: Array, share: Array, names: list[str], out: str, upstream: str
-) -> list[Term]:
-    """The steps from the gradient `g`, called `upstream`, to one input's `share` of it."""
-    kind = formulas.built_in(node) or ""
-    if node.op.elementwise or not np.ndim(ops.flat_results(node.value)):
-        slope, terms = _local_slope(node, position), list[Term]()
-        if kind in formulas.SLOPES:
-            form = formulas.SLOPES[kind][position]
-            terms.append(f"= {upstream} × {formulas.filled(form, names, out)}")
-            if not any(map(np.ndim, node.inputs)):
-                given = list(map(formulas.setting, node.inputs))
-                worked = formulas.filled(form, given, text.number(node.value))
-                terms += [f"= {_factor(g)} × {worked}"] * (
-                    worked.replace("−", "-") != _factor(slope)
-                )
-        terms += ["=", _factor(g), "×", _factor(slope)]
-        if np.ndim(g) and np.shape(g) != np.shape(share):
-            terms.append("summed over the copies")
-        if np.isfinite(share).all() and not np.isfinite(slope).all():
-            terms.append("for the elements that the result uses")
-        return terms
-    if product := _product(node, position, g, upstream, names):
-        return [f"= {product[0]}", "=", *product[1]]
-    terms = ["=", block(g), f"taken back through {text.printable(node.op.name)}"]
-    if kind in formulas.SHARES and position == 0:
-        terms.insert(0, f"= {formulas.filled(formulas.SHARES[kind], names, out, upstream)}")
-    return terms
+    def html(self, direction: str | None) -> str:
+        """The page. A large graph is laid out only once."""
+        diagram = self._diagram
+        ways = layouts(direction)[: 1 if len(diagram.boxes) > LARGE else None]
+        dots = [graph_dot(diagram, self._pass.totals, way, self._running) for way in ways]
+        return page(diagram.about, [layout.svg(dot.source) for dot in dots], self.steps)
 
+    def _step(self, phase: str, box: Box, used: list[tuple[Item, str]]) -> Step:
+        near = [name for item, edge in used for name in (self._diagram.box_of[item].id, edge)]
+        return Step(phase, box.title(in_full=True), lit=[box.id], near=near)
 
-def _local_slope(node: Node, position: int) -> Array:
-    """The derivative of an elementwise op, or of a scalar one: its rule applied to 1."""
-    ones = np.ones_like(node.value)[()]
-    if node.op.elementwise:  # `pull` would add up the slopes of an input that was broadcast
-        return node.op.rules[position](ones, node.value, *node.inputs)
-    return ops.whole(node.pull(position, ones))
+    def _forward(self, box: Box) -> Step:
+        step = self._step("forward", box, list(self._edges[box].values()))
+        step.reveals = [f"value_{item.id}" for item in box.items]
+        step.equations, step.notes = working.forward(box)
+        return step
 
+    def _backward(self) -> list[Step]:
+        # A step is one share of an op, or all the shares of the start, of a folded module, or of
+        # the ops that are not drawn.
+        groups: dict[object, dict[Item, _Share]] = defaultdict(dict)
+        last: dict[Item, object] = {}
+        for share in self._pass.shares:
+            box = self._diagram.ran_in.get(share.node)
+            key = box or share.node is self._pass.start
+            groups[(box, share.position) if box and box.op else key][share.item] = share
+        for key, group in groups.items():
+            last |= dict.fromkeys(group, key)
+        uses = Counter(item for group in groups.values() for item in group)
+        done: Counter[Item] = Counter()
+        steps = []
+        for key, group in groups.items():
+            done.update(list(group))
+            first = next(iter(group.values()))
+            if isinstance(key, tuple):
+                step = self._share(key[0], first, done[first.item], uses[first.item])
+            else:
+                step = self._unexplained(key, list(group))
+            for item, share in group.items():
+                is_whole = last[item] is key
+                total = self._pass.totals[item] if is_whole else share.total
+                if is_whole:
+                    step.reveals.append(f"grad_{item.id}")
+                else:
+                    lines = text.numbers(total)
+                    step.running[f"grad_{item.id}"] = [*lines[:-1], f"{lines[-1]} so far"]
+                    self._running[item].append(step.running[f"grad_{item.id}"])
+                if not isinstance(key, tuple):
+                    step.equations.append(working.total(item.name, self._cost, total, is_whole))
+                elif uses[item] > 1:
+                    added = (0 if share.before is None else share.before, share.value)
+                    line = working.total(item.name, self._cost, total, is_whole, added)
+                    step.equations.append(line)
+            steps.append(step)
+        return steps
 
-def _product(
-    node: Node, position: int, g: Array, upstream: str, names: list[str]
-) -> tuple[str, list[Term]] | None:
-    """The rule of a matrix product in symbols, and its terms in numbers."""
-    kind = formulas.built_in(node)
-    if kind not in ("linear", "matmul") or any(np.ndim(value) > 2 for value in node.inputs):
-        return None
-    if position == 2:
-        rows = ["summed over the rows"] * (g.ndim > 1)
-        return " ".join([upstream, *rows]), [block(g), *rows]
-    gradient, other = (upstream, g), (formulas.term(names[1 - position]), node.inputs[1 - position])
+    def _share(self, box: Box, share: _Share, use: int, uses: int) -> Step:
+        name, edge = share.item.name, self._edges[box].get(share.position)
+        step = self._step("backward", box, [edge] if edge else [])
+        step.lead = f"The share for {name}."
+        if uses > 1:
+            step.lead = (
+                f"The share for use {use} of {uses} of {name}, {working.role(box, share.position)}."
+            )
+        rule = working.Rule(box, share.position, name, use if uses > 1 else None)
+        step.equations = [rule.written(share.g, share.value)]
+        cost, term = text.term(self._cost), text.term(name)
+        step.notes = [
+            f"{term}.grad starts at 0, and += adds a share to it. With "
+            + (f"all {uses} shares" if uses > 1 else "its one share")
+            + f" in, it is ∂{cost}/∂{term}."
+        ]
+        if uses > 1:
+            step.notes.append("The slope for one use holds the other uses fixed.")
+        return step
 
-    def transposed(term: tuple[str, Array]) -> tuple[str, Array]:
-        return (f"({term[0]})ᵀ" if term is gradient else f"{term[0]}ᵀ", term[1].T)
-
-    if other[1].ndim == 1:
-        sign = "⊗"  # the outer product
-        left, right = (other, gradient) if (kind, position) == ("matmul", 1) else (gradient, other)
-    elif kind == "linear":
-        sign, left, right = "@", transposed(gradient) if position else gradient, other
-    else:
-        sign = "@"
-        left, right = (transposed(other), gradient) if position else (gradient, transposed(other))
-    return f"{left[0]} {sign} {right[0]}", [block(left[1]), sign, block(right[1])]
+    def _unexplained(self, source: object, items: list[Item]) -> Step:
+        if isinstance(source, Box):
+            used = [use for use in self._edges[source].values() if use[0].needs_gradient]
+            return self._step("backward", source, used)
+        lit = [self._diagram.box_of[item].id for item in items]
+        if not source:
+            return Step("backward", "the ops that are not drawn pass on their shares", lit=lit)
+        step = Step("backward", "the gradient starts at 1", lit=lit)
+        step.notes = [f"A box's grad is how fast {self._cost} changes as that box's value does."]
+        if self._is_sum:
+            names = ", ".join(item.name for item in items[:8]) + ", …" * (len(items) > 8)
+            step.lead = f"Σ is the sum of all the elements of {names}."
+        return step

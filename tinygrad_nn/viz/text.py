@@ -21,6 +21,7 @@ LONGEST_NAME = 80
 # An array is written out if it has so few elements, or fits in so many rows and columns.
 _FEW, _ROWS, _COLUMNS = 12, 8, 6
 _LINE = 44  # characters, after which a row of more columns than that wraps
+_ONE_TERM = re.compile(r"[\d.]+e[-+]\d+|[^-−+*×/@%^ ]+")
 _SEPARATOR = re.compile(r"[\n\r\t]")
 # Control characters, what XML forbids, and marks that would reverse the text that follows.
 _UNPRINTABLE = re.compile(
@@ -34,11 +35,31 @@ def printable(name: object, most: int = LONGEST_NAME) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
+def is_one_term(words: str) -> bool:
+    """Whether text can stand in a formula without brackets, unlike "-2" or "a+b"."""
+    return bool(_ONE_TERM.fullmatch(words))
+
+
+def term(words: str) -> str:
+    """`words` as one term of a formula, in brackets if they need them."""
+    return words if is_one_term(words) else f"({words})"
+
+
+def shown(length: int, most: int) -> list[int | None]:
+    """The places of a row that are shown: all, or those at the ends. None stands for the rest."""
+    if length <= most:
+        return list(range(length))
+    return [*range((most + 1) // 2), None, *range(length - most // 2, length)]
+
+
 def number(value: Array, digits: int = 4) -> str:
     """A number to a few significant digits. Only 0 is written as 0."""
     value = np.asarray(value).item()
     if isinstance(value, int):
         return str(value)
+    if isinstance(value, complex):
+        imaginary = number(value.imag, digits)
+        return f"{number(value.real, digits)}{'' if imaginary[0] == '-' else '+'}{imaginary}j"
     if math.isnan(value):
         return "NaN"
     return f"{value + 0.0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e+")  # -0.0 + 0.0 is 0
@@ -94,6 +115,8 @@ def _summary(array: Array) -> list[str]:
     finite = array[np.isfinite(array)] if lines else array
     if not finite.size:
         return lines
+    if np.iscomplexobj(finite):  # complex numbers have no order
+        return [*lines, "absolute values:", *_summary(abs(finite))]
     low, high = finite.min(), finite.max()
     if low == high:
         return [*lines, f"{'the rest' if lines else 'all'} {number(low)}"]
