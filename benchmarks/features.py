@@ -38,17 +38,27 @@ OPS = {
     "norm": lambda m, x, y: m.linalg.norm(x),
     "solve": lambda m, x, y: m.linalg.solve(x[:, 3:] + len(x) * m.diag(y[:, 0]), y),
     "cholesky": lambda m, x, y: m.linalg.cholesky(x @ x.T + m.diag(y[:, 0] + 1)),
+}
+# These are timed beside JAX too.
+SCIENCE = {
     "eigh": lambda m, x, y: m.sum(m.linalg.eigh(x @ x.T + m.diag(y[:, 0]))[0] ** 2),
     "svd": lambda m, x, y: m.sum(m.linalg.svd(x, full_matrices=False)[1]),
     "qr": lambda m, x, y: m.linalg.qr(x.T)[1],
+    "expm": lambda m, x, y: m.expm(x[:, 3:] / len(x)),
+    "gammaln": lambda m, x, y: m.special.gammaln(x),
+    "erf, log_ndtr": lambda m, x, y: m.special.erf(x) + m.special.log_ndtr(y),
+    "normal density": lambda m, x, y: m.normal(x, 0.3, y),
+    "gamma density": lambda m, x, y: m.gamma(x, y + 1),
+    "complex arithmetic": lambda m, x, y: m.abs((x + 1j * y) * (y - 1j * x) + 1),
+    "rfft, irfft": lambda m, x, y: m.fft.irfft(m.fft.rfft(x) * m.fft.rfft(y)),
+    "cumprod, kron": lambda m, x, y: m.kron(m.cumprod(x * 0.1 + 0.94, 1), y[:1, :2] * 1),
 }
 METHODS = {
     "sigmoid": lambda m, x, y: x.sigmoid(),
     "relu": lambda m, x, y: (x - y).relu(),
     "softmax": lambda m, x, y: x.softmax(1) * y,
     "logsumexp": lambda m, x, y: x.logsumexp(1),
-    "gammaln": lambda m, x, y: m.special.gammaln(x),
-    "erf, log_ndtr": lambda m, x, y: m.special.erf(x) + m.special.log_ndtr(y),
+    "topk": lambda m, x, y: m.topk(x, 5)[0],
 }
 # The module, and the shape of its input.
 LAYERS = {
@@ -60,26 +70,35 @@ LAYERS = {
     "LeakyReLU": lambda nn, n: (nn.LeakyReLU(), (n, n)),
     "Dropout": lambda nn, n: (nn.Dropout(0.3), (n, n)),
     "LayerNorm": lambda nn, n: (nn.LayerNorm(n), (n, n)),
+    "RMSNorm": lambda nn, n: (nn.RMSNorm(n), (n, n)),
+    "GroupNorm": lambda nn, n: (nn.GroupNorm(3, 6), (n // 4, 6, 13, 13)),
     "BatchNorm1d": lambda nn, n: (nn.BatchNorm1d(n), (n, n)),
     "BatchNorm2d": lambda nn, n: (nn.BatchNorm2d(5), (n // 4, 5, 13, 13)),
     "Embedding": lambda nn, n: (nn.Embedding(n, n), n),
     "Conv1d": lambda nn, n: (nn.Conv1d(5, 9, 3), (n // 4, 5, 61)),
     "Conv2d": lambda nn, n: (nn.Conv2d(5, 9, 3, padding=1), (n // 4, 5, 13, 13)),
+    "ConvTranspose2d": lambda nn, n: (nn.ConvTranspose2d(5, 9, 4, 2), (n // 4, 5, 7, 7)),
+    "Upsample": lambda nn, n: (nn.Upsample(scale_factor=2), (n // 4, 5, 13, 13)),
     "MaxPool2d": lambda nn, n: (nn.MaxPool2d(2), (n // 4, 5, 14, 14)),
     "AvgPool2d": lambda nn, n: (nn.AvgPool2d(2), (n // 4, 5, 14, 14)),
     "RNNCell": lambda nn, n: (nn.RNNCell(n, n), (n, n)),
     "GRUCell": lambda nn, n: (nn.GRUCell(n, n), (n, n)),
     "LSTMCell": lambda nn, n: (nn.LSTMCell(n, n), (n, n)),
     "MultiheadAttention": lambda nn, n: (nn.MultiheadAttention(24, 3), (n // 4, 7, 24)),
+    "TransformerEncoderLayer": lambda nn, n: (
+        nn.TransformerEncoderLayer(24, 3, 48, batch_first=True),
+        (n // 4, 7, 24),
+    ),
 }
 LOSSES = (
     "mse_loss", "l1_loss", "huber_loss", "binary_cross_entropy",
-    "binary_cross_entropy_with_logits", "cross_entropy",
+    "binary_cross_entropy_with_logits", "cross_entropy", "smooth_l1_loss",
 )  # fmt: skip
 OPTIMIZERS = {"SGD": {"momentum": 0.9}, "RMSprop": {}, "Adam": {}, "AdamW": {}}
+OPTIMIZERS |= {"Adagrad": {}, "Adadelta": {}}
 TRANSFORMS = ("grad", "jvp", "vjp", "jacobian", "hessian")
 FILES = ("save", "load")
-NAMES = [*OPS, *METHODS, *LAYERS, *LOSSES, *OPTIMIZERS, *TRANSFORMS, *FILES]
+NAMES = [*OPS, *SCIENCE, *METHODS, *LAYERS, *LOSSES, *OPTIMIZERS, *TRANSFORMS, *FILES]
 
 
 @functools.cache
@@ -92,6 +111,42 @@ def _library(interface):
     import tinygrad_nn as m
 
     return types.SimpleNamespace(m=m, nn=m.nn, data=m.Tensor, leaf=m.Value, func=m)
+
+
+def _science(m):
+    """A library's functions, with one spelling for those that each names in its own way."""
+    if m.__name__ == "torch":
+        laws = m.distributions
+        own = {
+            "expm": m.linalg.matrix_exp,
+            "normal": lambda x, *others: laws.Normal(*others, validate_args=False).log_prob(x),
+            "gamma": lambda x, a: laws.Gamma(a, 1.0, validate_args=False).log_prob(x),
+        }
+        return types.SimpleNamespace(**vars(m) | own)
+    if m.__name__ == "jax.numpy":
+        from jax import scipy
+    else:
+        scipy = m
+    names = ("linalg", "fft", "sum", "diag", "abs", "kron", "cumprod")
+    return types.SimpleNamespace(
+        **{name: getattr(m, name) for name in names}, special=scipy.special,
+        expm=scipy.linalg.expm, normal=scipy.stats.norm.logpdf, gamma=scipy.stats.gamma.logpdf,
+    )  # fmt: skip
+
+
+def _in_jax(name, n):
+    import jax
+
+    function = functools.partial(SCIENCE[name], _science(jax.numpy))
+    x, y = (jax.numpy.asarray(_random(n, n + 3, seed=seed)) for seed in (1, 2))
+    seed = jax.numpy.asarray(_random(*function(x, y).shape))
+
+    @jax.jit
+    def both(x, y, seed):
+        out, pullback = jax.vjp(function, x, y)
+        return out, pullback(seed)
+
+    return repeated(lambda: both(x, y, seed), lambda last: jax.block_until_ready(last) and None)
 
 
 def _random(*shape, seed=0):
@@ -112,7 +167,8 @@ def _with_backward(lib, leaves, function):
 
 def _op(lib, name, n, namespace):
     x, y = (lib.leaf(_random(n, n + 3, seed=seed)) for seed in (1, 2))
-    function = (OPS | METHODS)[name]
+    function = (OPS | SCIENCE | METHODS)[name]
+    namespace = _science(namespace) if name in SCIENCE else namespace
     return _with_backward(lib, [x, y], lambda: function(namespace, x, y))
 
 
@@ -176,12 +232,14 @@ def _file(lib, name, n):
 
 
 def case(interface, name, n):
-    """`interface` is "PyTorch", "eager", "np.*" or "tn.jit"."""
+    """`interface` is "PyTorch", "eager", "np.*", "tn.jit" or "jax.jit"."""
+    if interface == "jax.jit":
+        return _in_jax(name, n) if name in SCIENCE else None
     if (interface == "np.*" and name not in OPS) or (interface == "tn.jit" and name in FILES):
         return None
     lib = _library(interface)
     op = functools.partial(_op, namespace=np if interface == "np.*" else lib.m)
-    groups = [(OPS | METHODS, op), (LAYERS, _layer), (LOSSES, _loss), (OPTIMIZERS, _optimizer)]
-    groups += [(TRANSFORMS, _transform), (FILES, _file)]
+    groups = [(OPS | SCIENCE | METHODS, op), (LAYERS, _layer), (LOSSES, _loss)]
+    groups += [(OPTIMIZERS, _optimizer), (TRANSFORMS, _transform), (FILES, _file)]
     step = next(build for names, build in groups if name in names)(lib, name, n)
     return repeated(lib.m.jit(step) if interface == "tn.jit" else step, lambda _: None)

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks import features, machine, programs, steps, workloads
 from benchmarks.timing import Process, medians
 
-INTERFACES = ("PyTorch", "eager", "np.*", "tn.jit")
+INTERFACES = ("PyTorch", "eager", "np.*", "tn.jit", "jax.jit")
 
 
 def feature_sizes(seed):
@@ -50,12 +50,12 @@ def feature_times(sizes):
     return times, peaks
 
 
-def _fits(library, batch_size):
+def _fits(library, *settings):
     """The median seconds of a process's first fit and of its second, and the accuracy."""
     results = []
     for _ in range(3):
         with Process() as process:
-            run = process.build("jobs.estimator", library, batch_size)
+            run = process.build("jobs.estimator", library, *settings)
             (first, accuracy), (second, _) = run(1), run(1)
             results.append((first, second, accuracy))
     return [statistics.median(column) for column in zip(*results, strict=True)]
@@ -64,6 +64,11 @@ def _fits(library, batch_size):
 def _job(builder, *arguments):
     with Process() as process:
         return medians({"job": process.build(f"jobs.{builder}", *arguments)}, 0, 3)["job"]
+
+
+def _result(builder, *arguments):
+    with Process() as process:
+        return process.build(f"jobs.{builder}", *arguments)(1)[1]
 
 
 def _example(name, path):
@@ -77,13 +82,14 @@ def everything(seed, mnist):
     (wide,) = (work for work in listed if work.name == "wide")
     whole = programs.LISTED + programs.drawn(seed)
     loops = [work for work in whole if work.name in ("ode", "kalman", "pendulum")]
+    scalars = [workloads.SCALAR, workloads.drawn_scalar(seed)]
     sizes = feature_sizes(seed)
     times, peaks = feature_times(sizes)
     libraries = ("tinygrad_nn", "scikit-learn")
     return {
         "seed": seed,
         "platform": machine.description(),
-        "steps": steps.step_times([*listed, workloads.SCALAR, *drawn, *whole]),
+        "steps": steps.step_times([*listed, *scalars, *drawn, *whole]),
         "first": steps.first_calls([work for work in listed + drawn if work.is_small] + whole),
         "plain": steps.plain_loops([*loops, workloads.SCALAR]),
         "import": machine.import_times(),
@@ -96,6 +102,8 @@ def everything(seed, mnist):
         "features": times,
         "feature peaks": peaks,
         "fits": {str(batch): {k: _fits(k, batch) for k in libraries} for batch in (200, 32)},
+        "mnist fits": {k: _fits(k, "auto", mnist) for k in libraries},
+        "chain": {k: _result("chain_memory", k) for k in ("tinygrad_nn", "autograd")},
         "gradcheck": {
             "small": {name: _job("gradcheck", name, 15) for name in ("tinygrad_nn", "PyTorch")},
             "million": _job("gradcheck", "tinygrad_nn", 708),

@@ -62,7 +62,7 @@ def _program_targets(data):
 
 def targets(data):
     """What is compared, how many times as fast or as small we are, and the least that is wanted."""
-    steps, fits = data["steps"], data["fits"]["200"]
+    steps, fits, mnist = data["steps"], data["fits"]["200"], data["mnist fits"]
     eager, jit = (
         _ratios(steps, "eager", "PyTorch", SMALL),
         _ratios(steps, "tn.jit", "jax.jit", SMALL),
@@ -87,7 +87,10 @@ def targets(data):
             min(_ratios(steps, "eager", "PyTorch", ["wide", "lenet", "gpt"])),
             1,
         ),
-        "eager against micrograd, scalar": (*_ratios(steps, "eager", "micrograd", ["scalar"]), 3),
+        "eager against micrograd, worse of scalar and drawn scalar": (
+            min(_ratios(steps, "eager", "micrograd", ["scalar", "drawn scalar"])),
+            3,
+        ),
         "eager against PyTorch, worst feature on large inputs": (
             min(_feature_ratios(data, "large", "eager").values()),
             0.5,
@@ -95,6 +98,11 @@ def targets(data):
         "`MLPClassifier` against scikit-learn's, first fit at the defaults": (
             fits["scikit-learn"][0] / fits["tinygrad_nn"][0],
             2,
+        ),
+        "the same, ten epochs of MNIST": (mnist["scikit-learn"][0] / mnist["tinygrad_nn"][0], 3),
+        "peak memory of `tn.grad` against HIPS autograd's, a long chain": (
+            data["chain"]["autograd"] / data["chain"]["tinygrad_nn"],
+            1 / 1.25,
         ),
         "`import tinygrad_nn` against `import numpy`": (
             imports["numpy"] / imports["tinygrad_nn"],
@@ -180,12 +188,24 @@ def _features(data):
     return _table(["feature", *heads, "growth"], rows)
 
 
+def _science(data):
+    rows = [
+        (name, *(_microseconds(sizes[s][k]) for s in ("small", "large") for k in _COLUMNS[:4]))
+        for name, sizes in data["features"].items()
+        if "jax.jit" in sizes["small"]
+    ]
+    first, *rest = _COLUMNS[:4]
+    heads = [x for s in ("small", "large") for x in (f"n = {data['sizes'][s]}: {first}", *rest)]
+    return _table(["functions", *heads], rows)
+
+
 def _jobs(data):
     rows = []
-    for batch, fits in data["fits"].items():
+    named = {f"the digits, batches of {batch}": fits for batch, fits in data["fits"].items()}
+    for name, fits in (named | {"MNIST, ten epochs": data["mnist fits"]}).items():
         (first, second, accuracy), (peer, _, peer_accuracy) = fits.values()
         rows.append((
-            f"`MLPClassifier` on the digits, batches of {batch}",
+            f"`MLPClassifier` on {name}",
             f"{first:.2f} s, then {second:.2f} s; {accuracy:.1%} right",
             f"scikit-learn {peer:.2f} s; {peer_accuracy:.1%} right",
         ))  # fmt: skip
@@ -196,6 +216,10 @@ def _jobs(data):
     rows += [
         (f"drawing {k} nodes", f"{seconds:.2f} s", "") for k, seconds in data["drawing"].items()
     ]
+    ours, peer = (f"{size / 2**20:.0f} MB at the peak" for size in data["chain"].values())
+    rows.append(
+        ("`tn.grad` of 100 steps of a flow on a 150 × 170 grid", ours, f"HIPS autograd {peer}")
+    )
     examples = "\n".join(data["mnist"])
     return f"""{_table(("job", "time", "peer"), rows)}
 
@@ -224,6 +248,7 @@ def sections(data):
     return {name: make(data) for name, make in parts.items()} | {
         "platform": platform,
         "programs": _programs(data),
+        "science": _science(data),
         "headline": _headline(data),
     }
 

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from benchmarks.engines import FIT_BATCHES
 from benchmarks.programs import Ensemble, Gpt, Maml, Program
 from benchmarks.timing import Process, medians
-from benchmarks.workloads import SCALAR
 
 STEP_ENGINES = {
     "eager": "ours.eager",
@@ -33,7 +32,7 @@ def _agreeing(processes, engines, work):
 
 
 def _engines_for(work):
-    if work is SCALAR:
+    if work.name.endswith("scalar"):
         return SCALAR_ENGINES
     if isinstance(work, Program):  # PyTorch has no scan
         has_loop = not isinstance(work, Ensemble | Maml | Gpt)
@@ -48,8 +47,8 @@ def _in_new_processes(workloads, with_loops):
         for work in workloads:
             runs = _agreeing(processes, _engines_for(work), work)
             times = medians(runs, 0.05 if work.is_small else 0.1, 3)
-            is_dense = work.is_small and getattr(work, "kind", "") == "dense" and work is not SCALAR
-            if with_loops and is_dense:
+            is_dense = work.is_small and getattr(work, "kind", "") == "dense"
+            if with_loops and is_dense and "tn.jit" in runs:
                 times |= medians(_agreeing(processes, LOOP_ENGINES, work), 1.0, 3, FIT_BATCHES)
             print(work.name, {k: f"{t * 1e6:.1f}" for k, t in times.items()}, flush=True)
             yield work.name, times

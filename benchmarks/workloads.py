@@ -1,6 +1,6 @@
 """The training steps that are timed. Every engine starts from these weights and this data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -74,6 +74,14 @@ LISTED = [
     _large("lenet", (256, 120, 84, 10), 64, (1, 6, 16)),
 ]
 SCALAR = _small("scalar", (2, 16, 16, 1), 100, "relu", "float64")
+
+
+def drawn_scalar(seed):
+    """The scalar workload at other sizes."""
+    first, second, batch = np.random.default_rng([seed, 3]).integers((8, 8, 50), (28, 28, 150))
+    return replace(
+        SCALAR, name="drawn scalar", widths=(2, int(first), int(second), 1), batch=int(batch)
+    )
 
 
 def drawn(seed):
