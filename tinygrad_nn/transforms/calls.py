@@ -7,7 +7,6 @@ name.
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from ..autograd import backward, ops, passes, trees
 from ..autograd.graph import Node, depending_on, history, next_number
 from ..autograd.modes import call_in_mode, current_mode, is_tracing
 from ..autograd.tensor import Tensor, apply, as_tensor, constant, wrap
+from ..autograd.writes import private
 from ..autograd.writes.assignment import State, as_it_is
 from ..maths.arguments import as_float, as_shape
 from .lists import FromList, is_branch
@@ -24,12 +24,9 @@ from .lists import FromList, is_branch
 Function = Callable[..., Any]
 Positions = int | Sequence[int]
 
-# A model's parameters are shared between threads, so only one at a time may swap their nodes.
-_BORROWING = threading.RLock()
-
 
 class Borrowed(Node):
-    """The node that a model's parameter has while the model is an argument."""
+    """The node that a model's parameter has while the model is an argument, on that thread."""
 
     __slots__ = ()
 
@@ -48,8 +45,9 @@ class Call:
         self._models: list[Any] = []
         self._parameters: set[Node | None] = set()  # those that are arguments themselves
         given = list(map(self._fresh, arguments))
-        if self._models:  # on one line, so that no interrupt comes between the body and the release
-            with _BORROWING: self._run_borrowing(function, given, has_aux)  # noqa: E701 # fmt: skip
+        self._borrowed: dict[Node | None, Node] = {}  # by the node that other threads see
+        if self._models:
+            self._run_borrowing(function, given, has_aux)
         else:
             self._run(function, given, has_aux)
         self.nodes = [tensor._node for tensor in self.leaves]
@@ -57,6 +55,9 @@ class Call:
         asides = [x for x in trees.leaves(self.aux) if isinstance(x, Tensor)]
         roots = [x._node for x in self.outputs + asides if x.requires_grad]
         made = history(roots, self.start)  # type: ignore[arg-type]
+        if self._borrowed and private.last_shared_use > self.start:
+            self._adopt(made)
+            made = history(roots, self.start)  # type: ignore[arg-type]
         self.path = depending_on(self.nodes, made)  # newest first
         if self._parameters:
             self._refuse_bypass(made)
@@ -80,16 +81,27 @@ class Call:
 
     def _run_borrowing(self, function: Function, given: list[Any], has_aux: bool) -> None:
         """A model reads its own parameters, so they get the fresh nodes until the call ends."""
-        own_nodes = {p: p._node for model in self._models for p in model.parameters()}
-        try:
-            for parameter in own_nodes:
-                node = self._fresh_node(parameter)
-                node.__class__, parameter._node = Borrowed, node
+        parameters = dict.fromkeys(p for model in self._models for p in model.parameters())
+        nodes = {p: self._fresh_node(p) for p in parameters}
+
+        def run() -> list[tuple[Tensor, Any]]:
+            for p, node in nodes.items():
+                shared = p._node
+                while type(shared) is Borrowed and shared.parents[0] is not None:
+                    shared = shared.parents[0]
+                node.__class__, p._value, p._node = Borrowed, node.inputs[0], node
+                self._borrowed[shared] = node
             self._run(function, given, has_aux)
-            _give_back(own_nodes)
-        except BaseException:  # unlike `finally`, this also covers Ctrl-C while they are given back
-            _give_back(own_nodes)
-            raise
+            return [(p, p._value) for p, node in nodes.items() if p._node is not node]
+
+        for written, value in private.privately(nodes, run):
+            written._value = value
+
+    def _adopt(self, made: list[Node]) -> None:
+        """Count the uses of parameters on threads that the function gave work to."""
+        for node in made:
+            if type(node) is not Borrowed:
+                node.parents = tuple(x and self._borrowed.get(x, x) for x in node.parents)
 
     def _fresh_node(self, tensor: Tensor) -> Node:
         """A node of its own for an argument, so that nested derivatives are not confused."""
@@ -201,11 +213,6 @@ class Call:
                 behind.update(node.parents)
         start = ops.Results(as_it_is(seeds[k]) for k in used)
         return [nodes[0], *(node for node in nodes if node in behind)], start
-
-
-def _give_back(own_nodes: dict[Tensor, Node | None]) -> None:
-    for parameter, node in own_nodes.items():
-        parameter._node = node
 
 
 _ALL_OUTPUTS = ops.Op(

@@ -13,7 +13,7 @@ from typing import Any
 
 from ...autograd import trees
 from ...autograd.tensor import Tensor, wrap
-from ...autograd.writes import drafts, views
+from ...autograd.writes import drafts, private, views
 from ...autograd.writes.views import View
 from .guards import Guards
 
@@ -73,9 +73,16 @@ def _shows(view: View, root: Tensor, steps: list[Any], is_constant: bool) -> boo
 
 
 def own_type(value: Any) -> type:
-    """The class of a value, even of a tensor that has a draft."""
+    """The class of a value, even of a tensor that has a draft, or that a transform is using."""
     drafts.finish(value)
-    return type(value)
+    return private.lasting_type(value)
+
+
+def type_test(guards: Guards, place: str, value: Any) -> str:
+    """An expression for whether `place` still has the class of `value`."""
+    kind = guards.name(own_type(value))
+    test, slower = f"type({place}) is {kind}", f"{guards.name(own_type)}({place}) is {kind}"
+    return f"({test} or {slower})" if isinstance(value, Tensor) else test
 
 
 def live_views(result: Any, is_older: Callable[[Any], bool]) -> set[int]:

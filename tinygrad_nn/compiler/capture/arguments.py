@@ -16,7 +16,7 @@ from ...autograd.writes.views import View
 from ...transforms.trace import Var
 from ..errors import JitError, refusal
 from ..origins import Origin, origin_of_class
-from .aliases import ViewArguments, own_type
+from .aliases import ViewArguments, own_type, type_test
 from .guards import ATOMS, Guard, Guards
 from .stand_ins import stand_in
 from .state import Depth, StateFinder
@@ -82,10 +82,7 @@ class Arguments:
             self._finder.follow(value, place, Depth.IDENTITY)
             return value
         if not is_typed:
-            test = f"type({place}) is {guards.name(kind)}"
-            if is_tensor:
-                test = f"({test} or {guards.name(own_type)}({place}) is {guards.name(kind)})"
-            guards.add(test, f"the type of {place}")
+            guards.add(type_test(guards, place, value), f"the type of {place}")
         if isinstance(value, View) and self.views.are_pinned:
             self._finder.follow(self.views.pin(value, place), place, Depth.LOOSE)
             self.pinned[id(value)] = place

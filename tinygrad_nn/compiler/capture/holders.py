@@ -11,6 +11,7 @@ from typing import Any
 
 from ...autograd.tensor import Tensor
 from ..origins import Origin, origin_of, origin_of_class
+from .aliases import type_test
 from .guards import ABSENT, ATOMS, CONTAINERS, Guard, Guards
 from .writing import keep_attributes
 
@@ -43,7 +44,7 @@ class Holder:
             self.inherited, stored = guards.members_of(type(target))
             self.stored |= stored | (DEFAULTS if isinstance(target, types.FunctionType) else set())
             if Origin.USER in self.origins:
-                guards.add(f"type({guards.name(target)}) is {guards.name(type(target))}", path)
+                guards.add(type_test(guards, guards.name(target), target), path)
         # The classes of Python, NumPy and this library are taken to keep their methods.
         self.is_fixed = isinstance(target, _CODE) and Origin.USER not in self.origins
         self.is_plain = isinstance(target, _PLAIN)

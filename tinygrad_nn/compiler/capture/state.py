@@ -26,6 +26,7 @@ import numpy as np
 from ...autograd.ops import Op
 from ...autograd.safety.anomaly import describe_line
 from ...autograd.tensor import Tensor
+from ...autograd.writes.private import lasting_type
 from ...autograd.writes.views import Element, View
 from ..errors import OUTSIDE, JitError, refusal
 from ..origins import Origin, origin_of, origin_of_class
@@ -180,7 +181,8 @@ class StateFinder:
     def _hold(self, target: Any, path: str) -> None:
         holder = self.holders[id(target)] = Holder(target, path, self.guards)
         # Methods and class attributes are guarded on the user's classes, by name.
-        for kind in (*type(target).__mro__, *(target.__mro__ if isinstance(target, type) else ())):
+        bases = target.__mro__ if isinstance(target, type) else ()
+        for kind in (*lasting_type(target).__mro__, *bases):
             if origin_of_class(kind) is Origin.USER:
                 self._later(kind, kind.__name__, Depth.LOOSE)
         for name in holder.renamed_methods():
@@ -434,7 +436,7 @@ def _is_generator(value: Any) -> bool:
 
 def _has_attributes(value: Any) -> bool:
     """Whether attributes are worth watching on this, and not only its items or its content."""
-    kind = type(value)
+    kind = lasting_type(value)
     if kind in _BARE:
         return False
     if issubclass(kind, type | types.ModuleType) or origin_of_class(kind) is Origin.USER:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ...autograd import ops, trees
+from ...autograd.fast import large
 from ...autograd.graph import Node, next_number
 from ...autograd.op import Array, Op
 from ...autograd.safety.advice import advice
@@ -84,6 +85,7 @@ class Tracer(tracing.Tracer):
         return self.call(self._trace, function, args)
 
     def _trace(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        large.IS_ON.set(False)  # compiling a kernel for one call would not pay
         result = function(*args)
         for leaf in trees.leaves(result):  # a view may have to catch up with a write
             if isinstance(leaf, views.View) and self.var_of(leaf._source.root._value):
@@ -216,10 +218,18 @@ class Tracer(tracing.Tracer):
 
     def touch(self, tensor: Tensor) -> None:
         count = len(self.inputs)
+        self._accept_foreign_write(id(views.owner(tensor)))
         super().touch(tensor)
         if len(self.inputs) > count:
             key, var = next(reversed(self.inputs.items()))
             self.cells[key] = Cell(*self.before.tensors[key], var)
+
+    def _accept_foreign_write(self, key: int) -> None:
+        """Another thread may give an input a new value, which is then not the call's to undo."""
+        cell = self.cells.get(key)
+        if cell and key not in self.written and self.var_of(value := cell.tensor._value) is None:
+            self.before.tensors[key] = self.before.tensors[key]._replace(value=value)
+            cell.tensor._value = self.named(value, cell.var)
 
     def overwriting(self, tensor: Tensor) -> None:
         if reason := getattr(tensor, "_why_not_compiled", None):
@@ -255,6 +265,8 @@ class Tracer(tracing.Tracer):
 
     def undo(self) -> None:
         """Put back every value and gradient, and the random generator."""
+        for key in self.cells:
+            self._accept_foreign_write(key)
         self.before.restore()
         if self.is_guessing:
             self.nesting.drop_graphs()
