@@ -1,6 +1,6 @@
 """Pre-train a deep sigmoid net, layer by layer, with restricted Boltzmann machines.
 
-From random weights, the error δ shrinks at each layer on its way back to the input, and the net
+From random weights, the error shrinks at each layer on its way back to the input, and the net
 hardly learns. So each hidden layer first learns, with no labels, to model the output of the
 layer below. Gradient descent then works. ReLU with He's initial weights is the later, simpler
 cure. The data is the handwritten digits that scikit-learn ships (E. Alpaydin and C. Kaynak).
@@ -79,7 +79,7 @@ def main(depth=6, epochs=30):
     nets = {"sigmoid": plain, "pre-trained": pretrained, "ReLU": nn.MLP(64, widths, init="he")}
 
     results = {name: evaluate(model, data, epochs) for name, model in nets.items()}
-    print(f"{'net':12}  first δ / last δ  test accuracy")
+    print(f"{'net':12}  first/last error  test accuracy")
     for name, (ratio, accuracy) in results.items():
         print(f"{name:12}  {ratio:16.5f}  {accuracy:13.1%}")
     return results

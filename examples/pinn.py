@@ -1,6 +1,6 @@
-"""Solve u'' = -π² sin(πx), u(0) = u(1) = 0, with a physics-informed net.
+"""Solve u'' = -pi^2 sin(pi x), u(0) = u(1) = 0, with a physics-informed net.
 
-The net never sees the solution, sin(πx). Its loss is how far its own second derivative is from
+The net never sees the solution, sin(pi x). Its loss is how far its own second derivative is from
 the equation's, so each training step takes a third derivative.
 """
 

@@ -1,6 +1,6 @@
 """How to write a layer: a radial-basis net, which fits a curve with a sum of bumps.
 
-Unit i gives exp(-‖x - cᵢ‖² / 2σᵢ²), a bump of width σᵢ round the centre cᵢ, and a linear layer
+Each unit gives exp(-|x - c|^2 / 2s^2), a bump of width s round its centre c, and a linear layer
 adds the bumps up. With enough units, the sum comes as close as you like to any continuous
 function on the unit cube. The run shows the largest error falling as units are added.
 """

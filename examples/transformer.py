@@ -48,9 +48,13 @@ def surprise(scores, following):
 def read(path, least):
     """The distinct characters of a file, and its text as indices into them."""
     try:
-        text = Path(path).read_text("utf-8-sig", errors="replace")
+        text = Path(path).read_text("utf-8-sig")
     except OSError as error:
         sys.exit(f"cannot read {path}: {error.strerror}")
+    except UnicodeDecodeError:
+        text = None
+    if text is None or "\0" in text:  # UTF-16 with no byte order mark can pass for UTF-8 with NULs
+        sys.exit(f"{path} is not UTF-8 text. Save it as UTF-8, and try again")
     alphabet = sorted(set(text))
     if len(text) < least or len(alphabet) < 2:
         sys.exit(f"{path} needs at least {least} characters, not all alike, but has {len(text)}")
@@ -102,4 +106,5 @@ if __name__ == "__main__":
     parser.add_argument("path", metavar="PATH", help="a UTF-8 text file")
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--eager", dest="jit", action="store_false", help="do not compile")
+    sys.stdout.reconfigure(errors="replace")  # a pipe on Windows lacks most alphabets
     main(**vars(parser.parse_args()))

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import tinygrad_nn as tn
+from tests import lacking
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
@@ -17,6 +18,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(lacking)
+    config.addinivalue_line("markers", "everywhere: no platform may skip this test")
 
 
 @pytest.fixture(autouse=True)

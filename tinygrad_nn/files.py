@@ -7,6 +7,7 @@ import errno
 import os
 import secrets
 import shutil
+import sys
 from pathlib import Path
 
 
@@ -25,14 +26,36 @@ def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
                 shutil.copymode(target, temporary)
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
+            _write_through(file.fileno())
+        _replace(temporary, target)
     except OSError as error:
         cause = error.strerror if os.path.exists(target.parent) else "Its folder does not exist"
         raise OSError(error.errno, f"cannot write the file. {cause}", os.fspath(path)) from None
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+def _write_through(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # whose fsync leaves the data in the drive's cache
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        except OSError as error:  # some file systems, such as network shares, can do no more
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise
+
+
+def _replace(temporary: Path, target: Path) -> None:
+    try:
+        os.replace(temporary, target)
+    except PermissionError:
+        if sys.platform == "win32":  # which says only "Access is denied"
+            cause = "It is open in a program, or protected. Close it there, or use another name"
+            raise OSError(errno.EACCES, cause) from None
+        raise
 
 
 def _refuse_unwritable(target: Path) -> None:

@@ -1,11 +1,15 @@
 """Threads of ours, threads of the user's, other processes and Ctrl-C."""
 
+import functools
 import multiprocessing
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -52,11 +56,77 @@ def test_only_large_programs_use_threads(monkeypatch):
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_the_usual_settings_limit_the_threads(monkeypatch, setting):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr(machine, "_quotas", list)
     for name in SETTINGS:
         monkeypatch.delenv(name, raising=False)
     assert machine.thread_count() == 8
     monkeypatch.setenv(setting, "3")
     assert machine.thread_count() == 3
+
+
+V1 = {"cpu,cpuacct/cpu.cfs_period_us": "100000\n"}
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "count"),
+    [
+        ("0::/", {"cpu.max": "200000 100000\n"}, 2),
+        ("0::/", {"cpu.max": "350000 100000\n"}, 3),
+        ("0::/", {"cpu.max": "10000 100000\n"}, 1),
+        ("0::/", {"cpu.max": "max 100000\n"}, 8),
+        ("0::/", {"cpu.max": "1600000 100000\n"}, 8),
+        ("0::/a/b", {"a/b/cpu.max": "500000 100000\n", "a/cpu.max": "150000 50000\n"}, 3),
+        ("0::/a", {"b/cpu.max": "100000 100000\n"}, 8),
+        # Docker mounts its own group as the root, but gives the host's path for it.
+        ("3:cpuset:/\n2:cpu,cpuacct:/docker/x", V1 | {"cpu,cpuacct/cpu.cfs_quota_us": "400000"}, 4),
+        ("2:cpu,cpuacct:/", V1 | {"cpu,cpuacct/cpu.cfs_quota_us": "-1\n"}, 8),
+        (None, {}, 8),
+    ],
+)
+def test_a_containers_quota_limits_the_threads(monkeypatch, tmp_path, groups, files, count):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": groups}).items() if groups else ():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text, "utf-8")
+    monkeypatch.setattr(machine, "_quotas", functools.partial(machine._quotas, tmp_path))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    for name in SETTINGS:
+        monkeypatch.delenv(name, raising=False)
+    assert machine.thread_count() == count
+
+
+FORKS = """
+import os, time, warnings, numpy as np, tinygrad_nn as tn
+from tinygrad_nn.compiler import machine
+
+def threads():
+    return len(os.listdir("/proc/self/task")) - others
+
+def work():
+    return np.allclose(square(x).numpy(), x @ x) and threads() == 2
+
+machine.thread_count = lambda: 3
+square, x = tn.jit(lambda x: x @ x), np.random.default_rng(0).random((200, 200))
+others, at_fork = len(os.listdir("/proc/self/task")), []
+os.register_at_fork(after_in_parent=lambda: at_fork.append(threads()))
+with warnings.catch_warnings(record=True, action="always") as caught:
+    for turn in range(10):
+        assert work()
+        time.sleep(turn % 2 * 0.05)  # so that the workers are now spinning, and now asleep
+        if not (child := os.fork()):
+            os._exit(not work())
+        assert os.waitpid(child, 0)[1] == 0
+assert at_fork == [0] * 10 and not caught, (at_fork, caught)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks, and counts threads in /proc")
+def test_a_fork_meets_no_threads_of_ours_and_both_sides_get_new_ones():
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    root = Path(tn.__file__).parents[1]
+    subprocess.run(
+        [sys.executable, "-c", FORKS], cwd=root, env=environment, check=True, timeout=600
+    )
 
 
 def test_two_threads_call_one_function():

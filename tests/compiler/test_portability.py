@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import re
 import subprocess
 import sys
 
@@ -16,12 +17,29 @@ from tests.compiler.workout import arrays, workout
 from tinygrad_nn.compiler import machine
 from tinygrad_nn.compiler.llvm import codegen, elementary, functions
 from tinygrad_nn.compiler.llvm.codegen import target_for
+from tinygrad_nn.compiler.runtime import native, threads
 
 HOST = machine.host()
 NARROWER = {
     "avx2": machine.Machine(HOST.triple, "x86-64-v3", "+avx2,+fma"),
     "sse2": machine.Machine(HOST.triple, "x86-64", "+sse2"),
 }
+
+OTHERS = {
+    "arm linux": machine.Machine("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"),
+    "arm macos": machine.Machine("arm64-apple-darwin23.0.0", "apple-m1", ""),
+    "old x86 linux": machine.Machine("x86_64-unknown-linux-gnu", "x86-64", "+sse2"),
+    "x86 windows": machine.Machine("x86_64-pc-windows-msvc", "x86-64-v3", "+avx2,+fma"),
+}
+
+
+def assembly(text, target):
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    module = binding.parse_assembly(text)
+    module.triple = target.triple
+    module.verify()
+    return target_for(target).emit_assembly(module)
 
 
 @pytest.fixture(params=NARROWER)
@@ -48,15 +66,39 @@ def test_elementary_functions_are_accurate_at_narrower_widths(narrower, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_every_kind_of_kernel_compiles_for_aarch64(monkeypatch, dtype):
-    arm = machine.Machine("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon")
-    monkeypatch.setattr(machine, "host", lambda: arm)
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
-    module = binding.parse_assembly(tn.jit(workout).inspect(*arrays(dtype)).llvm)
-    module.triple = arm.triple
-    module.verify()
-    assert "fmla\tv" in target_for(arm).emit_assembly(module)
+@pytest.mark.parametrize("name", ["arm linux", "arm macos"])
+def test_every_kind_of_kernel_compiles_for_aarch64(monkeypatch, name, dtype):
+    monkeypatch.setattr(machine, "host", lambda: OTHERS[name])
+    text = tn.jit(workout).inspect(*arrays(dtype)).llvm
+    assert re.search(r"fmla(\.\w+)?\tv", assembly(text, OTHERS[name]))
+
+
+@pytest.mark.parametrize("name", ["arm linux", "arm macos"])
+def test_the_thread_pool_orders_its_memory_on_aarch64(monkeypatch, name):
+    monkeypatch.setattr(threads, "host", lambda: OTHERS[name])
+    code = assembly(threads._text(), OTHERS[name])
+    instructions = set(re.findall(r"^\t(\w+)", code, re.MULTILINE))
+    assert {"stlr", "casal", "ldaddl", "isb"} <= instructions and {"ldar", "ldapr"} & instructions
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_llvm_calls_no_function_that_was_not_looked_for(monkeypatch, name):
+    """LLVM turns some instructions into calls, by target. One that is missing would crash."""
+
+    def everything(*inputs):
+        unary = [*FUNCTIONS, "floor", "ceil", "trunc", "rint", "sqrt", "log2", "tan", "arcsinh"]
+        results = [getattr(tn, name)(x) for name in unary for x in inputs]
+        return results, [(x % 3, x**x, tn.hypot(x, 2), x.astype("u8")) for x in inputs]
+
+    monkeypatch.setattr(machine, "host", lambda: OTHERS[name])
+    inputs = np.full(3, 0.5, "f4"), np.full(3, 0.5)
+    for function, arguments in [(everything, inputs), (workout, arrays(np.float32))]:
+        text = tn.jit(function).inspect(*arguments).llvm
+        code = assembly(text, OTHERS[name])
+        called = re.findall(r"(?:movabsq\t\$|:abs_g0_nc:|\tbl\t_?|adrp\t\w+, _)([a-z_]\w*)", code)
+        defined = re.findall(r"^(\w+)\S*:", code, re.MULTILINE)
+        assert set(called) - set(defined) <= set(codegen._c_functions(text))
+        assert function is workout or {"hypot", "powf"} <= set(called)
 
 
 def test_narrowing_casts_of_short_arrays_do_not_abort_llvm(narrower):
@@ -89,3 +131,36 @@ def test_a_function_that_the_c_library_lacks_is_refused(monkeypatch):
     with pytest.raises(tn.JitError, match="no_such_function, which this host"):
         tn.jit(lambda: setattr(w, "data", tn.arctanh(w)))()
     assert w.tolist() == [0.5, 0.25]
+
+
+def test_float32_hypot_needs_no_hypotf(monkeypatch):
+    def without_hypotf(name):
+        return name != "hypotf" and address_of_symbol(name)
+
+    address_of_symbol = binding.address_of_symbol
+    monkeypatch.setattr(binding, "address_of_symbol", without_hypotf)
+    monkeypatch.setattr(codegen, "_kernels", collections.OrderedDict())
+    x = np.array([3, 3e30, 3e-30, np.inf], np.float32)
+    assert_as_eager(lambda x: (tn.hypot(x, x / 2), tn.hypot(x[0], 4)), [x])
+
+
+@pytest.mark.parametrize(
+    ("name", "wrong"),
+    [
+        ("_DATA", native._BASE),
+        ("_NDIM", native._FLAGS),
+        ("_SHAPE", native._SHAPE + 8),
+        ("_BASE", native._DTYPE),
+        ("_DTYPE", native._BASE),
+        ("_FLAGS", native._NDIM),
+        ("_CONTIGUOUS_AND_ALIGNED", 0x1),
+        ("_CONTIGUOUS_AND_ALIGNED", 0x100),
+        ("_TYPE", 0),
+        ("_ITEMS", native._ITEMS + 8),
+    ],
+)
+def test_another_layout_of_arrays_is_refused_before_the_function_runs(monkeypatch, name, wrong):
+    monkeypatch.setattr(native, name, wrong)
+    native.runtime.cache_clear()
+    with pytest.raises(tn.JitError, match="not laid out in memory as"):
+        tn.jit(lambda: pytest.fail("it ran"))()

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import binding
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_QUOTA_FILES = (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])  # in versions 2 and 1
 
 
 class Machine(NamedTuple):
@@ -49,10 +52,32 @@ def host() -> Machine:
     return Machine(binding.get_process_triple(), binding.get_host_cpu_name(), features)
 
 
+@functools.cache
+def _quotas(root: Path = Path("/")) -> list[int]:
+    """The whole cores' worth of time that Linux allows to each control group that we are in.
+
+    A container sees all the host's cores, and is paused whenever its threads overspend.
+    """
+    quotas, mount, folders = [], root / "sys/fs/cgroup", []
+    with contextlib.suppress(OSError, ValueError):
+        for line in (root / "proc/self/cgroup").read_text("utf-8").splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                path = Path(group.lstrip("/"))
+                folders += [mount / controllers / each for each in (path, *path.parents)]
+    for folder in folders:
+        for names in _QUOTA_FILES:
+            with contextlib.suppress(OSError, ValueError):  # no limit is "max", or else -1
+                text = " ".join((folder / name).read_text("utf-8") for name in names)
+                quota, period = map(int, text.split())
+                quotas += [max(quota // period, 1)] * (quota > 0)
+    return quotas
+
+
 def thread_count() -> int:
     """The cores that this process may use, or fewer if one of the usual settings says so."""
     has_affinity = hasattr(os, "sched_getaffinity")
-    counts = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
+    counts = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1, *_quotas()]
     for setting in _THREAD_SETTINGS:
         first = os.environ.get(setting, "").partition(",")[0].strip()
         if first.isdecimal() and int(first):

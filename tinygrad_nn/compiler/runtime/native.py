@@ -16,12 +16,14 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import JitError, refusal
 from ..llvm.codegen import Library
 from ..llvm.turns import JUMP
 from ..machine import host
@@ -45,12 +47,13 @@ def _word(name: str, owner: str, index: int | str) -> str:
 
 # An array's fields, in order, are part of NumPy's binary interface.
 _DATA, _NDIM, _SHAPE, _, _BASE, _DTYPE, _FLAGS = range(_HEAD, _HEAD + 56, 8)
+_TYPE, _ITEMS = _HEAD - 8, list.__basicsize__ - 16
 
 _TEXT = f"""
 ; The address of an array's data, or 0 if the array is not as `wanted` says.
 define internal i64 @data_of(ptr %array, ptr %wanted) {{
 start:
-  {_field("type", "i64", "array", _HEAD - 8)}
+  {_field("type", "i64", "array", _TYPE)}
   %is_array = icmp eq i64 %type, {id(np.ndarray)}
   br i1 %is_array, label %fields, label %unfit
 fields:
@@ -92,7 +95,7 @@ holders:
   %may_be_ours = and i1 %is_private, %has_base
   br i1 %may_be_ours, label %owner, label %unfit
 owner:
-  {_field("base_type", "i64", "base", _HEAD - 8)}
+  {_field("base_type", "i64", "base", _TYPE)}
   %is_ours = icmp eq i64 %base_type, {id(bytearray)}
   br i1 %is_ours, label %fit, label %unfit
 fit:
@@ -108,7 +111,7 @@ define i64 @execute(ptr %table, ptr %list, i64 %resume, i64 %repeats) {{
 start:
   {_word("count", "table", 0)}
   {_word("first", "table", 1)}
-  {_field("items", "ptr", "list", list.__basicsize__ - 16)}
+  {_field("items", "ptr", "list", _ITEMS)}
   %done.at = getelementptr i64, ptr %table, i64 {REPEATS_DONE}
   %call_arrays = getelementptr i64, ptr %table, i64 {HEADER}
   {_word("dtypes", "table", 3)}
@@ -186,6 +189,39 @@ define ptr @execute_once(ptr %self, ptr %list) {{
 """
 
 
+def _is_laid_out_as_expected() -> bool:
+    """Whether each field that the code above reads is where it looks, in some known objects."""
+
+    def word(address: int) -> int:
+        return ctypes.c_uint64.from_address(address).value
+
+    def half(address: int) -> int:
+        return ctypes.c_int32.from_address(address).value
+
+    memory = bytearray(128)
+    dense = np.ndarray((2, 3, 5), np.float32, memory)
+    arrays = [dense, dense.T, np.ndarray((7,), np.float64, memory, offset=1)]
+    holders = half(id(memory))
+    more = [memory] * 3
+    # A pointer is followed only once the fields round it have proved right.
+    return (
+        half(id(memory)) == holders + len(more)
+        and word(id(memory) + _TYPE) == id(bytearray)
+        and all(
+            word(id(array) + _DATA) == array.ctypes.data
+            and half(id(array) + _NDIM) == array.ndim
+            and word(id(array) + _BASE) == id(array.base)
+            and word(id(array) + _DTYPE) == id(array.dtype)
+            and (half(id(array) + _FLAGS) & _CONTIGUOUS_AND_ALIGNED == _CONTIGUOUS_AND_ALIGNED)
+            == (array is dense)
+            and all(word(word(id(array) + _SHAPE) + 8 * i) == n for i, n in enumerate(array.shape))
+            for array in arrays
+        )
+        and word(id(arrays) + _ITEMS - 8) == len(arrays)
+        and all(word(word(id(arrays) + _ITEMS) + 8 * i) == id(x) for i, x in enumerate(arrays))
+    )
+
+
 class _MethodDefinition(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),
@@ -199,6 +235,13 @@ class Runtime:
     """The compiled form of the code above. It holds the GIL, so no array changes under it."""
 
     def __init__(self) -> None:
+        if not _is_laid_out_as_expected():
+            what = (
+                f"with NumPy {np.__version__} on Python {sys.version.split()[0]}, whose arrays or "
+                "lists are not laid out in memory as its machine code expects"
+            )
+            cure = "Use NumPy 2 on a standard 64-bit CPython, or call the function without tn.jit"
+            raise JitError(refusal(what, cure))
         self._library = Library(_TEXT, host())
         word, address = ctypes.c_int64, self._library.function
         signature = ctypes.PYFUNCTYPE(word, word, ctypes.py_object, word, word)

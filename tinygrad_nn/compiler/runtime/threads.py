@@ -2,6 +2,16 @@
 
 The caller publishes a record of pieces, and then takes pieces itself like any worker, so it never
 waits for one to wake. A worker spins for a moment after its last piece, and then sleeps on a lock.
+The caller holds the GIL, so there is one caller at a time.
+
+ARM reorders what x86 does not, so the order rests on these pairs of a release and an acquire:
+
+    unclaimed   The caller stores it after the job, and a worker reads the job after its claim.
+                A claim made on a stale count succeeds only if that is the present job's count too.
+    unfinished  A worker lowers it after its writes. Each change is a read-modify-write, so the
+                caller that reads 0 sees the writes of all workers, and not just of the last.
+    a state     Only the caller ends ABSENT or ASLEEP, and only the worker ends AWAKE. A worker
+                that falls asleep unseen misses one job, which the others then do.
 """
 
 from __future__ import annotations
@@ -9,6 +19,9 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import sys
+import time
+from typing import Any
 
 from ..llvm.codegen import Library
 from ..machine import host
@@ -16,12 +29,26 @@ from ..machine import host
 MOST_THREADS = 256
 _SPINS_BETWEEN_YIELDS = 200
 _SPINS = 20_000  # about half a millisecond
+_ABSENT, _AWAKE, _ASLEEP = range(3)
+
+
+class _Worker(ctypes.Structure):
+    _fields_ = (("lock", ctypes.c_void_p), ("state", ctypes.c_int64), ("id", ctypes.c_uint32))
+
+
+def _constant(function: Any) -> str:
+    return f"inttoptr (i64 {ctypes.cast(function, ctypes.c_void_p).value} to ptr)"
 
 
 def python_function(name: str) -> str:
     """A function of Python's C interface, as an LLVM constant."""
-    address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
-    return f"inttoptr (i64 {address} to ptr)"
+    return _constant(getattr(ctypes.pythonapi, name))
+
+
+def _yield_function() -> Any:
+    if sys.platform == "win32":
+        return ctypes.windll.kernel32.SwitchToThread
+    return ctypes.CDLL(None).sched_yield
 
 
 def keep_forever(owner: object) -> None:
@@ -30,18 +57,20 @@ def keep_forever(owner: object) -> None:
 
 
 def _text() -> str:
-    is_x86 = host().triple.startswith("x86")
-    relax = "llvm.x86.sse2.pause()" if is_x86 else "llvm.donothing()"
+    # ARM's own `yield` takes no time on most cores, and `isb` about as long as x86's `pause`.
+    pauses = {"x86_64": "llvm.x86.sse2.pause()", "aarch64": "llvm.aarch64.isb(i32 15)"}
+    architecture = host().triple.partition("-")[0].replace("arm64", "aarch64")
+    relax = pauses.get(architecture, "llvm.donothing()")
     return f"""
+%Worker = type {{ptr, i64, i32}}
 @unclaimed = global i64 0, align 64
 @unfinished = global i64 0, align 64
 @job = global ptr null, align 64
 @job_call_arrays = global ptr null
 @worker_count = global i64 0, align 64
-; For each worker: its lock, and whether it is waiting for that.
-@workers = global [{MOST_THREADS} x [2 x i64]] zeroinitializer
-declare void @{relax}
-{"declare i32 @sched_yield()" if hasattr(os, "sched_yield") else ""}
+@is_dismissed = global i64 0
+@workers = global [{MOST_THREADS} x %Worker] zeroinitializer
+declare void @{relax.replace(" 15", "")}
 
 ; One turn of waiting. On a busy machine, the thread that is waited for may need this very core.
 define internal i64 @idle(i64 %spins) {{
@@ -52,7 +81,7 @@ start:
   %is_due = icmp eq i64 %turn, 0
   br i1 %is_due, label %yield, label %done
 yield:
-  {"call i32 @sched_yield()" if hasattr(os, "sched_yield") else ""}
+  call i32 {_constant(_yield_function())}()
   br label %done
 done:
   ret i64 %more
@@ -86,6 +115,38 @@ idle:
   ret i1 false
 }}
 
+; Wakes a worker if it is asleep. Returns whether it has a thread.
+define internal i1 @wake(ptr %worker) {{
+start:
+  %state.at = getelementptr %Worker, ptr %worker, i64 0, i32 1
+  %state = load atomic i64, ptr %state.at acquire, align 8
+  %is_there = icmp ne i64 %state, {_ABSENT}
+  %is_asleep = icmp eq i64 %state, {_ASLEEP}
+  br i1 %is_asleep, label %release, label %done
+release:
+  store atomic i64 {_AWAKE}, ptr %state.at release, align 8
+  %lock = load ptr, ptr %worker
+  call void {python_function("PyThread_release_lock")}(ptr %lock)
+  br label %done
+done:
+  ret i1 %is_there
+}}
+
+; Gives a worker a thread. If the system has none to give, the others do its share.
+define internal void @hire(ptr %worker) {{
+start:
+  %state.at = getelementptr %Worker, ptr %worker, i64 0, i32 1
+  store atomic i64 {_AWAKE}, ptr %state.at release, align 8
+  %thread = call i32 {python_function("PyThread_start_new_thread")}(ptr @serve, ptr %worker)
+  %has_failed = icmp eq i32 %thread, -1
+  br i1 %has_failed, label %undo, label %done
+undo:
+  store atomic i64 {_ABSENT}, ptr %state.at release, align 8
+  br label %done
+done:
+  ret void
+}}
+
 ; The kernel of a parallel record: function, length, piece count, each piece's start, the pieces.
 define i32 @share(ptr %record, ptr %call_arrays) {{
 start:
@@ -98,22 +159,18 @@ start:
   store atomic i64 %count, ptr @unclaimed release, align 8
   br label %each_worker
 each_worker:
-  %worker = phi i64 [0, %start], [%next, %look], [%next, %wake]
-  %next = add i64 %worker, 1
-  %exists = icmp slt i64 %worker, %workers
+  %number = phi i64 [0, %start], [%next, %look], [%next, %hire]
+  %next = add i64 %number, 1
+  %exists = icmp slt i64 %number, %workers
   %is_needed = icmp slt i64 %next, %count
   %is_left = and i1 %exists, %is_needed
   br i1 %is_left, label %look, label %work
 look:
-  %asleep.at = getelementptr [2 x i64], ptr @workers, i64 %worker, i64 1
-  %asleep = load atomic i64, ptr %asleep.at acquire, align 8
-  %is_asleep = icmp ne i64 %asleep, 0
-  br i1 %is_asleep, label %wake, label %each_worker
-wake:
-  store atomic i64 0, ptr %asleep.at release, align 8
-  %lock.at = getelementptr [2 x i64], ptr @workers, i64 %worker
-  %lock = load ptr, ptr %lock.at
-  call void {python_function("PyThread_release_lock")}(ptr %lock)
+  %worker = getelementptr %Worker, ptr @workers, i64 %number
+  %is_there = call i1 @wake(ptr %worker)
+  br i1 %is_there, label %each_worker, label %hire
+hire:
+  call void @hire(ptr %worker)
   br label %each_worker
 work:
   %helped = call i1 @help()
@@ -130,53 +187,95 @@ done:
   ret i32 0
 }}
 
-define void @serve(ptr %worker) {{
+define internal void @serve(ptr %worker) {{
 start:
   %lock = load ptr, ptr %worker
-  %asleep.at = getelementptr i64, ptr %worker, i64 1
-  call i32 {python_function("PyThread_acquire_lock")}(ptr %lock, i32 1)
-  br label %sleep
-sleep:
-  store atomic i64 1, ptr %asleep.at release, align 8
-  call i32 {python_function("PyThread_acquire_lock")}(ptr %lock, i32 1)
+  %state.at = getelementptr %Worker, ptr %worker, i64 0, i32 1
+  %id.at = getelementptr %Worker, ptr %worker, i64 0, i32 2
+  %id = call i32 {python_function("PyThread_get_thread_native_id")}()
+  store i32 %id, ptr %id.at
   br label %spin
 spin:
-  %spins = phi i64 [0, %sleep], [0, %spin], [%more, %rest]
+  %spins = phi i64 [0, %start], [0, %sleep], [0, %spin], [%more, %rest]
   %helped = call i1 @help()
-  br i1 %helped, label %spin, label %rest
+  br i1 %helped, label %spin, label %listen
+listen:
+  %dismissed = load atomic i64, ptr @is_dismissed monotonic, align 8
+  %may_stay = icmp eq i64 %dismissed, 0
+  br i1 %may_stay, label %rest, label %leave
 rest:
   %more = call i64 @idle(i64 %spins)
   %is_bored = icmp eq i64 %more, {_SPINS}
   br i1 %is_bored, label %sleep, label %spin
+sleep:
+  store atomic i64 {_ASLEEP}, ptr %state.at release, align 8
+  call i32 {python_function("PyThread_acquire_lock")}(ptr %lock, i32 1)
+  br label %spin
+leave:
+  store atomic i64 {_ABSENT}, ptr %state.at release, align 8
+  ret void
+}}
+
+; Ends a worker's thread, if it has one.
+define void @dismiss(ptr %worker) {{
+start:
+  store atomic i64 1, ptr @is_dismissed monotonic, align 8
+  br label %wait
+wait:
+  %spins = phi i64 [0, %start], [%more, %wait]
+  %more = call i64 @idle(i64 %spins)
+  %is_there = call i1 @wake(ptr %worker)
+  br i1 %is_there, label %wait, label %done
+done:
+  store atomic i64 0, ptr @is_dismissed monotonic, align 8
+  ret void
 }}
 """
 
 
+def _held_lock() -> int:
+    api, pointer = ctypes.pythonapi, ctypes.c_void_p
+    lock: int = ctypes.PYFUNCTYPE(pointer)(("PyThread_allocate_lock", api))()
+    ctypes.PYFUNCTYPE(ctypes.c_int, pointer, ctypes.c_int)(("PyThread_acquire_lock", api))(lock, 0)
+    return lock
+
+
 class Pool:
-    """The workers. They run no Python, so they need neither the GIL nor a shutdown."""
+    """The workers. They run no Python, so they need neither the GIL nor a shutdown.
+
+    A worker gets its thread when a job first needs it, and again after a fork.
+    """
 
     def __init__(self) -> None:
         self._library = library = Library(_text(), host())
         self.share: int = library.function("share")
+        self._dismiss = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(library.function("dismiss"))
         self._count = ctypes.c_int64.from_address(library.variable("worker_count"))
+        self._workers = (_Worker * MOST_THREADS).from_address(library.variable("workers"))
         keep_forever(self)
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget_workers)
-
-    def _forget_workers(self) -> None:
-        self._count.value = 0
+            os.register_at_fork(before=self._end_threads, after_in_child=self._start_afresh)
 
     def grow(self, threads: int) -> None:
         """Have enough workers for this many threads, counting the caller's."""
-        pointer = ctypes.c_void_p
-        new_lock = ctypes.PYFUNCTYPE(pointer)(("PyThread_allocate_lock", ctypes.pythonapi))
-        signature = ctypes.PYFUNCTYPE(ctypes.c_ulong, pointer, pointer)
-        start = signature(("PyThread_start_new_thread", ctypes.pythonapi))
         for number in range(self._count.value, min(threads, MOST_THREADS) - 1):
-            address = self._library.variable("workers") + 16 * number
-            (ctypes.c_uint64 * 2).from_address(address)[:] = [new_lock(), 0]
-            start(self._library.function("serve"), address)
+            self._workers[number] = _Worker(_held_lock(), _ABSENT)
             self._count.value = number + 1
+
+    def _end_threads(self) -> None:
+        """Python warns of a fork in a process that has other threads."""
+        for worker in self._workers[: self._count.value]:
+            self._dismiss(ctypes.byref(worker))
+            for _ in range(1000):  # Linux counts a thread for a moment after its last instruction
+                if not os.path.exists(f"/proc/self/task/{worker.id}"):
+                    break
+                time.sleep(0.001)
+            worker.id = 0
+
+    def _start_afresh(self) -> None:
+        """Another of the user's threads may have run a job just before the fork."""
+        count, self._count.value = self._count.value, 0
+        self.grow(count + 1)
 
 
 pool = functools.cache(Pool)

@@ -1,0 +1,65 @@
+"""Skips a test that stops because it needs what this platform cannot have, and says what.
+
+That is so only in Pyodide and on Windows on ARM. It is still a failure if the library itself
+stumbles on the lack, and not by way of one of its own clear errors.
+"""
+
+import platform
+import sys
+import traceback
+from pathlib import Path
+
+import pytest
+
+import tinygrad_nn as tn
+
+IS_PYODIDE = sys.platform == "emscripten"
+if IS_PYODIDE:  # which has builds of its own of the last five
+    NO_WHEEL = {"llvmlite", "pygraphviz", "safetensors", "dask"}
+    NO_WHEEL |= {"matplotlib", "ml_dtypes", "pandas", "scipy", "sklearn"}
+else:
+    NO_WHEEL = {"pygraphviz"} if (sys.platform, platform.machine()) == ("win32", "ARM64") else set()
+
+PACKAGE = Path(tn.__file__).parent
+MAY_ASK = [PACKAGE / name for name in ("extras.py", "viz/layout.py", "compiler")]
+
+
+def reason(error):
+    files = [Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__)]
+    ours = [file for file in files if file.is_relative_to(PACKAGE.parent)]
+    if ours and ours[-1].is_relative_to(PACKAGE) and not any(map(ours[-1].is_relative_to, MAY_ASK)):
+        return None
+    if isinstance(error, ImportError):
+        package = (error.name or getattr(error.__cause__, "name", None) or "").partition(".")[0]
+        if package in NO_WHEEL:
+            return f"PyPI has no wheel of {package} for this platform"
+        if IS_PYODIDE and package == "_multiprocessing":
+            return "Pyodide has no processes"
+    if IS_PYODIDE and "does not support processes" in str(error):
+        return "Pyodide has no processes"
+    if IS_PYODIDE and "can't start new thread" in str(error):
+        return "Pyodide has no threads"
+    return None
+
+
+def skipped_if_lacking(report, error):
+    if report.failed and (why := reason(error)):
+        report.outcome, report.longrepr = "skipped", (report.fspath, 0, why)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if NO_WHEEL and call.excinfo and not item.get_closest_marker("everywhere"):
+        return skipped_if_lacking(report, call.excinfo.value)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    if NO_WHEEL and report.failed:
+        error = report.call.excinfo.value
+        return skipped_if_lacking(report, error.__cause__ or error)
+    return report
