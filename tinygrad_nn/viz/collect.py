@@ -234,12 +234,13 @@ class _Builder:
         name = built_in(user)
         if name == "linear" and position:
             leaf.hint = ("weight", "bias")[position - 1]
+        elif name == "convolve" and not position and leaf.kind == "constant":
+            layer = self.calls.of(user.scope).module
+            leaf.kind, (leaf.hint, leaf.note) = "input", _as_convolved(layer)
         elif name in _COSTS and position == 1:
             leaf.kind, leaf.hint = "input", "y"
         elif entry is not None and (entry.module is not None or leaf.kind == "constant"):
             leaf.kind, leaf.hint = "input", "x"
-            if name == "convolve":
-                leaf.hint, leaf.note = _as_convolved(entry.module, leaf.item.value)
 
     def _add_root(self, name: str | None, tensor: Tensor) -> None:
         node = tensor._node
@@ -313,14 +314,12 @@ class _Builder:
             taken.add(item.name)
 
 
-def _as_convolved(layer: Any, images: Array) -> tuple[str, str]:
+def _as_convolved(layer: Any) -> tuple[str, str]:
     """A name and a note for the data of a convolution, whose padding left no node."""
-    if isinstance(layer, nn.Conv1d | nn.Conv2d):
-        margins = margins_for(layer.padding, layer.kernel_size, layer.stride, layer.dilation)
-        if np.any(margins):
-            return "x_padded", "x with the layer's padding round it"
-    elif not (images[..., -1].any() and images[..., -1, :].any()):
+    if not isinstance(layer, nn.Conv1d | nn.Conv2d):
         return "images", "as the convolution got them, after any padding"
+    if np.any(margins_for(layer.padding, layer.kernel_size, layer.stride, layer.dilation)):
+        return "x_padded", "x with the layer's padding round it"
     return "x", ""
 
 

@@ -34,7 +34,10 @@ Running: TypeAlias = Mapping[Item, list[list[str]]]
 
 
 def graph_dot(
-    diagram: Diagram, gradients: Mapping[Item, Array], direction: str, running: Running = {}
+    diagram: Diagram,
+    gradients: Mapping[Item, Array],
+    direction: str,
+    running: Running | None = None,
 ) -> Any:
     """The picture of `diagram`, showing `gradients`, with room for a replay's `running` totals."""
     arrangement = Arrangement(diagram)
@@ -49,7 +52,7 @@ def graph_dot(
     frames = _Frames(dot, direction)
     for box in diagram.boxes:
         _, fill, line, outline = _LOOKS[box.kind]
-        content = _content(box, gradients, running)
+        content = _content(box, gradients, running or {})
         frames[box.call].node(box.id, content, id=box.id, fillcolor=fill, color=line, **outline)
     beside = arrangement.beside
     for index, (item, box) in enumerate(diagram.edges()):

@@ -45,7 +45,7 @@ def equation(template: str, *fields: str, **named: str) -> str:
         last = sides[-1][-1]
         if atom.sign in _RELATIONS:
             sides.append([[]])
-        elif last and not last[-1].sign and (atom.sign in _SIGNS or _are_tables(last[-1], atom)):
+        elif last and not last[-1].sign and atom.sign in _SIGNS:
             sides[-1].append([])
         sides[-1][-1].append(atom)
     return "".join(
@@ -114,10 +114,6 @@ def _table(rows: list[list[str]]) -> str:
     return f"<mtable>{body}</mtable>"
 
 
-def _are_tables(*atoms: _Atom) -> bool:
-    return all(atom.whole.startswith(("<mtable", "<munder><mtable")) for atom in atoms)
-
-
 def _row(atoms: Sequence[_Atom]) -> str:
     return atoms[0].whole if len(atoms) == 1 else f"<mrow>{''.join(a.whole for a in atoms)}</mrow>"
 
@@ -161,8 +157,9 @@ def _atom(token: str, fields: Mapping[str, str], follows_term: bool) -> _Atom:
     elif token in "′|":
         written = f'<mo stretchy="false" lspace="0" rspace="0">{token}</mo>'
     else:
-        form = "infix" if follows_term else "prefix"
-        return _Atom(f'<mo form="{form}">{html.escape(token)}</mo>', "", token)
+        # At the start of a piece a browser would take any sign for a prefix, and set it tight.
+        room = ' lspace="0.25em" rspace="0.25em"' * (follows_term and token != ",")
+        return _Atom(f"<mo{room}>{html.escape(token)}</mo>", "", token)
     return _Atom(written, written)
 
 

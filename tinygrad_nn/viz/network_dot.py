@@ -217,7 +217,12 @@ class _Sheet:
 
         heading = self._heading(layer)
         clearance = (heading.height if self.is_upright else heading.width) / 2 + 2
-        self._node(f"heading{layer}", heading.label, middle, -self.breadth / 2 - clearance)
+        edge = (
+            (len(rows) - 1) / 2 * pitch + self._pitch(layer) / 2
+            if self.is_live
+            else self.breadth / 2
+        )
+        self._node(f"heading{layer}", heading.label, middle, -edge - clearance)
         if stack and not plan.is_symbolic:
             entries = plan.in_tag(layer, 0, 0)
             width = text.room([" " * self._digits(layer)], _TYPE)
@@ -272,7 +277,7 @@ class _Sheet:
         width = text.room([" " * self._digits(layer)], _TYPE)
         for _, j, k in plan.weights(layer):
             if plan.is_symbolic:
-                comma = "," * (max(self.network.widths) > 9)
+                comma = ", " * (max(self.network.widths) > 9)
                 tags[j, k] = _symbols([("w", layer, f"{j + 1}{comma}{k + 1}")])
                 has_bias = self.network.layers[layer - 1].bias is not None
                 if has_bias and k == plan.neurons(layer - 1)[-1]:

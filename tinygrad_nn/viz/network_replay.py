@@ -38,7 +38,6 @@ _ACTIVATIONS = {
     "leaky_relu": _Activation(
         "max(0.01 {z}, {z})", "", "φ′({z})", "φ′ is 1 where z > 0, and 0.01 elsewhere."
     ),
-    "identity": _Activation(note="φ(z) = z, so φ′ is 1."),
     "step": _Activation(note="A step is flat, so φ′ is 0: no gradient gets through it."),
     "softplus": _Activation("ln(1 + e^{z})", "1 / (1 + e^(−{z}))", "1 / (1 + e^(−({z})))"),
     "silu": _Activation("{z} / (1 + e^(−{z}))"),
@@ -165,13 +164,18 @@ class NetworkReplay:
     def _column(self, layer: int, field: str) -> str:
         return self._matrix(layer, lambda j: self._number((layer, field, (j,))))
 
+    def _row(self, layer: int) -> str:
+        shape = 1, self._network.widths[layer]
+        return mathml.matrix(shape, lambda _, k: self._number((layer, "a", (k,))))
+
     def _worked(self, layer: int, template: str, j: int) -> str:
         """`template` with the numbers of one neuron."""
         fields = [field for field in "zayp" if f"{{{field}}}" in template]
         return formula(template, **{f: self._number((layer, f, (j,))) for f in fields})
 
     def _neurons(self, layer: int) -> list[str]:
-        return [neuron_id(layer, j) for j in self._plan.neurons(layer)]
+        """With their heading, so that it stays in view."""
+        return [f"heading{layer}", *(neuron_id(layer, j) for j in self._plan.neurons(layer))]
 
     def _entries(self, layer: int, *fields: str) -> list[str]:
         return [f"{field}{layer}_{j}" for field in fields for j in self._plan.neurons(layer)]
@@ -211,9 +215,9 @@ class NetworkReplay:
             n, lambda *at: self._number((n, "weight", at)), layer.weight.shape[1]
         )
         symbols, terms = f"W^[{n}] a^[{n - 1}]", [weights, self._column(n - 1, "a")]
-        worked = "{0} {1}"
+        worked = "{0} · {1}"
         if layer.bias is not None:
-            symbols, worked = f"{symbols} + b^[{n}]", "{0} {1} + {2}"
+            symbols, worked = f"{symbols} + b^[{n}]", "{0} · {1} + {2}"
             terms.append(self._column(n, "bias"))
         value = _ACTIVATIONS.get(layer.kind or "", _Activation()).value
         return Step(
@@ -294,15 +298,18 @@ class NetworkReplay:
                 n, lambda k, j: self._number((n + 1, "weight", (j, k))), width
             )
             fields["later"] = self._column(n + 1, "delta")
-            law, incoming = f"{incoming} = {{W}} {{later}} = {{by_a}}", f"({incoming})"
+            law, incoming = f"{incoming} = {{W}} · {{later}} = {{by_a}}", f"({incoming})"
         laws = [law]
         if layer.kind == "softmax":
-            fields["values"] = self._column(n, "a")
+            fields |= {"values": self._column(n, "a"), "row": self._row(n)}
             laws.append(
-                f"δ^[{n}] = {{a}} ⊙ ({incoming} − {{a}} · {incoming}) "
-                "= {values} ⊙ ({by_a} − {values} · {by_a}) = {delta}"
+                f"δ^[{n}] = {{a}} ⊙ ({incoming} − {{a}}ᵀ {incoming}) "
+                "= {values} ⊙ ({by_a} − {row} · {by_a}) = {delta}"
             )
             step.notes += ["Softmax ties its neurons together, so it has no φ′ for each.", HADAMARD]
+        elif layer.kind == "identity":
+            laws.append(f"δ^[{n}] = {incoming} ⊙ φ′({{z}}) = {incoming} = {{delta}}")
+            step.notes += ["This layer has φ(z) = z, so φ′ is 1.", HADAMARD]
         elif not layer.is_elementwise():
             laws.append(f"δ^[{n}] = ((∂ {{a}})/(∂ {{z}}))ᵀ {incoming} = {{delta}}")
             step.notes.append("This activation ties its neurons together, so ∂a/∂z is a matrix.")
@@ -326,9 +333,9 @@ class NetworkReplay:
     def _bp4(self, n: int) -> Step:
         plan, width = self._plan, self._network.widths[n - 1]
         law = equation(
-            f"(∂ C)/(∂ W^[{n}]) = δ^[{n}] (a^[{n - 1}])ᵀ = {{0}} {{1}} = {{2}}",
+            f"(∂ C)/(∂ W^[{n}]) = δ^[{n}] (a^[{n - 1}])ᵀ = {{0}} · {{1}} = {{2}}",
             self._column(n, "delta"),
-            mathml.matrix((1, width), lambda _, k: self._number((n - 1, "a", (k,)))),
+            self._row(n - 1),
             self._matrix(n, lambda j, k: self._number(*plan.gradient(n, j, k).factors), width),
         )
         notes = [

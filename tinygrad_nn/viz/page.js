@@ -14,8 +14,9 @@ let picture = pictures[0], current = 0;
 // The view: the point of the picture at the centre of the stage, and pixels per point.
 
 const view = { x: 0, y: 0, scale: 1 };
-const LEAST = 1, LEGIBLE = 1.2, MOST = 3;  // scales; the picture's text is 11 or 12 points
-const MARGIN = 10;  // pixels
+const LEAST = 0.88, ENOUGH = 1.1, MOST = 3;  // scales; the picture's text is 11 or 12 points
+const legible = () => (innerWidth > 720 ? 1.35 : 1.15);
+const MARGIN = 6;  // pixels
 
 function look() {
   const width = stage.clientWidth / view.scale, height = stage.clientHeight / view.scale;
@@ -66,8 +67,8 @@ function follow() {  // whatever was done to the view, a step shows its nodes, l
   const all = region([...lit, ...near]);
   const target = scaleToFit(all, MARGIN) >= LEAST ? all : region(lit);
   const whole = Math.min(scaleToFit(picture), MOST);
-  const wanted = Math.max(view.scale, whole >= LEAST ? whole : LEGIBLE);
-  view.scale = Math.min(wanted, Math.max(scaleToFit(target, MARGIN), whole, 0.8 * LEAST));
+  const wanted = Math.max(view.scale, whole >= ENOUGH ? whole : legible());
+  view.scale = Math.min(wanted, Math.max(scaleToFit(target, MARGIN), whole, LEAST));
   bringIntoView(target);
 }
 function zoomOnLit(factor) {
@@ -191,9 +192,17 @@ function arrange() {  // the text goes below or beside, and the picture lies or 
   const below = Math.min(needed, 0.46 * height);
   const rooms = [[width, height - below, 1]];
   if (width > 1.3 * height) rooms.push([0.56 * width, height, needed > 1.4 * below ? 1.5 : 0.85]);
-  const choices = pictures.flatMap((each, turned) => rooms.map(([across, down, liking], isBeside) => ({
-    each, isBeside,
-    merit: Math.min(across / each.width, down / each.height, 1.5) * liking * (turned ? 0.75 : 1) })));
+  const choices = pictures.flatMap((each, turned) => {
+    stage.replaceChildren((picture = each).svg);
+    const regions = wordiest.filter(([, step]) => step.lit.length)
+      .map(([, step]) => region([...step.lit, ...step.near]));
+    return rooms.map(([across, down, liking], isBeside) => {
+      const scale = (most, parts) => Math.min(most, ...parts.flatMap((r) => [across / r.width, down / r.height]));
+      // What matters most is that each step fits, and then that the whole picture does.
+      const merit = scale(legible(), regions) * Math.sqrt(scale(1.5, [each]));
+      return { each, isBeside, merit: merit * liking * (turned ? 0.75 : 1) };
+    });
+  });
   const best = choices.reduce((a, b) => (b.merit > a.merit ? b : a));
   if (best.isBeside) main.className = "beside";
   picture = best.each;

@@ -92,7 +92,9 @@ class GraphReplay:
         start = Step("start", "the values that are given", near=leaves)
         start.notes = ["The forward pass finds each value."]
         if roots:
-            start.notes.append(f"The backward pass finds each grad: ∂{self._cost}/∂ that value.")
+            start.notes.append(
+                f"The backward pass finds each grad: the derivative of {self._cost} by that value."
+            )
         forward = [self._forward(box) for box in diagram.boxes if box.is_computed]
         self.steps = [start, *forward, *self._backward()]
         for step in self.steps:
@@ -170,7 +172,7 @@ class GraphReplay:
         cost, term = text.term(self._cost), text.term(name)
         step.notes = [
             f"{term}.grad starts at 0, and += adds a share to it. With "
-            + (f"all {uses} shares" if uses > 1 else "its one share")
+            + {1: "its one share", 2: "both shares"}.get(uses, f"all {uses} shares")
             + f" in, it is ∂{cost}/∂{term}."
         ]
         if uses > 1:
