@@ -1,0 +1,5 @@
+"""A film of a training run. Read `film.py` first."""
+
+from .film import Film
+
+__all__ = ["Film"]

@@ -1,0 +1,163 @@
+"""Finding the layers of any model, by watching where its data flows.
+
+A layer begins at the op where data meets a weight. Its activations are the last value of that
+shape before the next weight, so `F.relu(self.fc(x))` in a `forward` counts as one layer.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import nn
+from ...autograd.interpreter import Interpreter
+from ...autograd.modes import current_scope
+from ...autograd.op import Array, Op
+from ...autograd.tensor import Tensor
+
+# The ops that name an activation. Those that only scale, shift or move values do not.
+_BENDS = {
+    "abs", "cos", "elu", "exp", "gate", "leaky_relu", "log_softmax", "maximum", "relu", "sigmoid",
+    "sin", "softmax", "softplus", "step", "tanh", "where",
+}  # fmt: skip
+
+
+@dataclass(eq=False)
+class Layer:
+    """Some weights, and what one batch did in them."""
+
+    path: str
+    weights: list[Tensor]
+    whole: nn.Module | None = None  # a module, such as an LSTM, that counts as one layer
+    kind: str = ""  # "dense", "convolution" or neither
+    seen: Any = None  # a dense layer's weight, as its op took it
+    is_turned: bool = False  # that has a column for each unit, as in x @ W
+    source: Layer | None = None  # whose activations it takes, if they are one layer's
+    uses: int = 0
+    z: Array = None
+    a: Array = None
+    bends: list[str] = field(default_factory=list)
+
+    @property
+    def matrix(self) -> Array:
+        """A dense layer's weights, with a row for each unit."""
+        return self.in_rows(self.seen._value)
+
+    def in_rows(self, values: Array) -> Array:
+        """An array in the shape of `seen`, with a row for each unit."""
+        return np.atleast_2d(values.T if self.is_turned else values)
+
+    @property
+    def units(self) -> Array:
+        """The activations, with the units on the last axis."""
+        if self.kind == "convolution":
+            return np.moveaxis(self.a, 1, -1)
+        return self.a if self.a.ndim > 1 else self.a.reshape(-1, 1)
+
+
+class _Flow(NamedTuple):
+    """What is known of a value that depends on the data."""
+
+    layers: frozenset[Layer] = frozenset()  # whose z it comes from
+    is_bent: bool = True  # whether it has met their activation
+
+
+def candidates(model: nn.Module) -> list[Layer]:
+    """A layer for each matrix or kernel. In a model that has none, one for each parameter."""
+    found = []
+    named = model.named_parameters()
+    modules = dict(model.named_modules())
+    groups: dict[str, list[tuple[str, Tensor]]] = {}
+    for path, parameter in named:
+        owner = path.rpartition(".")[0]
+        is_neuron = isinstance(modules.get(owner), nn.Neuron) and path.endswith("weight")
+        if parameter.ndim > 1 or is_neuron:
+            groups.setdefault(owner, []).append((path, parameter))
+    for owner, members in groups.items():
+        module = modules.get(owner)
+        name = owner or type(module).__name__
+        is_ours = module is not None and module.forward.__module__.startswith(nn.__name__)
+        if is_ours and len(members) > 1:
+            found.append(Layer(name, [weight for _, weight in members], module))
+        else:
+            found += [Layer(name if path.endswith("weight") else path, [w]) for path, w in members]
+    return found or [Layer(path, [parameter]) for path, parameter in named]
+
+
+class Watcher(Interpreter):
+    """Fills in the layers of a model while it runs on `x`. `used` lists them in that order."""
+
+    def __init__(self, model: nn.Module, x: Tensor) -> None:
+        layers = candidates(model)
+        self.used: list[Layer] = []
+        self.work = 0  # numbers made from the data, and products in hundreds
+        self._wholes = {id(layer.whole): layer for layer in layers if layer.whole is not None}
+        # Values are known by their ids, so each is kept alive.
+        self._weights = {id(w): layer for layer in layers for w in layer.weights}
+        self._flows = {id(x._value): _Flow()}
+        self._alive: list[Array] = [x._value]
+
+    def apply(self, op: Op, args: list[Any]) -> Tensor:
+        out = super().apply(op, args)
+        tensors = [arg for arg in args if isinstance(arg, Tensor)]
+        keys = [id(t) if id(t) in self._weights else id(t._value) for t in tensors]
+        flows = [self._flows[key] for key in keys if key in self._flows]
+        weighted = [self._weights[key] for key in keys if key in self._weights]
+        value = out._value
+        if not isinstance(value, np.ndarray | np.generic):  # several results
+            self._flows[id(value)] = _joined(flows, bends=False)
+        elif flows:
+            self.work += value.size
+            scope = current_scope()
+            if whole := scope and self._wholes.get(id(scope[0]())):
+                self._begin(whole, value)
+                flow = _Flow(frozenset([whole]))
+            elif weighted:
+                self._meet(weighted[0], op, args, value, flows[0])
+                flow = _Flow(frozenset(weighted[:1]), is_bent=False)
+            else:
+                flow = self._follow(op, flows, value)
+            self._flows[id(value)] = flow
+        elif weighted:  # a transpose, say
+            self._weights[id(value)] = weighted[0]
+        self._alive.append(value)
+        return out
+
+    def _begin(self, layer: Layer, z: Array) -> None:
+        if not layer.uses:
+            self.used.append(layer)
+        layer.uses += 1
+        layer.z, layer.a, layer.bends = z, z, []
+
+    def _meet(self, layer: Layer, op: Op, args: list[Any], z: Array, flow: _Flow) -> None:
+        self._begin(layer, z)
+        if op.name in ("convolve", "linear", "matmul"):
+            self.work += z.size * (layer.weights[0].size // max(len(layer.weights[0]), 1)) // 100
+        layer.source = next(iter(flow.layers)) if len(flow.layers) == 1 else None
+        if op.name == "convolve":
+            layer.kind = "convolution"
+        elif op.name in ("linear", "matmul") and id(args[0]._value) in self._flows:
+            if args[1].ndim <= 2:
+                layer.kind, layer.seen, layer.is_turned = "dense", args[1], op.name == "matmul"
+
+    def _follow(self, op: Op, flows: list[_Flow], value: Array) -> _Flow:
+        flow = _joined(flows, op.name in _BENDS)
+        is_first_bend = op.name in _BENDS and not all(each.is_bent for each in flows)
+        for layer in flow.layers:
+            # Pooling may come between a convolution and its activation.
+            is_pooled = layer.kind == "convolution" and value.shape[:2] == layer.z.shape[:2]
+            is_same = value.shape == layer.a.shape or (is_first_bend and is_pooled)
+            if is_same and layer.whole is None and value.dtype.kind == "f":
+                layer.a = value
+                layer.bends += [op.name] * (op.name in _BENDS)
+        return flow
+
+
+def _joined(flows: list[_Flow], bends: bool) -> _Flow:
+    """A z stays its layer's whatever is added to it, but the activations of two layers do not."""
+    straight = frozenset().union(*(flow.layers for flow in flows if not flow.is_bent))
+    if straight:
+        return _Flow(straight, bends or any(f.is_bent and f.layers == straight for f in flows))
+    return flows[0] if len(set(flows)) == 1 else _Flow()

@@ -1,0 +1,56 @@
+"""The page of a film: its frames, packed, with the script that plays them."""
+
+from __future__ import annotations
+
+import base64
+import html
+import json
+import zlib
+from importlib import resources
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from ...autograd.op import Array
+from .camera import Camera, Frame
+from .scales import evenly, staged
+
+MOST_BYTES = 4_900_000
+_SCRIPTS = ("paint.js", "net.js", "charts.js", "player.js")
+
+
+def page(camera: Camera, frames: list[Frame], steps: list[int], unit: str) -> str:
+    """The whole page. It has fewer frames, if all of them would make it too large."""
+    folder = resources.files(__package__)
+    template = Template(folder.joinpath("page.html").read_text("utf-8"))
+    script = "".join(folder.joinpath(name).read_text("utf-8") for name in _SCRIPTS)
+    about = camera.scene | {"unit": unit} | camera.replays.page()
+    most = len(frames)
+    while True:
+        kept = evenly(len(frames), most)
+        scene, arrays = staged(about, [frames[k] for k in kept])
+        if camera.thumbnails is not None:
+            arrays["thumbnails"] = camera.thumbnails
+        data = scene | {"steps": [steps[k] for k in kept]} | _packed(arrays)
+        text = template.substitute(
+            title=html.escape(f"{scene['model']} learning"),
+            # With no < in it, the data cannot close its script element.
+            data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+            script=script,
+        )
+        size = len(text.encode())
+        if size <= MOST_BYTES or most <= 2:
+            return text
+        most = max(int(most * 0.9 * MOST_BYTES / size), 2)
+
+
+def _packed(arrays: dict[str, Array]) -> dict[str, Any]:
+    """Each byte is stored as its change since the frame before, which compresses well."""
+    index, parts = [], []
+    for name, values in arrays.items():
+        rows = values.astype(values.dtype.newbyteorder("<")).reshape(len(values), -1)
+        planes = rows.view(np.uint8).reshape(*rows.shape, values.itemsize).transpose(2, 0, 1)
+        parts.append(np.diff(planes, axis=1, prepend=np.uint8(0)).tobytes())
+        index.append([name, values.itemsize, values.shape])
+    return {"index": index, "bytes": base64.b64encode(zlib.compress(b"".join(parts), 3)).decode()}

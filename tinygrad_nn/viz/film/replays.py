@@ -1,0 +1,9 @@
+class Replays:
+    def __init__(self, *a):
+        pass
+
+    def shoot(self):
+        return {}
+
+    def page(self):
+        return {"replays": 0}

@@ -1,0 +1,156 @@
+"""The samples on which a film measures its model, and what kind of task they pose."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...autograd.op import Array
+from ...autograd.tensor import Tensor, as_tensor
+from ...nn.named_losses import Score, threshold
+from ..text import printable
+
+MOST_CLASSES = 100
+_MOST_ROWS, _FEWEST_ROWS = 1000, 16
+_MOST_NUMBERS = 2**20
+_SMALLEST_FLAT_IMAGE = 7  # pixels a side. A table of 25 or 36 columns is seldom a picture.
+
+
+class Samples(NamedTuple):
+    """Some rows of the user's data, in a shuffled order, so that any first few are a fair draw."""
+
+    x: Array
+    y: Array
+    rows: Array  # where each is in the data
+    total: int
+
+    def first(self, count: int) -> Samples:
+        """Fewer of them. If that is all the data, it is in its own order."""
+        keep = np.argsort(self.rows) if min(count, len(self.rows)) == self.total else slice(count)
+        return Samples(self.x[keep], self.y[keep], self.rows[keep], self.total)
+
+
+def read_samples(x: Any, y: Any, precision: np.dtype[Any]) -> Samples:
+    """Copies of at most a thousand rows. The others are never read."""
+    total, targets = _length(x, "x"), _length(y, "y")
+    if total != targets:
+        raise ValueError(
+            f"x has {total} rows, but y has {targets}. Give one sample per row in both"
+        )
+    rows = np.random.default_rng(0).choice(total, min(total, _MOST_ROWS), replace=False)
+    size = sum(_take(data, rows[:1], name, precision).size for data, name in ((x, "x"), (y, "y")))
+    rows = rows[: max(_MOST_NUMBERS // size, _FEWEST_ROWS)]
+    return Samples(_take(x, rows, "x", precision), _take(y, rows, "y", precision), rows, total)
+
+
+def _length(data: Any, name: str) -> int:
+    if (
+        not hasattr(data, "__getitem__")
+        or isinstance(data, str | dict)
+        or getattr(data, "shape", 1) == ()
+    ):
+        raise TypeError(
+            f"{name} must be an array, a list or a DataFrame with one sample per row, not "
+            f"{data!r:.60}"
+        )
+    if not len(data):
+        raise ValueError(f"{name} has no rows; a film needs samples to measure the model on")
+    return len(data)
+
+
+def _take(data: Any, rows: Array, name: str, precision: np.dtype[Any]) -> Array:
+    if isinstance(data, list | tuple | range):
+        chosen = [data[row] for row in rows]
+    else:
+        chosen = getattr(data, "iloc", data)[rows]
+    try:
+        values = as_tensor(chosen).numpy()
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name}: {error}") from None
+    if not values.size:
+        raise ValueError(f"the rows of {name} are empty")
+    if values.dtype.kind != "f":
+        return values  # labels and token ids stay integers
+    with np.errstate(over="ignore"):
+        values = values.astype(precision)
+    if not (finite := np.isfinite(values).reshape(len(rows), -1).all(1)).all():
+        raise ValueError(
+            f"{name} has NaN or infinity in row {rows[~finite].min()}, as {precision}. Drop or "
+            "fill the rows that are not finite"
+        )
+    return values
+
+
+def column_names(data: Any) -> list[str]:
+    """What a DataFrame calls its columns, or a Series itself, unless they are only numbered."""
+    names = list(data.columns) if hasattr(data, "columns") else [getattr(data, "name", None)]
+    return list(map(printable, names)) if all(isinstance(name, str) for name in names) else []
+
+
+def image_shape(row: tuple[int, ...], given: Any) -> tuple[int, int, int] | None:
+    """(channels, height, width), if a sample of shape `row` is a picture."""
+    size = math.prod(row)
+    if given is False:
+        return None
+    if given is not None:
+        sides = tuple(given) if isinstance(given, tuple | list) else ()
+        is_whole = all(isinstance(side, int | np.integer) and side > 0 for side in sides)
+        if len(sides) not in (2, 3) or not is_whole or math.prod(sides) != size:
+            raise ValueError(
+                f"image is (height, width) or (channels, height, width) for the {size} numbers of "
+                f"a sample, or False; not {given!r:.60}"
+            )
+        row = tuple(map(int, sides))
+    if len(row) == 1:
+        for channels in (1, 3):
+            side = math.isqrt(size // channels)
+            if side >= _SMALLEST_FLAT_IMAGE and channels * side * side == size:
+                return channels, side, side
+    return (1, *row)[-3:] if len(row) in (2, 3) else None  # type: ignore[return-value]
+
+
+class Task(NamedTuple):
+    """What the outputs mean."""
+
+    kind: str  # "classes", "numbers", or "" if they do not pair off with the targets
+    targets: Array = None  # an index into `classes` for each sample, or a row of numbers
+    classes: tuple[str, ...] = ()
+    cut: float = 0.0  # where a single output parts two classes
+
+    def guesses(self, outputs: Array) -> Array:
+        """The class that each row of outputs stands for."""
+        return outputs.argmax(1) if outputs.shape[1] > 1 else (outputs[:, 0] > self.cut) * 1
+
+
+def read_task(outputs: Array, y: Array, loss: Score, cost: Score) -> Task:
+    """`outputs` has a row for each sample. `cost` is `loss`, as the film calls it."""
+    if outputs is None:
+        return Task("")
+    width, rows = outputs.shape[1], y.reshape(len(y), -1).astype(float)
+    if width > 1:
+        is_one_hot = rows.shape[1] == width and (rows >= 0).all() and np.allclose(rows.sum(1), 1)
+        labels = rows.argmax(1) if is_one_hot else rows[:, 0]
+        if (is_one_hot or rows.shape[1] == 1) and np.isin(labels, range(width)).all():
+            return Task("classes", labels.astype(int), tuple(map(str, range(width))))
+    elif rows.shape[1] == 1:
+        for low in (0, -1):
+            if np.isin(rows, (low, 1)).all():
+                cut = threshold(loss, low)
+                cut = _even_output(cost, y, low) if cut is None else cut
+                return Task("classes", (rows[:, 0] > 0) * 1, (f"{low}".replace("-", "−"), "1"), cut)
+    return Task("numbers", rows) if rows.shape[1] == width else Task("")
+
+
+def _even_output(cost: Score, y: Array, low: int) -> float:
+    """0 or 0.5: the output for which a loss of the user's own finds both labels equally bad."""
+
+    def unfairness(output: float) -> float:
+        try:
+            low_cost, high_cost = (cost(output, Tensor(np.full_like(y, k))) for k in (low, 1))
+        except ValueError:
+            return math.inf
+        return float(np.nan_to_num(abs(high_cost - low_cost), nan=math.inf))
+
+    return min((0.0, 0.5), key=unfairness)
