@@ -7,6 +7,7 @@ import numpy as np
 from .graph import Node, backpropagate, history
 from .modes import current_mode
 from .op import Array
+from .ops import COMPLEX, conj
 from .passes import careful_gradients, check_start, interpreted_backward
 from .safety.unselected import may_have_leaked
 from .tensor import Tensor, TensorLike
@@ -25,6 +26,8 @@ def backward(self: Tensor, gradient: TensorLike | None = None) -> None:
     else:
         grads = interpreted_backward(nodes, seed)
     for node, g in grads.items():
+        if g.dtype in COMPLEX:  # see ops/complex_numbers.py
+            g = conj(g)
         node.grad = g if node.parents or node.grad is None else node.grad + g
 
 

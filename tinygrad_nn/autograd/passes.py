@@ -48,11 +48,13 @@ def seed_for(root: Tensor, gradient: Any) -> Tensor:
                 f"a gradient needs a scalar, but the shape is {root.shape}. Reduce it with "
                 ".sum() or .mean(), or give backward() a gradient of that shape"
             )
+        if value.dtype in ops.COMPLEX:
+            ops.refuse_complex("a loss")
         return constant(np.ones(value.shape, value.dtype) if value.ndim else value.dtype.type(1))
     seed = as_tensor(gradient, value.dtype)
     if seed.shape != value.shape:
         raise ValueError(f"the gradient has shape {seed.shape}, but its tensor has {root.shape}")
-    return seed
+    return ops.conjugated(seed)  # type: ignore[no-any-return]
 
 
 def interpreted_backward(nodes: list[Node], seed: Tensor) -> dict[Node, Array]:

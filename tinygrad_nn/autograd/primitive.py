@@ -64,10 +64,10 @@ def _kept(setting: Any, position: int, title: str) -> Any:
 
 def _forward(forward: Callable[..., Any], title: str, count: int, *inputs: Any) -> Array:
     out = _on_arrays(forward, title, *inputs, may_be_several=True)
-    if type(out) is ops.Results or out.dtype.kind == "f":
+    if type(out) is ops.Results or out.dtype.kind in "fc":
         return out
     # Integers or booleans could not carry the gradient that the rules expect.
-    floats = [x for x in inputs[:count] if hasattr(x, "dtype") and x.dtype.kind == "f"]
+    floats = [x for x in inputs[:count] if hasattr(x, "dtype") and x.dtype.kind in "fc"]
     return out.astype(np.result_type(*floats)) if floats else out
 
 

@@ -7,8 +7,8 @@ from .tensor import Tensor, apply, wrap
 
 
 def results_of(bundle: Tensor) -> ops.Results:
-    """A tensor for each of the results that `apply` gave as one. Only floats have gradients."""
+    """A tensor for each of the results that `apply` gave as one. Integers have no gradient."""
     return ops.Results(
-        apply(ops.result, bundle if part.dtype.kind == "f" else wrap(bundle._value), k)
+        apply(ops.result, bundle if part.dtype.kind in "fc" else wrap(bundle._value), k)
         for k, part in enumerate(bundle._value)
     )

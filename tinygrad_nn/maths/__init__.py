@@ -6,6 +6,7 @@ from . import linalg as linalg
 from . import methods as methods
 from . import numpy_protocol
 from .arranging import *
+from .complex_numbers import *
 from .creation import *
 from .elementwise import *
 from .factorisations import *

@@ -45,14 +45,28 @@ def along(axis: int, part: Any) -> tuple[Any, ...]:
 
 
 def as_float(x: TensorLike) -> Tensor:
-    """`x` as a tensor, with integers and booleans turned to float64."""
+    """`x` as a real tensor, with integers and booleans turned to float64."""
     tensor = x if isinstance(x, Tensor) else as_tensor(x)
-    return tensor if tensor._value.dtype.kind == "f" else as_tensor(tensor, np.float64)
+    return tensor if tensor._value.dtype.kind == "f" else as_tensor(as_real(tensor), np.float64)
+
+
+def as_inexact(x: TensorLike) -> Tensor:
+    """The same, for a function that also takes complex numbers."""
+    tensor = x if isinstance(x, Tensor) else as_tensor(x)
+    return tensor if tensor._value.dtype.kind in "fc" else as_tensor(tensor, np.float64)
+
+
+def as_real(x: TensorLike, function: str = "this function") -> Tensor:
+    """`x` as a tensor, for a function that has no complex meaning."""
+    tensor = x if isinstance(x, Tensor) else as_tensor(x)
+    if tensor._value.dtype in ops.COMPLEX:
+        ops.refuse_complex(function)
+    return tensor
 
 
 def as_matrices(x: TensorLike, function: str, square: bool = False) -> Tensor:
-    """`x` as a matrix of floats, or a stack of them."""
-    x = as_float(x)
+    """`x` as a matrix of floats, real or complex, or a stack of them."""
+    x = as_inexact(x)
     if x.ndim < 2 or (square and x.shape[-2] != x.shape[-1]):
         raise np.linalg.LinAlgError(
             f"{function} takes a {'square ' * square}matrix or a stack of them, not shape {x.shape}"

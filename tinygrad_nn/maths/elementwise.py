@@ -10,35 +10,49 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..autograd import ops
-from ..autograd.data import real_dtype
+from ..autograd.data import beside, tensor_dtype
 from ..autograd.ops import Op
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor, operand
-from .arguments import as_float
+from .arguments import as_float, as_inexact, as_real
+
+
+def _named(function: Any, op: Op, doc: str) -> Any:
+    function.__name__ = function.__qualname__ = op.name
+    function.__doc__ = doc
+    return function
 
 
 def _unary(op: Op, doc: str) -> Callable[[TensorLike], Tensor]:
     def function(x: TensorLike) -> Tensor:
         return apply(op, x if isinstance(x, Tensor) else as_tensor(x))
 
-    function.__name__ = function.__qualname__ = op.name
-    function.__doc__ = doc
-    return function
+    return _named(function, op, doc)  # type: ignore[no-any-return]
+
+
+def _of_reals(op: Op, doc: str) -> Callable[[TensorLike], Tensor]:
+    def function(x: TensorLike) -> Tensor:
+        is_ready = isinstance(x, Tensor) and x._value.dtype not in ops.COMPLEX
+        return apply(op, x if is_ready else as_real(x, op.name))
+
+    return _named(function, op, doc)  # type: ignore[no-any-return]
 
 
 def _binary(op: Op, doc: str) -> Callable[[TensorLike, TensorLike], Tensor]:
     def function(a: TensorLike, b: TensorLike) -> Tensor:
         # A Python number takes the other operand's dtype, so it is converted only beside another.
+        if type(a) is complex or type(b) is complex:
+            a, b = _in_one_precision(a, b)
         b = operand(b)
         return apply(op, operand(a) if isinstance(b, Tensor) else as_tensor(a), b)
 
-    function.__name__ = function.__qualname__ = op.name
-    function.__doc__ = doc
-    return function
+    return _named(function, op, doc)  # type: ignore[no-any-return]
+
+
+def _in_one_precision(a: Any, b: Any) -> tuple[Any, Any]:
+    return beside(b, a), beside(a, b)
 
 
 negative = _unary(ops.negative, "-x.")
-absolute = _unary(ops.absolute, "|x|, with gradient 0 at 0.")
-sign = _unary(ops.sign, "-1, 0 or 1.")
 sqrt = _unary(ops.sqrt, "The square root.")
 exp = _unary(ops.exp, "e to the power x.")
 expm1 = _unary(ops.expm1, "exp(x) - 1, accurate near 0.")
@@ -58,16 +72,16 @@ tanh = _unary(ops.tanh, "The hyperbolic tangent.")
 arcsinh = _unary(ops.arcsinh, "The inverse hyperbolic sine.")
 arccosh = _unary(ops.arccosh, "The inverse hyperbolic cosine.")
 arctanh = _unary(ops.arctanh, "The inverse hyperbolic tangent.")
-floor = _unary(ops.floor, "Round down.")
-ceil = _unary(ops.ceil, "Round up.")
-trunc = _unary(ops.trunc, "Round towards 0.")
+floor = _of_reals(ops.floor, "Round down.")
+ceil = _of_reals(ops.ceil, "Round up.")
+trunc = _of_reals(ops.trunc, "Round towards 0.")
 rint = _unary(ops.rint, "Round to the nearest integer, halves to even.")
 isnan = _unary(ops.isnan, "Where x is NaN.")
 isinf = _unary(ops.isinf, "Where x is infinite.")
 isfinite = _unary(ops.isfinite, "Where x is neither NaN nor infinite.")
 invert = _unary(ops.invert, "~x.")
-relu = _unary(ops.relu, "max(0, x), with gradient 0 at 0.")
-step = _unary(ops.step, "1 where x >= 0, else 0. Its gradient is 0.")
+relu = _of_reals(ops.relu, "max(0, x), with gradient 0 at 0.")
+step = _of_reals(ops.step, "1 where x >= 0, else 0. Its gradient is 0.")
 
 add = _binary(ops.add, "a + b.")
 subtract = _binary(ops.subtract, "a - b.")
@@ -91,13 +105,30 @@ bitwise_and = _binary(ops.bitwise_and, "a & b.")
 bitwise_or = _binary(ops.bitwise_or, "a | b.")
 bitwise_xor = _binary(ops.bitwise_xor, "a ^ b.")
 
+
+def absolute(x: TensorLike) -> Tensor:
+    """|x|, with gradient 0 at 0."""
+    x = x if isinstance(x, Tensor) else as_tensor(x)
+    if x._value.dtype in ops.COMPLEX:
+        return apply(ops.hypot, apply(ops.real, x), apply(ops.imag, x))
+    return apply(ops.absolute, x)
+
+
 abs: Callable[[TensorLike], Tensor] = absolute
+
+
+def sign(x: TensorLike) -> Tensor:
+    """x / |x|, or 0 at 0."""
+    x = as_tensor(x)
+    if not ops.is_complex(x):
+        return apply(ops.sign, x)
+    return where(x == 0, 0, x / absolute(where(x == 0, 1, x)))
 
 
 def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
     """Convert to another dtype. Integers and booleans have no gradient."""
-    target, tensor = real_dtype(dtype), as_tensor(x)
-    return apply(ops.astype, tensor if target.kind == "f" else tensor.detach(), target)
+    target, tensor = tensor_dtype(dtype), as_tensor(x)
+    return apply(ops.astype, tensor if target.kind in "fc" else tensor.detach(), target)
 
 
 def copy(x: TensorLike) -> Tensor:
@@ -123,13 +154,15 @@ def round(x: TensorLike, decimals: int = 0) -> Tensor:
     x = as_tensor(x)
     if decimals < 0:
         return (rint(x / 10.0**-decimals) * 10.0**-decimals).astype(x.dtype)
-    if x.dtype.kind != "f":
+    if x.dtype.kind not in "fc":
         return copy(x)
     return rint(x * 10.0**decimals) / 10.0**decimals if decimals else rint(x)
 
 
 def where(condition: TensorLike, a: TensorLike, b: TensorLike) -> Tensor:
     """`a` where the condition holds, else `b`. A NaN in the other stays out of the gradient."""
+    if type(a) is complex or type(b) is complex:
+        a, b = _in_one_precision(a, b)
     return apply(ops.where, as_tensor(condition, bool), operand(a), operand(b))
 
 
@@ -175,7 +208,14 @@ def logical_not(x: TensorLike) -> Tensor:
 
 def sigmoid(x: TensorLike) -> Tensor:
     """1 / (1 + exp(-x))."""
-    return apply(ops.sigmoid, as_float(x))
+    if isinstance(x, Tensor) and x._value.dtype.kind == "f":
+        return apply(ops.sigmoid, x)
+    x = as_inexact(x)
+    if not ops.is_complex(x):
+        return apply(ops.sigmoid, x)
+    is_left = apply(ops.real, x) < 0  # a complex exp that overflows gives NaN
+    small = exp(where(is_left, x, -x))
+    return where(is_left, small, 1) / (1 + small)
 
 
 def leaky_relu(x: TensorLike, negative_slope: float = 0.01) -> Tensor:
@@ -195,7 +235,7 @@ def log_sigmoid(x: TensorLike) -> Tensor:
 
 def exp2(x: TensorLike) -> Tensor:
     """2 to the power x."""
-    return apply(ops.power, 2.0, as_float(x))
+    return apply(ops.power, 2.0, as_inexact(x))
 
 
 def logaddexp2(a: TensorLike, b: TensorLike) -> Tensor:
@@ -215,7 +255,7 @@ def radians(x: TensorLike) -> Tensor:
 
 def sinc(x: TensorLike) -> Tensor:
     """sin(πx) / (πx), which is 1 at 0."""
-    angle = as_float(x) * math.pi
+    angle = as_inexact(x) * math.pi
     # Near 0 the quotient's derivatives cancel to noise, so the Taylor series stands in.
     is_near = absolute(angle) < 1
     squared, far = square(where(is_near, angle, 0)), where(is_near, 1, angle)
@@ -244,7 +284,10 @@ def nan_to_num(
 ) -> Tensor:
     """Replace NaN by 0 and infinities by the largest floats, or by the values given."""
     out = x = as_tensor(x)
-    if x.dtype.kind == "f":
+    if ops.is_complex(x):
+        parts = (nan_to_num(apply(op, x), True, nan, posinf, neginf) for op in (ops.real, ops.imag))
+        out = apply(ops.from_parts, *parts)
+    elif x.dtype.kind == "f":
         most = float(np.finfo(x.dtype).max)
         out = where(isnan(x), as_tensor(nan, x.dtype), x)
         out = where(x == math.inf, as_tensor(most if posinf is None else posinf, x.dtype), out)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import sys
 from collections.abc import Callable, Iterable
@@ -10,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from ..autograd import trees
-from ..autograd.data import HiddenValueError, read_only
+from ..autograd.data import HiddenValueError, is_foreign, read_only
 from ..autograd.modes import current_mode
 from ..autograd.tensor import Tensor
 from . import (
     arranging,
+    complex_numbers,
     creation,
     elementwise,
     factorisations,
@@ -32,8 +34,8 @@ from . import (
 from .for_scipy import as_arrays, is_scipy
 
 _FILES = (
-    arranging, creation, elementwise, factorisations, joining, linalg, matrix_functions, picking,
-    products, reductions, sampled, shapes, summaries,
+    arranging, complex_numbers, creation, elementwise, factorisations, joining, linalg,
+    matrix_functions, picking, products, reductions, sampled, shapes, summaries,
 )  # fmt: skip
 # The maths functions by name.
 OURS: dict[str, Callable[..., Any]] = {
@@ -76,32 +78,24 @@ _ABOUT_VALUES = {
     np.flatnonzero, np.count_nonzero, np.digitize, np.argpartition, np.isin,
     np.signbit, np.isposinf, np.isneginf, np.array2string, np.array_str, np.array_repr,
     np.empty_like, np.shares_memory, np.may_share_memory, np.linalg.matrix_rank, np.argsort,
-    np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.any, np.all,
+    np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.any, np.all, np.isreal, np.iscomplex,
 }  # fmt: skip
-# NumPy's own forms of these do more, such as giving complex results.
-_WIDER_ON_ARRAYS = {np.linalg.eig, np.linalg.eigvals, np.linalg.qr, np.linalg.pinv}
+# NumPy's own forms of these take more kinds of argument.
+_WIDER_ON_ARRAYS = {np.linalg.qr, np.linalg.pinv}
 # NumPy's names for arguments that are named differently here.
 _RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape", "correction": "ddof"}
 
 
 def is_for_another(types: Iterable[type], protocol: str) -> bool:
-    """Whether some argument is of another library's type, which NumPy should ask in our place.
-
-    pandas gives way to tensors, and so its types are data here, as are NumPy's own.
-    """
-    return any(
-        hasattr(kind, protocol)
-        and not issubclass(kind, Tensor | np.ndarray)
-        and not hasattr(kind, "__pandas_priority__")
-        for kind in types
-    )
+    """Whether some argument is of another library's type, which NumPy should ask in our place."""
+    return any(is_foreign(kind, protocol) for kind in types)
 
 
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Carry out a NumPy function or ufunc that was given a tensor."""
     if is_scipy(sys._getframe(2)):  # beyond this function and the tensor's method
         return function(*as_arrays(args), **as_arrays(kwargs))
-    ours = _FUNCTIONS.get(function) or special.in_place_of(function)
+    ours = _FUNCTIONS.get(function) or special.in_place_of(function) or _fourier(function)
     if ours is None or kwargs.get("out") is not None or (function is np.where and len(args) == 1):
         return _on_values(function, args, kwargs)
     try:
@@ -115,6 +109,13 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if _accepts(ours, required, optional):
         return ours(*required, **optional)
     return _on_values(function, args, kwargs)
+
+
+def _fourier(function: Any) -> Any:
+    """Our form of one of np.fft's functions, or None. The module is loaded only then."""
+    if not str(getattr(function, "__module__", None)).startswith("numpy.fft"):
+        return None
+    return getattr(importlib.import_module(f"{__package__}.fft"), function.__name__, None)
 
 
 def _are_plain(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

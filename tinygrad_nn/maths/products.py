@@ -37,6 +37,17 @@ def inner(a: TensorLike, b: TensorLike) -> Tensor:
     return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
+def vdot(a: TensorLike, b: TensorLike) -> Tensor:
+    """The sum of conj(a) * b, after flattening both."""
+    return matmul(ops.conjugated(as_tensor(a)).ravel(), as_tensor(b).ravel())
+
+
+def vecdot(a: TensorLike, b: TensorLike, *, axis: int = -1) -> Tensor:
+    """The sum of conj(a) * b along an axis. The others broadcast."""
+    a, b = ops.conjugated(as_tensor(a)).moveaxis(axis, -1), as_tensor(b).moveaxis(axis, -1)
+    return matmul(a[..., None, :], b[..., None])[..., 0, 0].copy()
+
+
 def outer(a: TensorLike, b: TensorLike) -> Tensor:
     """The matrix of a[i] * b[j], after flattening both."""
     return as_tensor(a).reshape(-1, 1) * as_tensor(b).ravel()

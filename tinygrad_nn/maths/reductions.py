@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from ..autograd import ops
 from ..autograd.ops import Op, count
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from .arguments import Axes, as_float, one_axis, some_axes
+from .arguments import Axes, as_float, as_inexact, as_real, one_axis, some_axes
 
 
 def _reduce(op: Op, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
@@ -30,7 +30,7 @@ def mean(
     x: TensorLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """The average along some axes, or all."""
-    x = as_float(as_tensor(x, dtype))
+    x = as_inexact(as_tensor(x, dtype))
     if x._value.itemsize == 2:  # a sum of float16 would overflow
         return _reduce(ops.mean, x.astype(np.float32), axis, keepdims).astype(np.float16)
     return _reduce(ops.mean, x, axis, keepdims)
@@ -48,7 +48,7 @@ def min(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
 
 def _widened(x: Tensor) -> Tensor:
     """Small integers as NumPy multiplies them."""
-    return x if x.dtype.kind == "f" else x.astype(np.uint64 if x.dtype.kind == "u" else np.int64)
+    return x if x.dtype.kind in "fc" else x.astype(np.uint64 if x.dtype.kind == "u" else np.int64)
 
 
 def prod(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
@@ -62,8 +62,11 @@ def prod(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
 
 def var(x: TensorLike, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
     """The variance: the sum of squared deviations over (count - ddof)."""
-    x = as_float(x)
+    x = as_inexact(x)
     axes = some_axes(axis, x.ndim)
+    if x._value.dtype in ops.COMPLEX:
+        a, b = (var(part(x), axes, ddof=ddof, keepdims=keepdims) for part in (ops.real, ops.imag))
+        return a + b
     if x._value.itemsize == 2:  # as for the mean
         return var(x.astype(np.float32), axes, ddof=ddof, keepdims=keepdims).astype(np.float16)
     divisor = builtins.max(count(x.shape, axes) - float(ddof), 0)
@@ -120,12 +123,12 @@ def log_softmax(x: TensorLike, axis: Axes = -1) -> Tensor:
 
 def argmax(x: TensorLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The index of the first largest element."""
-    return apply(ops.argmax, as_tensor(x), axis, keepdims)
+    return apply(ops.argmax, as_real(x, "argmax"), axis, keepdims)
 
 
 def argmin(x: TensorLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The index of the first smallest element."""
-    return apply(ops.argmin, as_tensor(x), axis, keepdims)
+    return apply(ops.argmin, as_real(x, "argmin"), axis, keepdims)
 
 
 def any(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..autograd import ops
+from ..autograd.data import beside
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor, operand
-from .arguments import Axes, as_float, some_axes
+from .arguments import Axes, as_float, as_inexact, as_real, some_axes
 from .elementwise import where
 from .joining import concatenate, diff, pad
 from .picking import argsort
@@ -37,7 +38,7 @@ def _slopes(f: Tensor, spacing: Any, edge_order: int) -> Tensor:
 
 def gradient(f: TensorLike, *varargs: TensorLike, axis: Axes = None, edge_order: int = 1) -> Any:
     """Finite differences along each axis, given spacings or coordinates. See also `tn.grad`."""
-    f = as_float(f)
+    f = as_inexact(f)
     axes = some_axes(axis, f.ndim)
     spacings = varargs or (1.0,)
     if len(spacings) == 1 and not as_tensor(spacings[0]).ndim:
@@ -57,7 +58,7 @@ def trapezoid(
     y: TensorLike, x: TensorLike | None = None, dx: TensorLike = 1.0, axis: int = -1
 ) -> Tensor:
     """The area under samples at the points `x`, or `dx` apart, by the trapezoid rule."""
-    y = as_float(y)
+    y = as_inexact(y)
     widths = operand(dx) if x is None else diff(x, 1, 0 if as_tensor(x).ndim == 1 else axis)
     if np.ndim(widths) > 1 or (x is None and np.ndim(widths)):
         widths = moveaxis(widths.reshape((1,) * (y.ndim - widths.ndim) + widths.shape), axis, -1)
@@ -69,7 +70,7 @@ def searchsorted(
     a: TensorLike, v: TensorLike, side: str = "left", sorter: TensorLike | None = None
 ) -> Tensor:
     """The indices at which to insert `v` so that the vector `a` stays sorted."""
-    a, v = as_tensor(a), as_tensor(v)
+    a, v = as_real(a, "searchsorted"), as_real(v, "searchsorted")
     if a.ndim != 1 or side not in ("left", "right"):
         raise ValueError(
             f"searchsorted takes a vector and side 'left' or 'right', not {a.shape} and {side!r}"
@@ -87,6 +88,13 @@ def interp(
 ) -> Tensor:
     """Straight lines through the points (xp, fp), at `x`. Unlike NumPy's, it keeps float32."""
     x, xp, fp = operand(x), as_tensor(xp), as_tensor(fp)
+    if ops.is_complex(fp):
+        ends = [end if end is None else as_tensor(end, fp.dtype) for end in (left, right)]
+        a, b = (
+            interp(x, xp, part(fp), *(e if e is None else part(e) for e in ends), period)
+            for part in (ops.real, ops.imag)
+        )
+        return apply(ops.from_parts, a, b)
     dtype = np.result_type(getattr(x, "dtype", x), xp.dtype, fp.dtype, 1.0)
     x, xp, fp = (as_tensor(each, dtype) for each in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
@@ -120,8 +128,8 @@ def _between(low: Tensor, high: Tensor, share: Tensor) -> Tensor:
 
 def polyval(p: TensorLike, x: TensorLike) -> Tensor:
     """A polynomial at `x`, given its coefficients from the highest power down."""
-    x = operand(x)
     p = as_tensor(p)
+    x = operand(beside(p, x))
     out = as_tensor(np.zeros(np.shape(x), np.result_type(getattr(x, "dtype", x), p.dtype)))
     for coefficient in p:
         out = out * x + coefficient

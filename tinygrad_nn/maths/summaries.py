@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from ..autograd import ops
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
-from .arguments import Axes, as_float, some_axes
+from .arguments import Axes, as_float, as_inexact, some_axes
 from .elementwise import where
 from .joining import concatenate
 from .picking import sort
@@ -47,7 +47,7 @@ def average(
         total = as_tensor(ops.count(x.shape, axes), out.dtype)
     else:
         w = as_tensor(weights)
-        dtype = np.result_type(x.dtype, w.dtype, *([] if x.dtype.kind == "f" else [float]))
+        dtype = np.result_type(x.dtype, w.dtype, *([] if x.dtype.kind in "fc" else [float]))
         if w.shape != x.shape:
             if axis is None or w.shape != tuple(x.shape[k] for k in axes):
                 raise ValueError(
@@ -76,7 +76,7 @@ def cov(
 
     Unlike NumPy's, it keeps float32.
     """
-    parts = [as_float(as_tensor(part, dtype)) for part in (m, y) if part is not None]
+    parts = [as_inexact(as_tensor(part, dtype)) for part in (m, y) if part is not None]
     if any(part.ndim > 2 for part in parts):
         raise ValueError(f"cov takes vectors or matrices, not {[part.shape for part in parts]}")
     x = concatenate([atleast_2d(part if rowvar else part.T) for part in parts])
@@ -87,13 +87,14 @@ def cov(
     deviations = x - average(x, 1, w, keepdims=True)
     lost = int(not bias) if ddof is None else ddof
     divisor = (w.sum() - lost * (w * trust).sum() / w.sum()).clip(0)
-    return squeeze(deviations * w @ deviations.T / divisor)
+    return squeeze(deviations * w @ ops.adjoint(deviations) / divisor)
 
 
 def _weights(weights: TensorLike | None, x: Tensor) -> Tensor:
+    dtype = np.finfo(x.dtype).dtype
     if weights is None:
-        return as_tensor(np.ones(x.shape[1], x.dtype))
-    w = as_tensor(weights, x.dtype)
+        return as_tensor(np.ones(x.shape[1], dtype))
+    w = as_tensor(weights, dtype)
     if w.shape != x.shape[1:]:
         raise ValueError(f"cov needs a weight for each of {x.shape[1]} samples, not {w.shape}")
     ops.require_within(w, 0, math.inf, ValueError, "a weight cannot be {}")

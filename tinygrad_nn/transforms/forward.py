@@ -24,6 +24,7 @@ from .reverse import grad
 
 _LAYERS = (ops.linear, linear_layers)
 _PRODUCTS = (ops.matmul, ops.convolve, ops.convolve_to_input, ops.convolve_to_weight)
+_PARTS = frozenset((ops.real, ops.imag, ops.conj, ops.from_parts))  # linear, but not analytic
 # For an op with a quicker way of its own: (node, the change of each input that has one) -> change.
 RULES: dict[Op, Callable[[Node, dict[int, Array]], Array]] = {}
 
@@ -78,7 +79,7 @@ def _sweep(call: Call, changes: dict[Any, Array], on_tensors: bool, is_sparse: b
 
 
 def _total(terms: list[Array], like: Array) -> Array:
-    total = ops.astype(functools.reduce(operator.add, terms), like.dtype)
+    total = ops.as_derivative(functools.reduce(operator.add, terms), like.dtype)
     return total if total.shape == like.shape else ops.broadcast_to(total, like.shape)
 
 
@@ -88,10 +89,13 @@ def _change(node: Node, moved: dict[int, Array], masks: dict[int, Array]) -> Arr
         return RULES[op](node, moved)
     if op is ops.result:
         return moved[0][inputs[1]]
+    if op in _PARTS:
+        zero = np.zeros((), inputs[0].dtype)
+        return _total([op(*(moved.get(k, zero) for k in range(len(inputs))))], out)
     if op.elementwise:  # its Jacobian is diagonal, and so its own transpose
         shares = {k: op.rules[k](ops.astype(t, out.dtype), out, *inputs) for k, t in moved.items()}
         return _total(
-            [ops.where(masks[k] > 0, x, 0) if masks else x for k, x in shares.items()], out
+            [ops.where(masks[k] != 0, x, 0) if masks else x for k, x in shares.items()], out
         )
     if op.copies_or_sums:
         return op(*(moved[k] if k in moved else _unmoved(op, k, x) for k, x in enumerate(inputs)))
@@ -100,16 +104,15 @@ def _change(node: Node, moved: dict[int, Array], masks: dict[int, Array]) -> Arr
         terms = [t if k == 2 else op(*factors[:k], t, *factors[k + 1 :]) for k, t in moved.items()]
         return _total(terms, out)
     change = _by_reverse_rule(node, moved)
-    return ops.where(_reach(node, masks) > 0, change, 0) if masks and op.along_axes else change
+    return ops.where(_reach(node, masks) != 0, change, 0) if masks and op.along_axes else change
 
 
 def _unmoved(op: Op, position: int, x: Any) -> Any:
     """Zeros in place of data. An index or a setting stays."""
     if not hasattr(x, "shape") or isinstance(x, np.dtype):
         return 0 if not op.variadic and position < len(op.rules) else x
-    is_index = (
-        x.dtype.kind != "f" if op is ops.scatter else not op.variadic and position >= len(op.rules)
-    )
+    is_setting = not op.variadic and position >= len(op.rules)
+    is_index = x.dtype.kind not in "fc" if op is ops.scatter else is_setting
     return x if is_index else np.zeros(x.shape, x.dtype)
 
 
@@ -119,10 +122,11 @@ def _by_reverse_rule(node: Node, moved: dict[int, Array]) -> Array:
             node if isinstance(node.inputs[next(iter(moved))], Tensor) else passes.on_tensors(node)
         )
         g = ops.Results(u) if is_several else u
-        return sum((ops.whole(seen.pull(k, g)) * t).sum() for k, t in moved.items())
+        return ops.real_part(sum((ops.whole(seen.pull(k, g)) * t).sum() for k, t in moved.items()))
 
     is_several = type(node.value) is ops.Results
     change = grad(along)(tuple(map(_uneven, node.value)) if is_several else _uneven(node.value))
+    change = trees.map_leaves(ops.conjugated, change)
     if not isinstance(node.inputs[next(iter(moved))], Tensor):
         change = trees.map_leaves(lambda t: t._value, change)
     return change
@@ -130,8 +134,8 @@ def _by_reverse_rule(node: Node, moved: dict[int, Array]) -> Array:
 
 def _uneven(like: Array) -> Tensor:
     """So that a user's rule that treats g = 0 apart takes its usual path."""
-    dtype = like.dtype if like.dtype.kind == "f" else np.float64
-    return as_tensor(np.cos(np.arange(like.size, dtype=dtype)).reshape(like.shape) + 2)
+    dtype = like.dtype if like.dtype.kind in "fc" else np.float64
+    return as_tensor(np.cos(np.arange(like.size)).reshape(like.shape) + 2, dtype)
 
 
 def _reach(node: Node, masks: dict[int, Array]) -> Array:

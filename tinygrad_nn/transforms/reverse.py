@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ..autograd import passes, trees
+from ..autograd import ops, passes, trees
 from ..autograd.tensor import Tensor
 from .calls import Call, Function, Positions, call_on, like_arguments, matched
 
@@ -19,7 +19,8 @@ def _gradient(call: Call, argnums: Positions) -> Any:
             f"grad needs a function with a scalar result, but it returned {found}. Either {cure}, "
             "or use tn.jacobian"
         )
-    return like_arguments(call, argnums, call.pull([passes.seed_for(call.output, None)]))
+    found = call.pull([passes.seed_for(call.output, None)])
+    return like_arguments(call, argnums, [*map(ops.conjugated, found)])
 
 
 def value_and_grad(f: Function, argnums: Positions = 0, has_aux: bool = False) -> Function:
@@ -53,10 +54,14 @@ def grad(f: Function, argnums: Positions = 0, has_aux: bool = False) -> Function
 
 
 def vjp(f: Function, *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
-    """`f(*primals)`, and a function from a cotangent v to vᵀJ, with one entry per primal."""
+    """`f(*primals)`, and a function from a cotangent v to vᵀJ, with one entry per primal.
+
+    With complex numbers, that is the gradient of the real part of `vdot(v, f)`.
+    """
     call = Call(f, primals)
 
     def pullback(v: Any) -> Any:
-        return trees.with_leaves(call.inputs, call.pull(matched(v, call.output, "the cotangent")))
+        seeds = [*map(ops.conjugated, matched(v, call.output, "the cotangent"))]
+        return trees.with_leaves(call.inputs, [*map(ops.conjugated, call.pull(seeds))])
 
     return call.returned(call.output), pullback

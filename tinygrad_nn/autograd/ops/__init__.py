@@ -8,6 +8,7 @@ from .activations import *
 from .analytic import *
 from .arithmetic import *
 from .broadcasting import *
+from .complex_numbers import *
 from .costs import *
 from .determinants import *
 from .draws import *

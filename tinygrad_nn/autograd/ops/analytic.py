@@ -6,6 +6,7 @@ import numpy as np
 
 from ..op import Array, elementwise
 from .arithmetic import where
+from .complex_numbers import is_complex
 
 
 def on_cone(top: Array, out: Array, squares: Array) -> Array:
@@ -56,7 +57,9 @@ arctan2 = elementwise(
 sinh = elementwise("sinh", np.sinh, lambda g, out, a: g * np.cosh(a))
 cosh = elementwise("cosh", np.cosh, lambda g, out, a: g * np.sinh(a))
 tanh = elementwise("tanh", np.tanh, lambda g, out, a: g * (1 - out * out))
-arcsinh = elementwise("arcsinh", np.arcsinh, lambda g, out, a: g / np.hypot(a, 1))
+arcsinh = elementwise(
+    "arcsinh", np.arcsinh, lambda g, out, a: g / (np.cosh(out) if is_complex(a) else np.hypot(a, 1))
+)
 arccosh = elementwise(
     "arccosh", np.arccosh, lambda g, out, a: g / (np.sqrt(a - 1) * np.sqrt(a + 1))
 )

@@ -1,11 +1,13 @@
 """Arithmetic, comparisons and choices, element by element."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..op import Array, Op, elementwise
+from .complex_numbers import COMPLEX, real_part, refuse_complex
 
 add = elementwise("add", operator.add, lambda g, out, a, b: g, lambda g, out, a, b: g)
 subtract = elementwise("subtract", operator.sub, lambda g, out, a, b: g, lambda g, out, a, b: -g)
@@ -48,18 +50,29 @@ trunc = elementwise("trunc", np.trunc, flat)
 rint = elementwise("rint", np.rint, flat)
 
 
+def _ordering(name: str, function: Callable[..., Array], *rules: Any) -> Op:
+    """Declare an op that compares. NumPy would put complex numbers in dictionary order."""
+
+    def forward(a: Array, b: Array) -> Array:
+        if getattr(a, "dtype", None) in COMPLEX or getattr(b, "dtype", None) in COMPLEX:
+            refuse_complex(name)
+        return function(a, b)
+
+    return elementwise(name, forward, *rules)
+
+
 def _share(g: Array, wins: Array, ties: Array) -> Array:
     """All of the gradient for a winner, and half for each side of a tie."""
     return where(ties, g * 0.5, where(wins, g, 0))
 
 
-maximum = elementwise(
+maximum = _ordering(
     "maximum",
     np.maximum,
     lambda g, out, a, b: _share(g, a > b, a == b),
     lambda g, out, a, b: _share(g, b > a, a == b),
 )
-minimum = elementwise(
+minimum = _ordering(
     "minimum",
     np.minimum,
     lambda g, out, a, b: _share(g, a < b, a == b),
@@ -77,10 +90,17 @@ where: Op = elementwise(
 
 
 def _cast(a: Array, dtype: np.dtype[Any]) -> Array:
+    if getattr(a, "dtype", None) in COMPLEX and dtype.kind not in "cb":
+        refuse_complex(f"a conversion to {dtype}")
     return a.astype(dtype, copy=False) if isinstance(a, np.ndarray) else dtype.type(a)
 
 
-astype: Op = elementwise("astype", _cast, lambda g, out, a, dtype: astype(g, a.dtype))
+def as_derivative(g: Array, dtype: np.dtype[Any]) -> Array:
+    """`g` for a value of this dtype. A real value moves only along the real axis."""
+    return astype(g if dtype in COMPLEX else real_part(g), dtype)
+
+
+astype: Op = elementwise("astype", _cast, lambda g, out, a, dtype: as_derivative(g, a.dtype))
 # A copy. Values never change, so only one that is laid out unusually needs new memory.
 identity = elementwise(
     "identity", lambda a: a if a.flags.c_contiguous else a.copy(), lambda g, out, a: g
@@ -89,10 +109,10 @@ detach = elementwise("detach", lambda a: a, None)
 
 equal = elementwise("equal", operator.eq, None, None)
 not_equal = elementwise("not_equal", operator.ne, None, None)
-less = elementwise("less", operator.lt, None, None)
-less_equal = elementwise("less_equal", operator.le, None, None)
-greater = elementwise("greater", operator.gt, None, None)
-greater_equal = elementwise("greater_equal", operator.ge, None, None)
+less = _ordering("less", operator.lt, None, None)
+less_equal = _ordering("less_equal", operator.le, None, None)
+greater = _ordering("greater", operator.gt, None, None)
+greater_equal = _ordering("greater_equal", operator.ge, None, None)
 bitwise_and = elementwise("bitwise_and", operator.and_, None, None)
 bitwise_or = elementwise("bitwise_or", operator.or_, None, None)
 bitwise_xor = elementwise("bitwise_xor", operator.xor, None, None)

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from ..op import Array, Op, Shape, declare
-from .arithmetic import astype
+from .arithmetic import as_derivative
 
 
 def unbroadcast(g: Array, like: Array) -> Array:
@@ -19,7 +19,7 @@ def unbroadcast(g: Array, like: Array) -> Array:
         g = sum(g, tuple(range(g.ndim - like.ndim)), False)
     if g.shape != like.shape:
         g = sum(g, tuple([axis for axis, size in enumerate(like.shape) if size == 1]), True)
-    return g if g.dtype == like.dtype else astype(g, like.dtype)
+    return g if g.dtype == like.dtype else as_derivative(g, like.dtype)
 
 
 def keep_axes(reduced: Array, a: Array, axes: Shape) -> Array:
@@ -41,10 +41,10 @@ def count(shape: Shape, axes: Shape) -> int:
 
 
 def _sum(a: Array, axes: Shape, keepdims: bool) -> Array:
-    if a.dtype.char not in "ef":
+    if a.dtype.char not in "efF":
         return a.sum(axes, keepdims=keepdims)
     # NumPy adds rows one by one, so a long sum in a narrow float stalls: at 2048 for float16 ones.
-    return a.sum(axes, np.float64, keepdims=keepdims).astype(a.dtype)
+    return a.sum(axes, np.result_type(a, np.float64), keepdims=keepdims).astype(a.dtype)
 
 
 sum: Op = declare(

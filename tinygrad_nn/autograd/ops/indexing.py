@@ -7,6 +7,7 @@ import numpy as np
 
 from ..op import Array, Op, declare
 from .arithmetic import where
+from .complex_numbers import is_complex, refuse_complex
 from .shares import Patches, is_fancy
 
 getitem = declare(
@@ -48,4 +49,12 @@ setitem: Op = declare(
     _setitem_by_values,
     selects=True,
 )
-argsort = declare("argsort", lambda a, axis: np.argsort(a, axis, kind="stable"), None)
+
+
+def _argsort(a: Array, axis: int | None) -> Array:
+    if is_complex(a):
+        refuse_complex("sorting")
+    return np.argsort(a, axis, kind="stable")
+
+
+argsort = declare("argsort", _argsort, None)

@@ -16,7 +16,8 @@ _Result = TypeVar("_Result")
 
 def for_totals(dtype: np.dtype[Any], terms: int) -> np.dtype[Any]:
     """The dtype in which to add terms one by one. In float16, a total of ones stalls at 2048."""
-    return _DOUBLE if dtype.char == "e" or (dtype.char == "f" and terms > SHORT) else dtype
+    is_narrow = dtype.char == "e" or (dtype.char in "fF" and terms > SHORT)
+    return np.promote_types(dtype, _DOUBLE) if is_narrow else dtype
 
 
 def in_pairs(terms: Sequence[Array]) -> Array:

@@ -10,6 +10,7 @@ from ..op import Array, Op, Shape, declare
 from .analytic import on_cone, root
 from .arithmetic import astype, detach, where
 from .broadcasting import count, keep_axes, spread, sum
+from .complex_numbers import COMPLEX, refuse_complex
 from .precision import finite, for_totals, widened
 
 
@@ -17,8 +18,13 @@ def _reversed(a: Array, axis: int) -> Array:
     return a[*(slice(None),) * axis, ::-1]
 
 
-def _reduction(ufunc: Any) -> Callable[[Array, Shape, bool], Array]:
-    return lambda a, axes, keepdims: ufunc.reduce(a, axes, None, None, keepdims)
+def _extreme(ufunc: Any) -> Callable[[Array, Shape, bool], Array]:
+    def forward(a: Array, axes: Shape, keepdims: bool) -> Array:
+        if a.dtype in COMPLEX:
+            refuse_complex(f"a {ufunc.__name__}")
+        return ufunc.reduce(a, axes, None, None, keepdims)
+
+    return forward
 
 
 def _extreme_rule(g: Array, out: Array, a: Array, axes: Shape, keepdims: bool) -> Array:
@@ -34,8 +40,8 @@ mean = declare(
     copies_or_sums=True,
     composite=True,
 )
-max = declare("max", _reduction(np.maximum), _extreme_rule, along_axes=True)
-min = declare("min", _reduction(np.minimum), _extreme_rule, along_axes=True)
+max = declare("max", _extreme(np.maximum), _extreme_rule, along_axes=True)
+min = declare("min", _extreme(np.minimum), _extreme_rule, along_axes=True)
 
 
 def _deviations(a: Array, axes: Shape) -> Array:

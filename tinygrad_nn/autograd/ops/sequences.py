@@ -16,7 +16,7 @@ def _slide_by_signal(g: Array, out: Array, signal: Array, kernel: Array) -> Arra
 # The dot product of the kernel with each stretch of the signal, without laying those out.
 slide: Op = declare(
     "slide",
-    lambda signal, kernel: np.correlate(signal, kernel),
+    lambda signal, kernel: np.correlate(signal, kernel.conj()),  # NumPy conjugates it again
     _slide_by_signal,
     lambda g, out, signal, kernel: slide(signal, g),
 )

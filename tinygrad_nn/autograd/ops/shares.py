@@ -61,7 +61,7 @@ def add_shares(total: Array, share: Array, among: int) -> Array:
         return total.add(share)
     if type(share) is Patches:
         return share.add(total)
-    if total.dtype.itemsize > (2 if among <= SHORT else 4):
+    if total.dtype.char not in ("e" if among <= SHORT else "efF"):
         return total + share
     return Patches(total).add(total).add(share)
 

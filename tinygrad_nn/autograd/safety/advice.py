@@ -7,13 +7,14 @@ import inspect
 import sys
 from types import FrameType
 
-TO_ARRAY, TO_FLOAT = "conversion to a NumPy array", "float()"
+TO_ARRAY, TO_FLOAT, TO_COMPLEX = "conversion to a NumPy array", "float()", "complex()"
 _PACKAGE = __name__.partition(".")[0]
 _CURES = {
     TO_ARRAY: "To build an array from tensors, write tn.Tensor([[1, k], [k, 1]]) or tn.stack(...) "
     "in place of np.array(...); to index an array by a tensor, write tn.Tensor(array)[t]",
     TO_FLOAT: "Write np.exp(t) or tn.exp(t) for math.exp(t), and so on, and fill tn.zeros(...) in "
     "place of a NumPy array",
+    TO_COMPLEX: "Write np.exp(t) for cmath.exp(t), and so on, and x + 1j * y for complex(x, y)",
 }
 
 

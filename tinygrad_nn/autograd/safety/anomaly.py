@@ -58,7 +58,8 @@ def _data(op: Op, inputs: Sequence[Any]) -> list[Array]:
     """An op's inputs as arrays, without its settings."""
     if op.variadic:
         return [_bare(x) for x in inputs if hasattr(x, "shape")]
-    return [np.asarray(_bare(x), float) for x in inputs[: len(op.rules)]]
+    data = inputs[: len(op.rules)]
+    return [np.asarray(_bare(x), complex if ops.is_complex(x) else float) for x in data]
 
 
 def _lines_up(value: Array, shape: Shape, op: Op) -> bool:
@@ -85,6 +86,8 @@ def _describe(values: list[Array], index: Shape, shape: Shape, op: Op) -> str:
             return f"{np.broadcast_to(value, shape)[index]:g}"
         if value.size <= 1:
             return str(value)
+        if ops.is_complex(value):
+            return f"shape {value.shape} of size {abs(value).min():g} to {abs(value).max():g}"
         return f"shape {value.shape} from {value.min():g} to {value.max():g}"
 
     return "; ".join(map(one, values))

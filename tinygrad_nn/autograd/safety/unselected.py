@@ -5,8 +5,8 @@ selected, but its rule then computes 0 / NaN. Treating every 0 * NaN as 0 would 
 So we work out which elements were selected, and zero the shares of the others alone.
 """
 
+import cmath
 import functools
-import math
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -43,7 +43,7 @@ def has_nan(grads: dict[Node, Array]) -> bool:
         if grads.keys().isdisjoint(node.parents):
             while isinstance(g, _WRAPPED):
                 g = g._value
-            if math.isnan(np.vdot(g, g)):  # the quickest way to find one
+            if cmath.isnan(np.vdot(g, g)):  # the quickest way to find one
                 return True
     return False
 
@@ -62,7 +62,8 @@ def _uses_along_axes(node: Node, uses: Array) -> Array:
 
 def _has_index_or_mask(node: Node) -> bool:
     return any(
-        isinstance(x, ops.VALUES) and getattr(x.dtype, "kind", "") != "f" for x in node.inputs
+        isinstance(x, ops.VALUES) and getattr(x.dtype, "kind", "O") not in "fc"
+        for x in node.inputs
     )
 
 
@@ -107,7 +108,7 @@ def masked_pull(nodes: list[Node], seed: Array, lift: Lift | None = None) -> Pul
         op = node.op
         if op.copies_or_sums or op is ops.add or not (op.elementwise or op.along_axes):
             return pull(node, position, g)
-        used = (uses[node] if op.elementwise else _uses_along_axes(node, uses[node])) > 0
+        used = (uses[node] if op.elementwise else _uses_along_axes(node, uses[node])) != 0
         is_all_used = not isinstance(used, Operand) and used.all()
         return pull(node, position, g, None if is_all_used else used)
 

@@ -11,9 +11,10 @@ from ..data import HiddenValueError, read_only
 from ..graph import Node
 from ..modes import current_mode
 from ..op import Array, Op
+from ..ops import is_complex, refuse_complex
 from ..tensor import Tensor, wrap
 from ..writes.bare import assign_data, get_data
-from .advice import TO_ARRAY, TO_FLOAT, advice
+from .advice import TO_ARRAY, TO_COMPLEX, TO_FLOAT, advice
 
 
 class Values:
@@ -76,13 +77,20 @@ class Values:
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         value = self._reveal(TO_ARRAY, ".numpy()")
+        if dtype is not None and is_complex(value) and np.dtype(dtype).kind in "fiu":
+            refuse_complex(f"an array of {np.dtype(dtype)}")
         if copy is None:  # np.add.at writes even to a read-only array, so that must be a copy
             return read_only(np.array(value, dtype))  # type: ignore[no-any-return]
         return np.array(read_only(value), dtype, copy=copy)
 
     def __float__(self: Any) -> float:
-        self._reveal(TO_FLOAT, ".item()")
+        if is_complex(self._reveal(TO_FLOAT, ".item()")):
+            refuse_complex(TO_FLOAT)
         return float(self.item())
+
+    def __complex__(self: Any) -> complex:
+        self._reveal(TO_COMPLEX, ".item()")
+        return complex(self.item())
 
     def __int__(self: Any) -> int:
         return int(self.item())
@@ -105,7 +113,7 @@ class Values:
         value = np.asarray(self._reveal("printing"))
         prefix = f"{_public_class(self).__name__}("
         parts = [np.array2string(value, separator=", ", prefix=prefix)]
-        if self.dtype.name not in ("float64", "int64", "bool"):
+        if self.dtype.name not in ("float64", "complex128", "int64", "bool"):
             parts.append(f"dtype={self.dtype.name}")
         if self.requires_grad:
             parts.append("requires_grad=True")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
+from ..data import beside, is_foreign
 from ..modes import call_in_mode, current_mode
 from ..op import Op
 from ..tensor import Tensor, apply, as_tensor, operand, wrap
@@ -15,6 +16,7 @@ from . import drafts, views
 from .regions import Step, region_of
 
 _REBIND = "To make a new tensor, write `t = t + x` and not `t += x`"
+_PLAIN = (Tensor, float, int)
 
 
 class Held(Tensor):
@@ -56,7 +58,9 @@ def _is_number(tensor: Tensor) -> bool:
 
 def augmented(op: Op, tensor: Tensor, other: Any) -> Tensor:
     """Carry out `tensor += other` and its relatives."""
-    other = operand(other)
+    if not isinstance(other, _PLAIN) and is_foreign(type(other)):
+        return getattr(np, op.name)(tensor, other, out=tensor)  # type: ignore[no-any-return]
+    other = operand(beside(tensor, other) if type(other) is complex else other)
     if _is_number(tensor):
         return apply(op, tensor, other)
     root, steps = views.origin(tensor)
@@ -77,7 +81,9 @@ def set_item(tensor: Tensor, index: tuple[Any, ...], data: Any) -> None:
     if is_own_view and views.same_steps(data._source.steps(), [*steps, (ops.getitem, index)]):
         return  # the end of `t[i] += x`, whose write has gone through already
     values = as_tensor(root.dtype.type(data) if type(data) is int else data)  # checks its range
-    if values.dtype.kind == "f" and root.dtype.kind != "f":
+    if ops.is_complex(values) and not ops.is_complex(tensor):
+        ops.refuse_complex(f"a tensor of {tensor.dtype}")
+    if values.dtype.kind == "f" and root.dtype.kind not in "fc":
         raise TypeError(f"a tensor of {root.dtype} cannot hold floats; use .astype(float) first")
     while values.ndim and values.shape[0] == 1:
         values = values[0]  # NumPy allows spare leading axes
@@ -190,6 +196,10 @@ def _written(base: Tensor, steps: Sequence[Step], op: Op | None, values: Any) ->
         before = stages.pop()
         if step is ops.getitem:
             out = apply(ops.setitem, before, out, *settings)
+        elif step is ops.real:
+            out = apply(ops.from_parts, out, apply(ops.imag, before))
+        elif step is ops.imag:
+            out = apply(ops.from_parts, apply(ops.real, before), out)
         elif step is ops.transpose:
             out = apply(step, out, ops.inverse_order(*settings))
         else:

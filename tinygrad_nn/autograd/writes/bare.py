@@ -82,6 +82,7 @@ def _plain(value: Any) -> Any:
 class FrozenArray(_Data, np.ndarray[Any, Any]):
     """A tensor's `.data`, in eager code."""
 
+    _is_internal = True
     _source: tuple[Tensor, Any] | None = None
 
     def _check_writable(self) -> None:

@@ -25,7 +25,7 @@ _FEW = 4  # so many writes are carried out one by one
 _NOTE_SIZE = 32  # a note takes about as much memory as so many elements
 
 Unfinished = weakref.WeakValueDictionary[int, Tensor]
-KINDS: set[type] = set()  # a tensor has one of these classes while it has a draft
+_KINDS: set[type] = set()  # a tensor has one of these classes while it has a draft
 _SLOTS: dict[str, Any] = {name: vars(Tensor)[name] for name in ("_value", "_node")}
 _lock = threading.RLock()  # to its readers, a tensor with a draft is just a tensor
 
@@ -93,9 +93,14 @@ def _on_arrays(index: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(part._value if isinstance(part, Tensor) else part for part in index)
 
 
+def has_draft(tensor: Tensor) -> bool:
+    """Whether some writes to a tensor have been noted, and not yet carried out."""
+    return type(tensor) in _KINDS
+
+
 def draft_of(tensor: Tensor) -> Draft | None:
     """The tensor's draft. One that was begun under another interpreter is finished instead."""
-    if type(tensor) in KINDS and tensor._source.interpreter is current_mode().interpreter:
+    if has_draft(tensor) and tensor._source.interpreter is current_mode().interpreter:
         return tensor._source  # type: ignore[no-any-return]
     finish(tensor)
     return None
@@ -113,7 +118,7 @@ def note(tensor: Tensor, index: tuple[Any, ...], values: Tensor, region: Region 
     draft.writers[_on_arrays(index)] = len(draft.notes)
     draft.requires_grad |= values.requires_grad
     draft.room -= max(values.size, _NOTE_SIZE)
-    if type(tensor) not in KINDS:
+    if not has_draft(tensor):
         tensor._source, tensor.__class__ = draft, _with_draft(draft.kind)
         if draft.interpreter is not None:
             draft.interpreter.drafts[id(tensor)] = tensor
@@ -131,9 +136,9 @@ def read(tensor: Tensor, region: Region) -> Tensor:
 
 def finish(tensor: Tensor) -> None:
     """Carry out the writes of a tensor's draft, if it has one."""
-    if type(tensor) in KINDS:
+    if has_draft(tensor):
         with _lock:
-            if type(tensor) in KINDS:
+            if has_draft(tensor):
                 draft = tensor._source
                 changes = {"interpreter": draft.interpreter, "recording": not draft.is_update}
                 take_over(tensor, call_in_mode(draft.finished, **changes))
@@ -173,5 +178,5 @@ def _with_draft(kind: type[Tensor]) -> type[Tensor]:
     for name in ("shape", "dtype", "ndim", "size"):
         members[name] = property(lambda t, name=name: getattr(_SLOTS["_value"].__get__(t), name))  # type: ignore[misc]
     made = type(kind.__name__, (kind,), {"__slots__": (), "__module__": kind.__module__, **members})
-    KINDS.add(made)
+    _KINDS.add(made)
     return made

@@ -100,7 +100,7 @@ class InGraph:
             return
         if not self.is_leaf:
             raise ValueError("only a leaf can be frozen; use .detach() on a computed tensor")
-        if self.dtype.kind != "f":
+        if self.dtype.kind not in "fc":
             raise TypeError(f"only floating-point tensors have gradients, not {self.dtype}")
         views.separate(self)  # a leaf has a value of its own
         name, node = self.name, self._node

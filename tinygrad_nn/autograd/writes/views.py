@@ -37,7 +37,7 @@ class Source:
     def now(self) -> Tensor:
         """The view as a plain tensor, up to date."""
         root = self.root
-        if type(root) in drafts.KINDS:
+        if drafts.has_draft(root):
             is_current = self.seen is root._source.notes[-1]
         else:
             is_current = self.seen is root._value and self.seen_node is root._node
@@ -46,7 +46,7 @@ class Source:
             if self.shown is not None and self.shown.name is not None:
                 shown.name = self.shown.name
             self.shown = shown
-            if type(root) in drafts.KINDS:
+            if drafts.has_draft(root):
                 self.seen = root._source.notes[-1]
             else:
                 self.seen_node, self.seen = root._node, root._value
@@ -104,7 +104,7 @@ def view(op: Op, base: Tensor, *settings: Any) -> Tensor:
     source = Source(root, (path, op, settings), is_constant)
     if not current_mode().recording:
         source.is_constant = is_constant or requires_grad(root)
-    if type(root) in drafts.KINDS:
+    if drafts.has_draft(root):
         region, rest = region_of(root.shape, source.steps())
         if not rest:  # it is read only when it is needed: `t[i][j] = x` never needs it
             return viewing(source) if region.shape else _as_element(source.now())
@@ -147,7 +147,7 @@ def array_in(value: Any) -> Any:
 def replay(root: Tensor, steps: Sequence[Step]) -> Tensor:
     """What some steps give for the root as it is now."""
     out = root
-    if type(root) in drafts.KINDS:
+    if drafts.has_draft(root):
         region, steps = region_of(root.shape, steps)
         out = drafts.read(root, region)
     for op, settings in steps:
@@ -165,7 +165,7 @@ def origin(tensor: Tensor) -> tuple[Tensor, list[Step]]:
 def owner(tensor: Tensor) -> Tensor | None:
     """The tensor whose value a use of this one reads. None if that is still being drafted."""
     root = tensor._source.root if isinstance(tensor, View) else tensor
-    return None if type(root) in drafts.KINDS and drafts.draft_of(root) else root
+    return None if drafts.has_draft(root) and drafts.draft_of(root) else root
 
 
 def now(tensor: Tensor) -> Tensor:
@@ -176,7 +176,7 @@ def now(tensor: Tensor) -> Tensor:
 
 def requires_grad(root: Tensor) -> bool:
     """`root.requires_grad`, without finishing its draft."""
-    return bool((root._source if type(root) in drafts.KINDS else root).requires_grad)
+    return bool((root._source if drafts.has_draft(root) else root).requires_grad)
 
 
 def separate(tensor: Any) -> None:

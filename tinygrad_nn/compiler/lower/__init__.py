@@ -26,6 +26,8 @@ RULES: dict[ops.Op, Rule] = {
     **linalg.RULES,
     **draws.RULES,
 }
+# Native code only moves complex numbers about, and leaves their arithmetic to NumPy.
+_MOVES = (ops.reshape, ops.transpose, ops.broadcast_to, ops.getitem)
 
 
 def lower(trace: Trace, machine: Machine) -> list[Lowered]:
@@ -74,6 +76,8 @@ def _attempt(context: Lowering, rule: Rule | None, step: Step) -> ops.Array:
     inputs = () if step.op is ops.concatenate else step.inputs
     if rule is None or not all(var.size for var in (*inputs, *(step.out.parts or [step.out]))):
         return None
+    if step.op not in _MOVES and any(map(ops.is_complex, (*step.inputs, step.out))):
+        return None
     try:
         return rule(context, step, *map(context.view_of, step.arguments))
     except UnsupportedError:
@@ -83,9 +87,7 @@ def _attempt(context: Lowering, rule: Rule | None, step: Step) -> ops.Array:
 def _call(context: Lowering, step: Step) -> ops.Array:
     arguments = tuple(View if isinstance(x, Var) else x for x in step.arguments)
     operands = [context.view_of(var) for var in step.inputs]
-    # NumPy is shown only the program's own memory, whose address never changes.
-    operands = [x if x.buffer.call_array is None else context.copy(x) for x in operands]
     first, *others = [temporary(var.shape, var.dtype) for var in step.out.parts or [step.out]]
-    context.statements.append(Call(step.op, arguments, first, tuple(operands)))
+    context.call(step.op, arguments, first, operands)
     context.statements += [Call(ops.result, (k,), view, ()) for k, view in enumerate(others, 1)]
     return [first, *others] if step.out.parts else first

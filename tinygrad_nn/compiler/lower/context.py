@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ...autograd import ops
 from ...autograd.ops import Shape
 from ...transforms.trace import Var
-from ..ir import Assign, Lowered, Transpose
+from ..ir import Assign, Call, Lowered, Transpose
 from ..machine import Machine
 from ..views import Buffer, View, collapsed, constant, dense, temporary
 from .orders import Orders
@@ -52,10 +53,21 @@ class Lowering:
 
     def assign(self, function: str, target: View, *operands: View, reduces: bool = False) -> None:
         """Emit one assignment, looping in the order that its main view is stored."""
+        if function in ("add", "astype") and ops.is_complex(target):  # as for a loop's totals
+            arguments = (View, View if function == "add" else target.dtype)
+            return self.call(ops.OPS[function], arguments, target, operands)
         main = operands[0] if reduces else target
         order = main.long_axes(main.storage_order())
         views = [view.broadcast(main.shape).axes(order) for view in (target, *operands)]
         self.statements.append(Assign(function, views[0], tuple(views[1:]), reduces))
+        return None
+
+    def call(
+        self, op: ops.Op, arguments: tuple[Any, ...], target: View, operands: Sequence[View]
+    ) -> None:
+        """Run an op in NumPy. That is shown only the program's own memory, which never moves."""
+        own = [x if x.buffer.call_array is None else self.copy(x) for x in operands]
+        self.statements.append(Call(op, arguments, target, tuple(own)))
 
     def map(
         self, function: str, dtype: np.dtype[Any], *operands: View, order: Shape | None = None
