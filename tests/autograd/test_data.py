@@ -80,7 +80,6 @@ def test_the_dtype_and_shape_are_numpys(data, dtype):
         (b"1", TypeError, "bytes"),
         (None, TypeError, "None"),
         ([1, None], TypeError, "None"),
-        (1j, TypeError, "complex"),
         ({1: 2}, TypeError, "{1: 2}"),
         (iter([1]), TypeError, "iterator"),
         (np.datetime64("2020"), TypeError, "datetime64"),
@@ -91,7 +90,7 @@ def test_the_dtype_and_shape_are_numpys(data, dtype):
         (pd.Series([True, None], dtype="boolean"), TypeError, "<NA>"),
     ],
 )
-def test_what_is_not_real_numbers_is_refused(make, data, error, words):
+def test_what_is_not_numbers_is_refused(make, data, error, words):
     with pytest.raises(error, match=words):
         make(data)
 

@@ -66,10 +66,11 @@ def is_foreign(kind: type, protocol: str = "__array_ufunc__") -> bool:
     )
 
 
-def hand_over(ufunc: str, a: Any, b: Any) -> Any:
+def hand_over(ufunc: str, tensor: Any, other: Any, swapped: bool) -> Any:
     """What an operator gives beside a foreign type, by NumPy's rules (NEP 13)."""
-    is_refused = any(type(x).__array_ufunc__ is None for x in (a, b))
-    return NotImplemented if is_refused else getattr(np, ufunc)(a, b)
+    if type(other).__array_ufunc__ is None:
+        return NotImplemented
+    return getattr(np, ufunc)(*((other, tensor) if swapped else (tensor, other)))
 
 
 def _in_one_dtype(table: Any) -> Any:

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from .spelling import printable
 from .tables import Printable, Table, subscript
 
 _STATUSES = ("right", "small", "kink", "hidden", "jump", "wrong")  # from the least worrying
@@ -124,7 +125,7 @@ class Fault(NamedTuple):
     evidence: str
 
     def __str__(self) -> str:
-        return (
+        return printable(
             f"The op at fault is {self.op}: its rule for input {self.position} {self.evidence}.\n"
             f"  at {self.source}"
         )

@@ -6,6 +6,8 @@ import html
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .spelling import printable
+
 
 class Table(NamedTuple):
     """Rows of text under a header."""
@@ -15,9 +17,9 @@ class Table(NamedTuple):
     title: str = ""
 
     def __str__(self) -> str:
-        widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
-        rule = ["-" * width for width in widths]
-        rows = (self.header, rule, *self.rows)
+        header, *body = ([*map(printable, row)] for row in (self.header, *self.rows))
+        widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
+        rows = (header, ["-" * width for width in widths], *body)
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         return "\n".join([self.title, *lines] if self.title else lines)
 
@@ -45,7 +47,7 @@ class Printable:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(str, self.blocks()))
+        return printable("\n\n".join(map(str, self.blocks())))
 
     def _repr_html_(self) -> str:
         parts = (

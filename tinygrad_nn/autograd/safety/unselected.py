@@ -62,8 +62,7 @@ def _uses_along_axes(node: Node, uses: Array) -> Array:
 
 def _has_index_or_mask(node: Node) -> bool:
     return any(
-        isinstance(x, ops.VALUES) and getattr(x.dtype, "kind", "O") not in "fc"
-        for x in node.inputs
+        isinstance(x, ops.VALUES) and getattr(x.dtype, "kind", "O") not in "fc" for x in node.inputs
     )
 
 

@@ -80,7 +80,7 @@ def set_item(tensor: Tensor, index: tuple[Any, ...], data: Any) -> None:
     is_own_view = isinstance(data, views.View) and data._source.root is root
     if is_own_view and views.same_steps(data._source.steps(), [*steps, (ops.getitem, index)]):
         return  # the end of `t[i] += x`, whose write has gone through already
-    values = as_tensor(root.dtype.type(data) if type(data) is int else data)  # checks its range
+    values = as_tensor(tensor.dtype.type(data) if type(data) is int else data)  # checks its range
     if ops.is_complex(values) and not ops.is_complex(tensor):
         ops.refuse_complex(f"a tensor of {tensor.dtype}")
     if values.dtype.kind == "f" and root.dtype.kind not in "fc":

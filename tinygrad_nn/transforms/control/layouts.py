@@ -12,7 +12,7 @@ from ...autograd.tensor import Tensor, as_tensor
 from ...autograd.writes.assignment import as_it_is
 from ..lists import is_branch
 
-NUMBERS = (bool, int, float)
+NUMBERS = (bool, int, float, complex)
 
 
 class Layout:
@@ -42,10 +42,10 @@ class Layout:
     def follow(self, others: Sequence[Tensor]) -> None:
         """Make the Python floats float32 if all the other floats are."""
         arrays = [x for k, x in enumerate(self.first) if k not in self.numbers]
-        if {x.dtype for x in (*arrays, *others) if x.dtype.kind == "f"} == {np.dtype("f4")}:
+        if {x.dtype.char.lower() for x in (*arrays, *others) if x.dtype.kind in "fc"} == {"f"}:
             for k, number in self.numbers.items():
-                if type(number) is float:
-                    self.first[k] = as_tensor(number, np.float32)
+                if type(number) in (float, complex):
+                    self.first[k] = as_tensor(number, np.result_type(np.float32, number))
 
     def built(self, arrays: Sequence[Tensor]) -> Any:
         """A tree of this form. A write to it does not reach `arrays`."""

@@ -222,7 +222,7 @@ def _agree(output: Tensor, before: Array) -> bool:
     now = views.array_in(output)
     if now.shape != before.shape or now.dtype != before.dtype:
         return False
-    if np.array_equal(now, before) or now.dtype.kind != "f":
+    if np.array_equal(now, before) or now.dtype.kind not in "fc":
         return np.array_equal(now, before)
     slack = 64 * np.finfo(now.dtype).eps * np.abs(before[np.isfinite(before)]).max(initial=0)
     return np.allclose(now, before, 0, slack, equal_nan=True)
