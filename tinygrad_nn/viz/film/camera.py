@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,7 +18,7 @@ from ...nn import functional as F
 from ...nn.named_losses import Score, plain_loss
 from ..text import printable
 from . import pictures
-from .layers import Layer, Watcher
+from .layers import BOUNDED, Layer, Watcher
 from .replays import Replays
 from .samples import MOST_CLASSES, Samples, column_names, image_shape, read_samples, read_task
 from .undisturbed import undisturbed
@@ -161,8 +162,15 @@ class Camera:
             "total": self.samples.total,
             "rows": self.samples.rows[self.points].tolist(),
         }
-        if self.grid is not None:
-            self.scene["x"] = x[self.points].reshape(len(self.points), -1).astype(float).tolist()
+        if self.scene["inputs"]:
+            self.scene["x"] = (
+                x[self.points]
+                .reshape(len(self.points), -1)[
+                    : _MOST_THUMBNAILS if self.grid is None else None, : self.most
+                ]
+                .astype(float)
+                .tolist()
+            )
         if task.kind:
             targets = task.targets[self.points]
             self.scene["y"] = (targets[:, :_MOST_OUTPUTS] if targets.ndim > 1 else targets).tolist()
@@ -180,15 +188,15 @@ class Camera:
         is_joined &= (
             before.path in self.shown if before else self.samples.x.ndim <= 2 and not self.image
         )
-        bends = layer.bends
-        activation = bends[0] if len(bends) == 1 else "φ" * bool(bends)
+        is_unnamed = re.fullmatch(rf"(layers\.)?\d+|{type(self.model).__name__}", layer.path)
         return {
-            "number": k + 1,
             "path": printable(layer.path),
+            "name": f"layer {k + 1}" if is_unnamed else printable(layer.path),
             "kind": layer.kind,
-            "activation": type(layer.whole).__name__ if layer.whole else activation,
+            "activation": layer.activation,
             "shape": layer.weights[0].shape,
             "width": width,
+            "about": f"{width:,} {layer.activation or ('linear' if layer.kind else 'wide')}",
             "shown": min(width, self.most),
             "joined": bool(is_joined),  # each weight is an edge from the column before
             "frozen": not any(weight.requires_grad for weight in layer.weights),
@@ -265,7 +273,7 @@ class Camera:
             slopes = grads.get(layer.seen._node, np.zeros_like(layer.seen._value))
             matrices, side = [layer.matrix, layer.in_rows(slopes)], self.most
         else:
-            whole = np.atleast_1d(layer.weights[0]._value, found[0])
+            whole = np.atleast_2d(layer.weights[0]._value, found[0])
             matrices, side = [values.reshape(len(values), -1) for values in whole], _MATRIX
         frame["weights"], frame["slopes"] = (matrix[:side, :side] for matrix in matrices)
         if layer.kind == "convolution" and self.image:
@@ -288,7 +296,8 @@ class Camera:
                     if self.view == "line"
                     else pictures.resampled(maps, 31 if self.most * len(self.shown) < 40 else 21)
                 )
-                frame[f"tiles{k}"] = pictures.shades(maps, each=self.view == "plane")
+                least = layer.activation in BOUNDED
+                frame[f"tiles{k}"] = pictures.shades(maps, self.view == "plane", least)
         last = run.layers[-1] if run.layers else None
         if self.view == "line" and last and last.kind == "dense" and last.source:
             hidden = last.source.units

@@ -85,7 +85,7 @@ function drawLine(pen, width, height) {
   label();
   if (tracks.parts) {
     const lower = [34, upper + 10, width - 36, height - 30 - upper], reach = 1.15 * roundUp(largest(now("parts")));
-    const [, up, note] = axes(pen, lower, film.limits[0], [-reach, reach], [film.inputs[0], "each unit's part: w · a"]);
+    const [, up, note] = axes(pen, lower, film.limits[0], [-reach, reach], [film.inputs[0], `each unit's part${count > 1 ? " in the first output" : ""}: w · a`]);
     const lit = state.unit?.[0] == film.layers.length - 2 ? state.unit[1] : -1;
     clipped(pen, lower, 4, () => range(tracks.parts.shape[0]).forEach((k) => {
       pen.globalAlpha = lit < 0 || lit == k ? 1 : 0.15;
@@ -101,9 +101,9 @@ function drawImages(pen, width, height) {
   const pitch = Math.min(width / samples, 44), room = height - pitch - (isClasses ? 44 : 28), ratio = rows / columns;
   const cellFor = (across) => Math.min(width / across, room / Math.ceil(count / across) / ratio);
   const across = range(count).map((k) => k + 1).reduce((best, next) => cellFor(next) > cellFor(best) ? next : best);
-  const cell = cellFor(across), top = 4 + (room - Math.ceil(count / across) * cell * ratio) / 2;
+  const cell = cellFor(across), gap = 0.08 * cell, top = 4 + (room - Math.ceil(count / across) * cell * ratio) / 2;
   for (const k of range(count)) {
-    const box = [(width - across * cell) / 2 + k % across * cell + 1.5, top + Math.floor(k / across) * cell * ratio + 1.5, cell - 3, cell * ratio - 3];
+    const box = [(width - across * cell) / 2 + k % across * cell + gap / 2, top + Math.floor(k / across) * cell * ratio + gap / 2, cell - gap, cell * ratio - gap];
     const isLit = state.unit?.[0] === 0 && state.unit[1] == k;
     picture(pen, box, item("pictures", k), [channels, rows, columns]);
     outline(pen, box, 0, isLit ? INK : FRAME, isLit ? 2.5 : 1);
@@ -170,7 +170,7 @@ function drawCurves(id, series, limits, isLog) {  // each is pale beyond the pre
     line(pen, [[box[0], toY(level)], [box[0] + box[2], toY(level)]], "#e9ecef", 1);
     write(pen, number(isLog ? 10 ** level : level), box[0] - 5, toY(level), "right", FAINT, 11);
   }
-  for (const tick of ticks([0, last], box[2] / 60).filter(Number.isInteger))
+  for (const tick of ticks([0, last], box[2] / 45).filter(Number.isInteger))
     write(pen, whole(tick), toX(tick), bottom + 11, toX(tick) > width - 24 ? "right" : "center", FAINT, 11);
   const x = toX(film.steps[state.frame]);
   line(pen, [[x, box[1] - 4], [x, bottom]], FRAME, 1);

@@ -19,9 +19,11 @@ from ...autograd.tensor import Tensor
 
 # The ops that name an activation. Those that only scale, shift or move values do not.
 _BENDS = {
-    "abs", "cos", "elu", "exp", "gate", "leaky_relu", "log_softmax", "maximum", "relu", "sigmoid",
-    "sin", "softmax", "softplus", "step", "tanh", "where",
+    "abs", "cos", "elu", "exp", "gate", "leaky_relu", "log_softmax", "maximum", "normal_cdf",
+    "relu", "sigmoid", "sin", "softmax", "softplus", "step", "tanh", "where",
 }  # fmt: skip
+_COMPOSED = {"normal_cdf gate": "gelu", "sigmoid gate": "silu", "where": "φ", "gate": "φ"}
+BOUNDED = {"sigmoid": (0, 1), "softmax": (0, 1), "step": (0, 1), "tanh": (-1, 1)}
 
 
 @dataclass(eq=False)
@@ -48,6 +50,14 @@ class Layer:
     def in_rows(self, values: Array) -> Array:
         """An array in the shape of `seen`, with a row for each unit."""
         return np.atleast_2d(values.T if self.is_turned else values)
+
+    @property
+    def activation(self) -> str:
+        """What to call the activation. It is "" if there is none."""
+        if self.whole is not None:
+            return type(self.whole).__name__
+        name = " ".join(self.bends)
+        return _COMPOSED.get(name, "φ" if len(self.bends) > 1 else name)
 
     @property
     def units(self) -> Array:

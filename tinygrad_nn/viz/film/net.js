@@ -8,10 +8,8 @@ function buildNet() {
   const title = (name, about, hint = "") => element("div", { title: hint }, element("b", {}, name), element("span", {}, about));
   byId("titles").append(title("input", film.shape.join(" × ")));
   film.layers.forEach((layer, k) => {
-    const about = film.layers.length > 8 && layer.activation || `${whole(layer.width)} ${layer.activation || "linear"}`;
-    const name = /^(layers\.)?\d+$/.test(layer.path) || layer.path == film.model ? `layer ${layer.number}` : layer.path;
-    layer.name = name;
-    byId("titles").append(title(name, about, `${layer.path}: weights of shape (${layer.shape.join(", ")})`));
+    const about = film.layers.length > 8 && layer.activation || layer.about;
+    byId("titles").append(title(layer.name, about, `${layer.path}: weights of shape (${layer.shape.join(", ")})`));
     byId("sizes").append(element("div", {}, element("span", { className: "size" }), element("i", { style: `background: ${layer.color}` })));
     byId("spreads").append(element("div", {},
       element("div", { className: "paper" }, element("canvas")), element("span", { className: "state" })));
@@ -58,7 +56,7 @@ function drawNet() {
       outline(pen, box, radius, isLit ? INK : "#6e7781", isLit ? 2.5 : 1);
       const [x, y, side] = box, name = film.inputs[index];
       if (column == film.layers.length && isClasses && boxes.length > 1 && film.layers.at(-1).width == film.classes.length)
-        write(pen, film.classes[index], x + side + 5, y + side / 2, "left", INK);
+        write(pen, index + "", x + side + 5, y + side / 2, "left", INK);
       if (column || !film.inputs.length) return;
       if (hasPictures) write(pen, name, x + side / 2, y + side + 10, "center", INK, 13, 2 * x + side);
       else write(pen, name, x - 5, y + side / 2, "right", INK, 12, x - 5);
@@ -108,6 +106,10 @@ function drawMatrix(pen, k, kind, top) {  // for a layer whose weights are not e
 
 function drawInput(pen, box, index) {
   const [x, y, side] = box;
+  if (!film.view && film.x) {
+    pen.fillStyle = css(signed(film.x[state.sample][index] / (largest(film.x.flat()) || 1)));
+    pen.fillRect(...box);
+  }
   if (film.view == "image") thumbnail(pen, box, state.sample);
   if (film.view == "line") line(pen, [[x, y + side], [x + side, y]], INK, 1.6);
   if (film.view != "plane") return;
@@ -118,7 +120,7 @@ function drawInput(pen, box, index) {
 function drawUnit(pen, box, k, index) {
   const [x, y, width, height] = box, name = `tiles${k}`;
   if (now(`isdead${k}`)[index]) return cross(pen, box);
-  if (!k && tracks.pictures) return picture(pen, box, item("pictures", index), tracks.pictures.shape.slice(1));
+  if (!k && tracks.pictures && !tracks[name]) return picture(pen, box, item("pictures", index), tracks.pictures.shape.slice(1));
   if (!tracks[name]) {
     pen.fillStyle = css(signed(activations(k)[index] / (largest(now(`responses${k}`)) || 1)));
     return pen.fillRect(...box);

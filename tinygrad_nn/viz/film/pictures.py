@@ -20,11 +20,14 @@ def stored(values: Array) -> Array:
     return values.astype(np.uint8 if values.dtype in (np.uint8, bool) else floats, order="C")
 
 
-def shades(maps: Array, each: bool = False) -> Array:
-    """Bytes from 1 to 255, with 128 for zero, on one scale or on one for `each`. 0 is NaN."""
+def shades(maps: Array, each: bool = False, least: float = 0) -> Array:
+    """Bytes from 1 to 255, with 128 for zero, on one scale or on one for `each`. 0 is NaN.
+
+    The scale runs to the largest size, or to `least` if that is more.
+    """
     finite = np.isfinite(maps)
     sizes = np.where(finite, np.abs(maps), 0)
-    top = sizes.max(tuple(range(each, maps.ndim)), keepdims=True)
+    top = sizes.max(tuple(range(each, maps.ndim)), keepdims=True, initial=least)
     return np.where(finite, 128 + np.round(127 * (maps / np.where(top, top, 1))), 0).astype(
         np.uint8
     )

@@ -65,12 +65,12 @@ function describe() {
   byId("choice").hidden = !film.replays;
   byId("result").hidden = !chosenView();
   const key = (id, sign, color, name) => byId(id).append(element("i", { style: `color: ${color}` }, ` ${sign} `), name);
-  if (isClasses && film.x && film.classes.length <= 10) film.classes.forEach((name, k) => key("legend", "●■▲◆▼⬟"[k % 6], classColor(k), name));
+  if (isClasses && film.limits.length && film.classes.length <= 10) film.classes.forEach((name, k) => key("legend", "●■▲◆▼⬟"[k % 6], classColor(k), name));
   if (film.task == "numbers" && film.view == "plane") film.span.forEach((end, k) => key("legend", "■", k ? BLUE : VERMILION, number(end, 2)));
   if (film.validated) key("curves", "╍", VERMILION, "validation");
   for (const layer of new Set(film.layers.length ? [film.layers[0], film.layers.at(-1)] : [])) key("depths", "━", layer.color, layer.name);
   for (const k of range(film.replays)) {
-    const target = isClasses ? `label ${film.classes[film.y[k]]}` : film.y ? `target ${number(film.y[k][0])}` : "";
+    const target = isClasses ? `label ${film.classes[film.y[k]] ?? film.y[k]}` : film.y ? `target ${number(film.y[k][0])}` : "";
     byId("sample").append(element("option", { value: k }, `row ${film.rows[k]}${target && ", "}${target}`));
   }
 }

@@ -10,6 +10,7 @@ import numpy as np
 from ...autograd.op import Array
 from .. import colors
 from .camera import Frame
+from .layers import BOUNDED
 from .pictures import around
 
 _DEPTHS = ("#3b1f7a", "#3d64a8", "#1f9e89", "#9bb814")  # from the first layer to the last
@@ -23,7 +24,6 @@ _PARTS = (
     "#332288",
     "#8c6d31",
 )
-_BOUNDED = {"sigmoid": (0, 1), "softmax": (0, 1), "step": (0, 1), "tanh": (-1, 1)}
 _RUNAWAY = 1e6  # an axis follows a diverging run up to this many times its start
 
 
@@ -112,14 +112,14 @@ def _decades(values: Array) -> tuple[float, float]:
 
 def _axis(ends: Array, layer: dict[str, Any]) -> Array:
     """For each frame, round limits for the activations. Layers of a kind share them."""
-    if layer["activation"] in _BOUNDED:
-        low, high = _BOUNDED[layer["activation"]]
+    if layer["activation"] in BOUNDED:
+        low, high = BOUNDED[layer["activation"]]
         if not ((ends < low) | (ends > high)).any():
             return np.tile(np.float32([low, high]), (len(ends), 1))
     sizes = np.nan_to_num(np.abs(ends), posinf=0).max(1).astype(float)
     sizes[sizes == 0] = 1
     power = 10 ** np.floor(np.log10(sizes))
-    tops = power * np.array([1, 2, 5, 10, 10])[np.searchsorted([1, 2, 5, 10], sizes / power)]
+    tops = power * np.array([1, 2, 3, 5, 10, 10])[np.searchsorted([1, 2, 3, 5, 10], sizes / power)]
     return np.stack([-tops * (ends < 0).any() + 0.0, tops], 1).astype(np.float32)
 
 
