@@ -4,10 +4,12 @@ That is so only in Pyodide and on Windows on ARM. It is still a failure if the l
 stumbles on the lack, and not by way of one of its own clear errors.
 """
 
+import builtins
 import platform
 import sys
 import traceback
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -56,10 +58,37 @@ def pytest_runtest_makereport(item, call):
     return report
 
 
+class Absent:
+    """Stands for a test file's import, so that only the tests that use the package are skipped."""
+
+    def __init__(self, package):
+        self._package = package
+
+    def __getattr__(self, name):
+        if name.startswith(("_", "pytest")):
+            raise AttributeError(name)
+        return self
+
+    def __call__(self, *args, **kwargs):
+        raise ModuleNotFoundError(f"No module named {self._package!r}", name=self._package)
+
+
+def import_or_stand_in(name, globals=None, *args, real=builtins.__import__, **kwargs):
+    package, importer = name.partition(".")[0], (globals or {}).get("__name__", "")
+    if package in NO_WHEEL & {"pandas", "scipy", "sklearn"} and importer.startswith("tests."):
+        return Absent(package)
+    return real(name, globals, *args, **kwargs)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
-    report = yield
-    if NO_WHEEL and report.failed:
+    if not NO_WHEEL:
+        return (yield)
+    with mock.patch("builtins.__import__", import_or_stand_in):
+        report = yield
+    if report.failed:
         error = report.call.excinfo.value
-        return skipped_if_lacking(report, error.__cause__ or error)
+        report = skipped_if_lacking(report, error.__cause__ or error)
+    if report.skipped:  # or another file would import the half that has run
+        sys.modules.pop(report.nodeid.removesuffix(".py").replace("/", "."), None)
     return report

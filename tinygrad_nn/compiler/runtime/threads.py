@@ -106,9 +106,19 @@ run:
   %starts = getelementptr i64, ptr %job, i64 3
   %start.at = getelementptr i64, ptr %starts, i64 %piece
   %from = load i64, ptr %start.at
-  %record = getelementptr i64, ptr %job, i64 %from
+  %first = getelementptr i64, ptr %job, i64 %from
+  br label %each_record
+each_record:
+  %record = phi ptr [%first, %run], [%next, %each_record]
   %kernel = load ptr, ptr %record
   call i32 %kernel(ptr %record, ptr %call_arrays)
+  %length.at = getelementptr i64, ptr %record, i64 1
+  %length = load i64, ptr %length.at
+  %next = getelementptr i64, ptr %record, i64 %length
+  %following = load ptr, ptr %next
+  %is_last = icmp eq ptr %following, null
+  br i1 %is_last, label %finish, label %each_record
+finish:
   atomicrmw sub ptr @unfinished, i64 1 release
   ret i1 true
 idle:
@@ -132,9 +142,18 @@ done:
   ret i1 %is_there
 }}
 
-; Gives a worker a thread. If the system has none to give, the others do its share.
+; Gives a worker a lock and a thread. If the system has no thread to give, the others do its share.
 define internal void @hire(ptr %worker) {{
 start:
+  %old_lock = load ptr, ptr %worker
+  %is_new = icmp eq ptr %old_lock, null
+  br i1 %is_new, label %equip, label %launch
+equip:
+  %lock = call ptr {python_function("PyThread_allocate_lock")}()
+  call i32 {python_function("PyThread_acquire_lock")}(ptr %lock, i32 0)
+  store ptr %lock, ptr %worker
+  br label %launch
+launch:
   %state.at = getelementptr %Worker, ptr %worker, i64 0, i32 1
   store atomic i64 {_AWAKE}, ptr %state.at release, align 8
   %thread = call i32 {python_function("PyThread_start_new_thread")}(ptr @serve, ptr %worker)
@@ -148,6 +167,7 @@ done:
 }}
 
 ; The kernel of a parallel record: function, length, piece count, each piece's start, the pieces.
+; A piece is a run of records, and then a 0.
 define i32 @share(ptr %record, ptr %call_arrays) {{
 start:
   %count.at = getelementptr i64, ptr %record, i64 2
@@ -233,13 +253,6 @@ done:
 """
 
 
-def _held_lock() -> int:
-    api, pointer = ctypes.pythonapi, ctypes.c_void_p
-    lock: int = ctypes.PYFUNCTYPE(pointer)(("PyThread_allocate_lock", api))()
-    ctypes.PYFUNCTYPE(ctypes.c_int, pointer, ctypes.c_int)(("PyThread_acquire_lock", api))(lock, 0)
-    return lock
-
-
 class Pool:
     """The workers. They run no Python, so they need neither the GIL nor a shutdown.
 
@@ -258,13 +271,11 @@ class Pool:
 
     def grow(self, threads: int) -> None:
         """Have enough workers for this many threads, counting the caller's."""
-        for number in range(self._count.value, min(threads, MOST_THREADS) - 1):
-            self._workers[number] = _Worker(_held_lock(), _ABSENT)
-            self._count.value = number + 1
+        self._count.value = max(self._count.value, min(threads, MOST_THREADS) - 1)
 
     def _end_threads(self) -> None:
         """Python warns of a fork in a process that has other threads."""
-        for worker in self._workers[: self._count.value]:
+        for worker in (worker for worker in self._workers if worker.lock):
             self._dismiss(ctypes.byref(worker))
             for _ in range(1000):  # Linux counts a thread for a moment after its last instruction
                 if not os.path.exists(f"/proc/self/task/{worker.id}"):
@@ -274,8 +285,7 @@ class Pool:
 
     def _start_afresh(self) -> None:
         """Another of the user's threads may have run a job just before the fork."""
-        count, self._count.value = self._count.value, 0
-        self.grow(count + 1)
+        ctypes.memset(self._workers, 0, ctypes.sizeof(self._workers))
 
 
 pool = functools.cache(Pool)
