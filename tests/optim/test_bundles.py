@@ -15,6 +15,8 @@ RULES = [
     (optim.RMSprop, {"centered": True, "momentum": 0.5}),
     (optim.Adam, {"amsgrad": True, "maximize": True}),
     (optim.AdamW, {}),
+    (optim.Adagrad, {"lr_decay": 0.1}),
+    (optim.Adadelta, {}),
 ]
 
 

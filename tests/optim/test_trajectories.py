@@ -30,9 +30,10 @@ def trajectory(library, name, options, schedules=(), clip=None):
             path.append(0 if norm is None else norm.item())
         opt.step()
         for schedule in schedules:
-            schedule.step()
+            schedule.step(*[math.sin(step) - step / 40] * hasattr(schedule, "cooldown"))
         path += [x for p in params for x in p.detach().numpy().flat]
-        path += [group["lr"] for group in opt.param_groups]
+        for group in opt.param_groups:
+            path += [group["lr"], group.get("momentum", 0), *group.get("betas", ())]
     return path
 
 
@@ -49,6 +50,11 @@ def follows(*args, **options):
         ("SGD", {"momentum": 0.9}),
         ("SGD", {"momentum": 0.9, "dampening": 0.3}),
         ("SGD", {"momentum": 0.8, "nesterov": True, "weight_decay": 0.1}),
+        ("Adagrad", {}),
+        ("Adagrad", {"lr_decay": 0.1, "initial_accumulator_value": 2.0, "weight_decay": 0.1}),
+        ("Adagrad", {"eps": 0.1, "maximize": True}),
+        ("Adadelta", {}),
+        ("Adadelta", {"rho": 0.5, "eps": 1e-2, "weight_decay": 0.1, "maximize": True}),
         ("RMSprop", {}),
         ("RMSprop", {"alpha": 0.9, "eps": 1e-3, "weight_decay": 0.1, "momentum": 0.5}),
         ("RMSprop", {"centered": True}),
@@ -74,11 +80,27 @@ def test_rule(name, options):
         [("CosineAnnealingLR", 100)],
         [("CosineAnnealingLR", 15, 0.001)],
         [("LambdaLR", lambda t: 0.5 / (1 + t))],
+        [("ReduceLROnPlateau", "min", 0.5, 3)],
+        [("ReduceLROnPlateau", "min", 0.5, 1, 0.3, "rel", 0, 0, 1e-4)],
+        [("ReduceLROnPlateau", "max", 0.7, 2, 0.2, "abs", 3, [0.004, 0.001])],
         [("CosineAnnealingLR", 120), ("StepLR", 30, 0.5)],
     ],
 )
 def test_schedule(schedules):
     follows("Adam", {}, schedules)
+
+
+@pytest.mark.parametrize("name", ["SGD", "RMSprop", "AdamW"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        (0.002, 100),
+        ([0.002, 0.001], None, 21, 5, 0.25, "linear", True, [0.5, 0.6], 0.9, 10, 100, True),
+        (0.002, 100, None, None, 0.0, "cos", False),
+    ],
+)
+def test_one_cycle(name, settings):
+    follows(name, {}, [("OneCycleLR", *settings)])
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,17 @@ from .lr_scheduler import (
     LinearLR,
     LRScheduler,
     MultiStepLR,
+    OneCycleLR,
+    ReduceLROnPlateau,
     StepLR,
 )
 from .optimizer import Optimizer, ParamGroup
-from .rules import SGD, Adam, AdamW, RMSprop
+from .rules import SGD, Adadelta, Adagrad, Adam, AdamW, RMSprop
 
 __all__ = [
     "SGD",
+    "Adadelta",
+    "Adagrad",
     "Adam",
     "AdamW",
     "CosineAnnealingLR",
@@ -24,9 +28,11 @@ __all__ = [
     "LambdaLR",
     "LinearLR",
     "MultiStepLR",
+    "OneCycleLR",
     "Optimizer",
     "ParamGroup",
     "RMSprop",
+    "ReduceLROnPlateau",
     "StepLR",
     "clip_grad_norm_",
     "clip_grad_value_",

@@ -26,6 +26,7 @@ class Group(Protocol):
     params: list[Tensor]
     states: list[dict[str, Tensor]]
     rate: Tensor
+    momentum: Tensor | None
     options: dict[str, Any]
 
 
@@ -44,17 +45,26 @@ def by_element(update: _Update) -> _Update:
     return update
 
 
+def with_momentum(options: dict[str, Any], momentum: Any) -> dict[str, Any]:
+    """Settings with another momentum, which for Adam is the first of the betas."""
+    if "betas" in options:
+        return options | {"betas": (momentum, options["betas"][1])}
+    return options | {"momentum": momentum}
+
+
 def changes_in(group: Group, update: Update) -> list[Change]:
     """The next values of a group's parameters, and of their state."""
     is_watched = current_mode().interpreter is not None
     is_ours = not is_watched and update in BY_ELEMENT
     rate = group.rate.detach() if is_watched else group.rate._value
     cast: Any = np.asarray if is_ours else astype  # an array is quicker, but can be written to
-    changes, dtype = [], None
+    changes, dtype, options = [], None, group.options
     for p, g, state, owner in _bundles(group, is_watched, may_join=is_ours):
         if g.dtype is not dtype:
             dtype, lr = g.dtype, cast(rate, g.dtype)
-        value, new = update(p, g, state, lr, group.options)
+            if group.momentum is not None:
+                options = with_momentum(options, astype(bare(group.momentum), dtype))
+        value, new = update(p, g, state, lr, options)
         if state or not is_ours:  # our rules keep the dtype, unless their state has another
             _check_alike(p, value)
             for name in new:

@@ -16,7 +16,7 @@ from ..nn.module import Module, Parameters
 from ..nn.parameter import clear_gradients, is_parameter
 from ..nn.utils import check_all_frozen
 from . import saving
-from .bundles import changes_in
+from .bundles import changes_in, with_momentum
 
 Options: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Array]
@@ -41,6 +41,7 @@ class ParamGroup(Mapping[str, Any]):
 
     names: tuple[str, ...] = ()  # of the parameters; "" for one that came without
     opening: Any = None  # left by a schedule, for the next one that is made
+    momentum: Tensor | None = None  # a tensor like the rate, once a schedule varies it
 
     def __init__(self, params: list[Tensor], lr: float, options: Options, rule: type[Optimizer]):
         self.params = params
@@ -57,6 +58,16 @@ class ParamGroup(Mapping[str, Any]):
         for p, state in zip(self.params, self.states, strict=True):
             state |= {name: saving.initial_state(p, name) for name in needed if name not in state}
         self.options = options
+        if self.momentum is not None:
+            self.momentum.data = options["betas"][0] if "betas" in options else options["momentum"]
+
+    @property
+    def settings(self) -> Options:
+        """The options as they are now."""
+        if self.momentum is None:
+            return self.options
+        now = self.momentum.detach() if is_tracing() else self.momentum.item()
+        return with_momentum(self.options, now)
 
     @property
     def lr(self) -> Any:
@@ -68,13 +79,13 @@ class ParamGroup(Mapping[str, Any]):
         self.rate.data = saving.checked_rate(lr)
 
     def __getitem__(self, key: str) -> Any:
-        return self.params if key == "params" else self.lr if key == "lr" else self.options[key]
+        return self.params if key == "params" else self.lr if key == "lr" else self.settings[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
         if one_of("a setting", key, ["lr", *self.options]) == "lr":
             self.lr = value
         else:
-            self._adopt(self.rule.checked({**self.options, key: value}))
+            self._adopt(self.rule.checked({**self.settings, key: value}))
 
     def __iter__(self) -> Iterator[str]:
         return iter(["params", "lr", *self.options])
@@ -189,7 +200,8 @@ class Optimizer:
         """The optimizer's own live tensors: learning rates, step counts and running averages."""
         groups = self.param_groups
         kept = [tensor for group in groups for state in group.states for tensor in state.values()]
-        return [group.rate for group in groups] + kept
+        momenta = [group.momentum for group in groups if group.momentum is not None]
+        return [group.rate for group in groups] + kept + momenta
 
     def state_dict(self) -> dict[str, Tensor]:
         """A flat snapshot of the settings and of each parameter's state."""

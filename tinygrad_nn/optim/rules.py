@@ -26,6 +26,11 @@ def _decay_rate(name: str, value: float) -> float:
     return float(value)
 
 
+def _is_on(momentum: Array) -> bool:
+    """A momentum that a schedule varies is an array, whose value a rule may not branch on."""
+    return type(momentum) is not float or momentum > 0
+
+
 def _downhill(p: Array, g: Array, maximize: bool, weight_decay: float) -> Array:
     """The gradient of what is minimised: the loss, plus weight_decay · p² / 2."""
     if maximize:
@@ -72,13 +77,89 @@ class SGD(Optimizer):
         if options["maximize"] or options["weight_decay"]:  # a call would be much of a plain step
             g = _downhill(p, g, options["maximize"], options["weight_decay"])
         new = {}
-        if momentum := options["momentum"]:
+        if state and _is_on(momentum := options["momentum"]):
             if options["dampening"]:  # the first gradient is taken whole
                 g = g * astype(1 - options["dampening"] * np.sign(state["step"]), p.dtype)
                 new["step"] = state["step"] + 1
             new["momentum_buffer"] = velocity = state["momentum_buffer"] * momentum + g
             g = g + velocity * momentum if options["nesterov"] else velocity
         return p - g * lr, new
+
+
+class Adagrad(Optimizer):
+    """Descent in which each gradient is divided by the root of the sum of its squares so far."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        lr_decay: float = 0.0,
+        weight_decay: float = 0.0,
+        initial_accumulator_value: float = 0.0,
+        eps: float = 1e-10,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(
+            params, lr, lr_decay=lr_decay, weight_decay=weight_decay,
+            initial_accumulator_value=initial_accumulator_value, eps=eps, maximize=maximize,
+        )  # fmt: skip
+
+    checked = staticmethod(_plain)
+
+    @staticmethod
+    def state_names(options: Options) -> list[str]:
+        return ["step", "sum"]
+
+    @staticmethod
+    @by_element
+    def update(
+        p: Array, g: Array, state: State, lr: Array, options: Options
+    ) -> tuple[Array, State]:
+        g = _downhill(p, g, options["maximize"], options["weight_decay"])
+        total = state["sum"] + g * g
+        root = np.sqrt(total + options["initial_accumulator_value"])
+        size = lr / astype(1 + state["step"] * options["lr_decay"], p.dtype)
+        return p - g * size / (root + options["eps"]), {"step": state["step"] + 1, "sum": total}
+
+
+class Adadelta(Optimizer):
+    """Descent in which each gradient is scaled by the size of recent steps over its own."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0.0,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(params, lr, rho=rho, eps=eps, weight_decay=weight_decay, maximize=maximize)
+
+    @staticmethod
+    def checked(options: Options) -> Options:
+        _decay_rate("rho", options["rho"])
+        if not number("eps", options["eps"]):
+            raise ValueError("eps must be above 0, since it sets the size of the first steps")
+        return _plain(options)
+
+    @staticmethod
+    def state_names(options: Options) -> list[str]:
+        return ["square_avg", "acc_delta"]
+
+    @staticmethod
+    @by_element
+    def update(
+        p: Array, g: Array, state: State, lr: Array, options: Options
+    ) -> tuple[Array, State]:
+        g = _downhill(p, g, options["maximize"], options["weight_decay"])
+        rho, eps = options["rho"], options["eps"]
+        square = state["square_avg"] * rho + g * g * (1 - rho)
+        delta = np.sqrt((state["acc_delta"] + eps) / (square + eps)) * g
+        moved = state["acc_delta"] * rho + delta * delta * (1 - rho)
+        return p - delta * lr, {"square_avg": square, "acc_delta": moved}
 
 
 class RMSprop(Optimizer):
@@ -124,7 +205,7 @@ class RMSprop(Optimizer):
             new["grad_avg"] = mean = state["grad_avg"] * alpha + g * (1 - alpha)
             square = np.maximum(square - mean * mean, 0)  # rounding can take a variance below 0
         g = g / (np.sqrt(square) + options["eps"])
-        if options["momentum"]:
+        if _is_on(options["momentum"]):
             new["momentum_buffer"] = g = state["momentum_buffer"] * options["momentum"] + g
         return p - g * lr, new
 

@@ -45,7 +45,7 @@ def saved(optimizer: Optimizer) -> dict[str, Tensor]:
     """Carry out `optimizer.state_dict()`."""
     groups = optimizer.param_groups
     states = [state for group in groups for state in group.states]
-    tensors = _flat(groups, [group.options for group in groups], dict(enumerate(states)))
+    tensors = _flat(groups, [group.settings for group in groups], dict(enumerate(states)))
     names = enumerate(name for group in groups for name in group.names)
     labels = _labels(optimizer) | {f"names.{i}": name for i, name in names if name}
     return snapshot(tensors) | as_entries(labels)
@@ -130,10 +130,10 @@ def _write(
     groups: list[ParamGroup], settings: list[Options], states: States, values: dict[Tensor, Array]
 ) -> None:
     set_all(values.items())
-    for group, options in zip(groups, settings, strict=True):
-        group.options = options
     lives = [state for group in groups for state in group.states]
     for live, state in zip(lives, states, strict=True):
         for name in live.keys() - state.keys():  # in place, so that compiled steps stay valid
             del live[name]
         live |= state
+    for group, options in zip(groups, settings, strict=True):
+        group._adopt(options)

@@ -14,7 +14,7 @@ from ..nn import Module
 from ..nn.checks import number, one_of, whole
 from ..nn.modes import thread_modes
 from ..optim.lr_scheduler import LRScheduler
-from .batches import Batches, LastBatch, as_asked
+from .batches import LastBatch, as_asked
 from .bookmark import Bookmark
 from .columns import Columns
 from .dataset import batches_of, with_validation
