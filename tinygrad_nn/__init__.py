@@ -5,10 +5,12 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .autograd import fast as _fast  # noqa: F401 (importing it registers the quick forms)
+from . import autograd as _autograd
+from . import kernels as _kernels  # noqa: F401 (importing it registers the quick forms)
 from .autograd.modes import no_grad as no_grad
 from .autograd.ops import seed as seed
 from .autograd.primitive import primitive as primitive
+from .autograd.safety import hints as _hints
 from .autograd.safety.anomaly import AnomalyError as AnomalyError
 from .autograd.safety.anomaly import detect_anomaly as detect_anomaly
 from .autograd.tensor import Tensor as Tensor
@@ -84,10 +86,17 @@ _LAZY = {
     "MLPRegressor": "training.estimators:MLPRegressor",
 }
 
+# A spelling from PyTorch raises with the line to write.
+_missing = _hints.missing_from(__name__, "torch")
+vars(_autograd)["__getattr__"] = _hints.missing_from(_autograd.__name__, "autograd")
+for _name in globals().keys() & {*_hints.CALLED_OTHERWISE.split(), "transpose"}:
+    globals()[_name] = _hints.explained(globals()[_name])
+    globals()[_name].__module__ = __name__  # where pickle will look for it
+
 
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _missing(name)
     path, _, attribute = _LAZY[name].partition(":")
     module = importlib.import_module(f"{__name__}.{path}")
     globals()[name] = getattr(module, attribute) if attribute else module

@@ -12,15 +12,16 @@ from typing import Any
 from ..autograd import ops
 from ..autograd.backward import backward
 from ..autograd.op import Op, Operand
-from ..autograd.safety.hints import Hints
+from ..autograd.safety import hints
 from ..autograd.safety.values import Values
 from ..autograd.tensor import Tensor, TensorLike
 from ..autograd.writes import assignment
+from ..autograd.writes.bare import FrozenArray
 from ..autograd.writes.leaves import InGraph
 from ..autograd.writes.views import view
 from . import elementwise as each
 from . import joining, linalg, numpy_protocol, picking, products, reductions, shapes
-from .arguments import getitem, index_parts
+from .arguments import Axes, getitem, index_parts, one_axis, some_axes
 
 _Binary = Callable[[Any, Any], Tensor]
 
@@ -38,7 +39,18 @@ def _is_data(value: Any) -> bool:
     return isinstance(value, Number | list | tuple | range) or hasattr(value, "__array__")
 
 
-class Methods(Values, InGraph, Hints, Operand):
+def _check_exchange(ndim: int, first: int, second: int) -> None:
+    """Refuse `x.transpose(first, second)`, unless that exchanges the two axes."""
+    if ndim != 2:
+        problem = f"transpose takes a new order for all {ndim} axes, but got {first, second}"
+    elif (one_axis(first, 2), one_axis(second, 2)) == (0, 1):
+        problem = f"x.transpose({first}, {second}) would leave a matrix as it is"
+    else:
+        return
+    raise ValueError(hints.about_name(problem, "x", "transpose"))
+
+
+class Methods(Values, InGraph, Operand):
     __slots__ = ()
     __hash__ = object.__hash__  # by identity, although == compares values
     __pandas_priority__ = 5000  # so that `series * tensor` comes here
@@ -71,14 +83,14 @@ class Methods(Values, InGraph, Hints, Operand):
     ravel, squeeze, expand_dims = shapes.ravel, shapes.squeeze, shapes.expand_dims
     swapaxes, moveaxis, flip = shapes.swapaxes, shapes.moveaxis, shapes.flip
     broadcast_to = shapes.broadcast_to
-    split, pad, tile = joining.split, joining.pad, joining.tile
+    pad, tile, topk = joining.pad, joining.tile, picking.topk
     repeat, roll, diff = joining.repeat, joining.roll, joining.diff
     take, take_along_axis, argsort = picking.take, picking.take_along_axis, picking.argsort
     diagonal, diag, trace = picking.diagonal, picking.diag, picking.trace
     tril, triu = picking.tril, picking.triu
 
     matmul, dot, outer = products.matmul, products.dot, products.outer
-    tensordot, norm, solve, inv = products.tensordot, linalg.norm, linalg.solve, linalg.inv
+    tensordot, solve, inv = products.tensordot, linalg.solve, linalg.inv
     det, slogdet, cholesky = linalg.det, linalg.slogdet, linalg.cholesky
 
     __pow__, __rpow__ = each.power, _reflected(each.power)
@@ -114,8 +126,19 @@ class Methods(Values, InGraph, Hints, Operand):
         return shapes.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self: Any, *axes: Any) -> Tensor:
-        """See `tn.transpose`."""
+        """See `tn.transpose`. Two axes that PyTorch would exchange, and this would not, raise."""
+        if len(axes) == 2:
+            _check_exchange(self._value.ndim, *axes)
         return shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def norm(
+        self: Any, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False
+    ) -> Tensor:
+        """See `tn.norm`. A numeric order over several axes raises: PyTorch's is another norm."""
+        if not (ord is None or isinstance(ord, str)) and len(some_axes(axis, self.ndim)) > 1:
+            problem = f"x.norm({ord}) could be the norm of the elements, or that of a matrix"
+            raise ValueError(hints.about_call(problem, "norm"))
+        return linalg.norm(self, ord, axis, keepdims)
 
     def flatten(self: Any) -> Tensor:
         """A copy with one axis."""
@@ -154,7 +177,15 @@ class Methods(Values, InGraph, Hints, Operand):
         return numpy_protocol.call_function(function, args, kwargs)
 
 
-for _part in (Values, InGraph, Hints, Methods):
+for _part in (Values, InGraph, Methods):
     for _name, _member in vars(_part).items():
         if _name not in vars(Tensor) and not _name.startswith("__static"):
             setattr(Tensor, _name, _member)
+
+# Methods that PyTorch calls with other arguments. The quickest, such as `sum`, check for themselves.
+for _name in hints.CALLED_OTHERWISE.split():
+    if _name in vars(Tensor):
+        setattr(Tensor, _name, hints.explained(vars(Tensor)[_name]))
+Tensor.size = property(hints.size)  # type: ignore[assignment]
+hints.add_hints(FrozenArray, "x", [*hints.OF_TENSORS.split(), "abs", "detach", "norm", "numpy"])
+hints.add_hints(Tensor, "x", hints.OF_TENSORS.split())

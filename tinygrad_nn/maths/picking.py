@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import operator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ..autograd.writes.views import view
 from .arguments import along, index_parts, one_axis
 from .elementwise import where
-from .shapes import moveaxis
+from .shapes import flip, moveaxis
 
 
 def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
@@ -43,6 +44,33 @@ def sort(x: TensorLike, axis: int | None = -1) -> Tensor:
     """A sorted copy."""
     x = as_tensor(x)
     return take_along_axis(x, argsort(x, axis), axis)
+
+
+class TopkResult(NamedTuple):
+    """Some elements, and where they were."""
+
+    values: Tensor
+    indices: Tensor
+
+
+def topk(
+    x: TensorLike, k: int, axis: int = -1, largest: bool = True, sorted: bool = True
+) -> TopkResult:
+    """The `k` largest or smallest elements along an axis, the most extreme first, and their indices.
+
+    Of equal elements the earlier comes first, and NaN counts as the largest. It always sorts.
+    """
+    x, k = as_tensor(x), operator.index(k)
+    axis = one_axis(axis, x.ndim)
+    length = x.shape[axis]
+    if not 0 <= k <= length:
+        raise ValueError(f"cannot take the top {k} of the {length} elements along axis {axis}")
+    first = along(axis, slice(k))
+    if largest:  # negating would not do for unsigned integers or for NaN
+        indices = length - 1 - flip(argsort(flip(x, axis), axis), axis)[first]
+    else:
+        indices = argsort(x, axis)[first].copy()
+    return TopkResult(take_along_axis(x, indices, axis), indices)
 
 
 def diagonal(x: TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:

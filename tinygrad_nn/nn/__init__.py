@@ -1,5 +1,6 @@
 """Neurons, layers and nets. Read `module.py` first, then `mlp.py`."""
 
+from ..autograd.safety import hints as _hints
 from . import functional, init, regions, utils
 from .activations import (
     ELU,
@@ -107,3 +108,10 @@ __all__ = [
     "regions",
     "utils",
 ]
+
+# A spelling from PyTorch raises with the line to write.
+_hints.add_hints(Module, "model", _hints.OF_MODULES.split())
+_hints.explain_constructors([globals()[name] for name in __all__], Module)
+__getattr__ = _hints.missing_from(__name__, "nn")
+for _file, _owner in ((functional, "F"), (init, "init"), (utils, "utils")):
+    vars(_file)["__getattr__"] = _hints.missing_from(_file.__name__, _owner)

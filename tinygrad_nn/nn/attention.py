@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
+from ..maths import split
 from . import functional as F
 from . import init
 from .checks import caller, number, parameter_dtype, whole
@@ -94,10 +95,10 @@ class MultiheadAttention(Module):
     def _project(self, query: TensorLike, key: TensorLike, value: TensorLike) -> list[Tensor]:
         packed, bias = self.in_proj_weight, self.in_proj_bias
         if packed is not None and query is key is value:  # self-attention takes one product
-            return F.linear(query, packed, bias).split(3, -1)
+            return split(F.linear(query, packed, bias), 3, -1)
         apart = (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
-        weights = apart if packed is None else packed.split(3)
-        biases = [None] * 3 if bias is None else bias.split(3)
+        weights = apart if packed is None else split(packed, 3)
+        biases = [None] * 3 if bias is None else split(bias, 3)
         return list(map(F.linear, (query, key, value), weights, biases))
 
     def _to_heads(self, x: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ class _Container(Module):
 
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("_items", ()):
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            return object.__getattribute__(self, name)  # for the error, which may have a hint
         return self._items[name]
 
     def __setattr__(self, name: str, value: Any) -> None:

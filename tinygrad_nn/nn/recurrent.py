@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from .. import maths
 from ..autograd.tensor import Tensor, TensorLike
+from ..maths import split
 from . import functional as F
 from .checks import caller, parameter_dtype, shaped, whole
 from .functional.activations import Activation, activation_function
@@ -18,14 +19,14 @@ from .module import Module
 def gru_step(from_input: Tensor, from_state: Tensor, h: Tensor) -> Tensor:
     """The next state, given the gates' weighted sums of the input and of the state."""
     cut = 2 * h.shape[-1]
-    reset, keep = (from_input[..., :cut] + from_state[..., :cut]).sigmoid().split(2, -1)
+    reset, keep = split((from_input[..., :cut] + from_state[..., :cut]).sigmoid(), 2, -1)
     new = (from_input[..., cut:] + reset * from_state[..., cut:]).tanh()
     return new + keep * (h - new)
 
 
 def lstm_step(sums: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
     """The next pair (h, c), given the gates' weighted sums."""
-    write, forget, new, read = sums.split(4, -1)
+    write, forget, new, read = split(sums, 4, -1)
     c = forget.sigmoid() * c + write.sigmoid() * new.tanh()
     return read.sigmoid() * c.tanh(), c
 

@@ -1,53 +1,172 @@
-"""PyTorch's names for things that have NumPy's names here. Each raises, and says what to write."""
+"""Errors that say what to write for a spelling from PyTorch or micrograd.
+
+The lines to write are in `habits.py`, which is loaded at the first such error.
+"""
 
 from __future__ import annotations
 
-from typing import NoReturn
+import functools
+import inspect
+import opcode
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn, TypeVar, cast
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# The attributes that the table has rows for. A `__getattr__` would need no list, but would slow
+# every attribute of every tensor.
+OF_TENSORS = """
+_backward _op _prev abs_ acos add add_ addcdiv_ addcmul_ allclose amax amin asin atan atan2
+bernoulli bernoulli_ bincount bmm bool byte chunk clamp clamp_ clamp_max clamp_min clone contiguous
+copy_ cpu cuda detach_ device dim div div_ double eq equal erf exp_ expand expand_as fill_ float
+gather ge grad_fn gt half index_add_ index_select indices int inverse is_cuda isclose label le lerp
+lerp_ lgamma log_ long lt masked_fill masked_fill_ masked_select median mm movedim mul mul_
+multinomial mv narrow ndimension ne neg neg_ nelement new_full new_ones new_tensor new_zeros nonzero
+normal_ numel permute pin_memory pow pow_ register_hook relu_ remainder repeat_interleave
+requires_grad_ reshape_as retain_grad rsqrt scatter_ sigmoid_ split sqrt_ squeeze_ sub sub_ t
+take_along_dim tanh_ to type type_as unbind unflatten uniform_ unique unsqueeze unsqueeze_ values
+view view_as where zero_
+"""
+OF_MODULES = """
+cpu cuda get_submodule half register_forward_hook register_forward_pre_hook
+register_full_backward_hook
+"""
+# The functions and methods to which it has rows that pass other arguments.
+CALLED_OTHERWISE = """
+Value all any arange argsort cumprod cumsum diag diff eye flatten flip full full_like linspace
+logsumexp median norm ones ones_like permutation prod rand rand_like randint randn randn_like repeat
+roll sort split std take_along_axis tile topk tril triu var zeros zeros_like
+"""
 
 
-class _Instead:
-    def __init__(self, cure: str) -> None:
-        self._cure = cure
+def about_name(problem: str, owner: str, name: str) -> str:
+    """`problem`, and what to write for `owner.name`, with the owner as the table calls it."""
+    from . import porting
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, instance: object, owner: type | None = None) -> NoReturn:
-        raise AttributeError(
-            f"a tensor has no .{self._name}, which is PyTorch's name; {self._cure}"
-        )
+    return porting.explain(problem, porting.for_name(owner, name))
 
 
-class Hints:
-    """A `__getattr__` could do this too, but would slow every attribute of every tensor."""
+def about_call(problem: str, function: str, keywords: Iterable[str] = ()) -> str:
+    """`problem`, and what to write for a call, given any keywords that were not understood."""
+    from . import porting
+
+    return porting.explain(problem, porting.for_call(function, list(keywords)))
+
+
+def refuse(function: str, unknown: Iterable[str]) -> NoReturn:
+    """Raise for the keywords that a function caught in `**unknown`.
+
+    That suits a function so quick that `explained` would slow it.
+    """
+    problem = f"{function}() got an unexpected keyword argument {next(iter(unknown))!r}"
+    raise TypeError(about_call(problem, function, unknown))
+
+
+def explained(function: _Function) -> _Function:
+    """`function`, but if it cannot take its arguments, the error says what to write."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except TypeError as error:
+            if type(error) is TypeError and "\n" not in (problem := str(error)):
+                known = inspect.signature(function).parameters if "keyword" in problem else kwargs
+                name = type(args[0]).__name__ if call.__name__ == "__init__" else call.__name__
+                error.args = (about_call(problem, name, [k for k in kwargs if k not in known]),)
+            raise
+
+    return cast(_Function, call)
+
+
+def explain_constructors(members: Iterable[Any], base: type) -> None:
+    """Make `explained` the constructor of each subclass of `base` among `members`."""
+    kinds = {kind for each in members if isinstance(each, type) for kind in each.__mro__}
+    for kind in kinds:
+        if issubclass(kind, base) and "__init__" in vars(kind):
+            kind.__init__ = explained(kind.__init__)  # type: ignore[misc]
+
+
+def missing_from(module: str, owner: str) -> Callable[[str], Any]:
+    """A `__getattr__` for one of our modules, which the table calls `owner`."""
+
+    def missing(name: str) -> NoReturn:
+        from importlib.util import find_spec
+
+        problem = f"module {module!r} has no attribute {name!r}"
+        is_package = "__path__" in vars(sys.modules[module])
+        if name[:1] == "_" or not name.isidentifier() or (is_package and find_spec(f"{module}.{name}")):
+            raise AttributeError(problem)  # as when Python looks for a file not yet imported
+        message, frame = about_name(problem, owner, name), sys._getframe(1)
+        if frame.f_code.co_name == "__getattr__" and frame.f_back:
+            frame = frame.f_back
+        # `from module import name` would drop the message of an AttributeError.
+        is_import = frame.f_code.co_name == "_handle_fromlist" and message != problem
+        raise (ImportError if is_import else AttributeError)(message)
+
+    return missing
+
+
+# The first two bytes of the instruction that looks up `x.name` in `x.name(...)`.
+_LOAD_METHOD = opcode.opmap["LOAD_ATTR" if sys.version_info >= (3, 12) else "LOAD_METHOD"]
+_FLAG = int(sys.version_info >= (3, 12))
+
+
+def size(self: Any) -> int:
+    """The number of elements."""
+    # `x.size(0)` would say only that an int is not callable, and an int that could be called would
+    # widen float32. So this looks at whether the caller is about to make a call.
+    frame = sys._getframe(1)
+    code, at = frame.f_code.co_code, frame.f_lasti
+    if code[at] == _LOAD_METHOD and code[at + 1] & _FLAG == _FLAG:
+        raise TypeError(about_call("x.size is the number of elements, not a method", "size"))
+    return self._value.size  # type: ignore[no-any-return]
+
+
+class _Missing:
+    """An attribute that raises, unless an object has one of its own by that name."""
+
+    __slots__ = ("name", "owner")
+
+    def __init__(self, owner: str, name: str) -> None:
+        self.owner, self.name = owner, name
+
+    def __get__(self, instance: object, kind: type) -> Any:
+        problem = f"{'a module' if self.owner == 'model' else 'a tensor'} has no .{self.name}"
+        if instance is None:  # as when a tool lists the class
+            raise AttributeError(problem)
+        if hasattr(instance, "__array_interface__") and not hasattr(instance, "_node"):
+            problem = f"x.data is a NumPy array, which has no .{self.name}; use x or x.detach()"
+        raise AttributeError(about_name(problem, self.owner, self.name))
+
+
+class _Unsettable(_Missing):
+    """One that micrograd's programs also assign to."""
 
     __slots__ = ()
 
-    view = _Instead("write x.reshape(...)")
-    permute = _Instead("write x.transpose(...)")
-    t = _Instead("write x.T")
-    unsqueeze = _Instead("write x.expand_dims(axis)")
-    expand = _Instead("write x.broadcast_to(shape)")
-    dim = _Instead("write x.ndim")
-    numel = _Instead("write x.size")
-    clone = _Instead("write x.copy()")
-    clamp = _Instead("write x.clip(low, high)")
-    pow = _Instead("write x ** y")
-    eq = _Instead("write x == y")
-    bmm = _Instead("write x @ y")
-    mm = _Instead("write x @ y")
-    gather = _Instead("write x.take_along_axis(index, axis)")
-    masked_fill = _Instead("write tn.where(mask, value, x)")
-    chunk = _Instead("write x.split(count, axis)")
-    float = _Instead('write x.astype("float32")')
-    double = _Instead('write x.astype("float64")')
-    long = _Instead("write x.astype(int)")
-    to = _Instead("write x.astype(dtype); there are no devices")
-    cpu = _Instead("leave it out")
-    contiguous = _Instead("leave it out")
-    requires_grad_ = _Instead("write x.requires_grad = True")
-    retain_grad = _Instead("leave it out: every tensor in a graph keeps its gradient")
+    def __get__(self, instance: object, kind: type) -> Any:
+        own = getattr(instance, "__dict__", {})
+        return own[self.name] if self.name in own else super().__get__(instance, kind)
 
-    def __dir__(self) -> list[str]:
-        names = object.__dir__(self)
-        return [name for name in names if name[0] == "_" or name not in vars(Hints)]
+    def __set__(self, instance: object, value: object) -> None:
+        if not hasattr(instance, "__dict__"):
+            super().__get__(instance, type(instance))
+        vars(instance)[self.name] = value
+
+
+def add_hints(kind: type, owner: str, names: Iterable[str]) -> None:
+    """Make each of `names` that a class lacks raise with the line to write."""
+    present = set(dir(kind))
+    for name in names:
+        if name not in present:
+            is_assigned = name in ("label", "_backward")
+            setattr(kind, name, (_Unsettable if is_assigned else _Missing)(owner, name))
+    kind.__dir__ = _without_hints  # type: ignore[assignment]
+
+
+def _without_hints(self: object) -> list[str]:
+    """The names for an editor to complete."""
+    names = object.__dir__(self)
+    return [k for k in names if not isinstance(inspect.getattr_static(self, k, None), _Missing)]

@@ -105,7 +105,7 @@ def convolve(
     if groups == 1:
         out = apply(ops.convolve, images, kernels, window)
     else:
-        parts = zip(images.split(groups, 1), kernels.split(groups), strict=True)
+        parts = zip(maths.split(images, groups, 1), maths.split(kernels, groups), strict=True)
         out = maths.concatenate([apply(ops.convolve, *part, window) for part in parts], 1)
     if bias is not None:
         out = out + shaped("the bias", bias, weight.shape[:1], weight.dtype).reshape(-1, 1, 1)
