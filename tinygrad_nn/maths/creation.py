@@ -164,7 +164,11 @@ def permutation(x: int | TensorLike, **options: Any) -> Tensor:
     if isinstance(x, int | np.integer):
         return _new(argsort(rand(x)), options)
     x = as_tensor(x)
-    return permutation(operator.index(x), **options) if not x.ndim else _new(x[permutation(len(x))], options)
+    return (
+        permutation(operator.index(x), **options)
+        if not x.ndim
+        else _new(x[permutation(len(x))], options)
+    )
 
 
 def bernoulli(p: TensorLike, size: int | Sequence[int] | None = None) -> Tensor:

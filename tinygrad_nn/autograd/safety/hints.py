@@ -96,7 +96,11 @@ def missing_from(module: str, owner: str) -> Callable[[str], Any]:
 
         problem = f"module {module!r} has no attribute {name!r}"
         is_package = "__path__" in vars(sys.modules[module])
-        if name[:1] == "_" or not name.isidentifier() or (is_package and find_spec(f"{module}.{name}")):
+        if (
+            name[:1] == "_"
+            or not name.isidentifier()
+            or (is_package and find_spec(f"{module}.{name}"))
+        ):
             raise AttributeError(problem)  # as when Python looks for a file not yet imported
         message, frame = about_name(problem, owner, name), sys._getframe(1)
         if frame.f_code.co_name == "__getattr__" and frame.f_back:
