@@ -94,7 +94,9 @@ def _listing(interface: Interface) -> str:
 
 def _describe(statement: Statement | Native) -> str:
     if isinstance(statement, Parallel):
-        return f"{len(statement.pieces)} threads, each a {_describe(statement.pieces[0])}"
+        return "; ".join(
+            [f"{len(statement.runs)} threads, the first", *map(_describe, statement.runs[0])]
+        )
     if isinstance(statement, Call):
         return statement.op.name
     if isinstance(statement, Check | Draw | Grow):

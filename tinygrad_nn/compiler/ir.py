@@ -156,9 +156,9 @@ Native: TypeAlias = Loop | Product | Transpose | Draw | Routine | Control
 
 
 class Parallel(NamedTuple):
-    """Pieces of one statement that threads can run at the same time."""
+    """Runs of statements, which threads can do at the same time."""
 
-    pieces: tuple[Native, ...]
+    runs: tuple[tuple[Native, ...], ...]
 
 
 Lowered: TypeAlias = Assign | Product | Transpose | Draw | Routine | Control | Call
@@ -171,7 +171,7 @@ def views_of(statement: Statement | Assign) -> list[View]:
     if isinstance(statement, Loop):
         return [view for assign in statement.assigns for view in views_of(assign)]
     if isinstance(statement, Parallel):
-        return [view for piece in statement.pieces for view in views_of(piece)]
+        return [view for run in statement.runs for piece in run for view in views_of(piece)]
     if isinstance(statement, Control):
         return list(statement.operands)
     return [*statement.operands, statement.target]

@@ -9,7 +9,6 @@ from ..ir import (
     PUTS,
     Loop,
     Native,
-    Parallel,
     Product,
     Statement,
     Transpose,
@@ -19,11 +18,12 @@ from ..ir import (
 )
 from ..machine import Machine
 from ..views import View
+from .phases import in_phases
 from .tiling import planned
 
 _LEAST_PROGRAM_CYCLES = 400_000  # a shorter program is over before a sleeping thread wakes
 _LARGE_CYCLES = 12_000  # a statement that gains from threads by itself
-_LEAST_PIECE_CYCLES = 1_000  # small ones are cut too, so that each core keeps its own data
+_LEAST_PIECE_CYCLES = 16  # small ones are cut too, so that each core keeps its own data
 _ALIGNMENT = 16  # elements, so that two threads seldom write to one cache line
 
 
@@ -36,10 +36,11 @@ def split(statements: Sequence[Statement], machine: Machine, threads: int) -> li
     # If most of the work stays on one core, moving the rest of the data costs more than it gains.
     if total < _LEAST_PROGRAM_CYCLES or shared < total / 2:
         return list(statements)
-    return [
-        _parallel(statement, machine, min(threads, int(cost // _LEAST_PIECE_CYCLES)))
+    cut = [
+        (_cut(statement, machine, min(threads, int(cost // _LEAST_PIECE_CYCLES))), cost)
         for statement, cost in zip(statements, costs, strict=True)
     ]
+    return in_phases(cut, threads)
 
 
 def cycles(statement: Statement, machine: Machine) -> float:
@@ -68,15 +69,15 @@ def parts_of(size: int, count: int, is_dense: bool) -> list[slice]:
     return [slice(start, start + width) for start in range(0, size, width)]
 
 
-def _pieces(statement: Native, targets: Sequence[View], axis: int, count: int) -> Parallel:
+def _pieces(statement: Native, targets: Sequence[View], axis: int, count: int) -> list[Native]:
     is_dense = any(abs(target.strides[axis]) == 1 for target in targets)
     parts = parts_of(targets[0].shape[axis], count, is_dense)
-    return Parallel(tuple(with_views(statement, lambda v: v.sliced(axis, p)) for p in parts))  # noqa: B023
+    return [with_views(statement, lambda v: v.sliced(axis, p)) for p in parts]  # noqa: B023
 
 
-def _parallel(statement: Statement, machine: Machine, count: int) -> Statement:
+def _cut(statement: Statement, machine: Machine, count: int) -> Sequence[Statement]:
     if count < 2 or not isinstance(statement, Loop | Product | Transpose):
-        return statement
+        return [statement]
     writers = statement.assigns if isinstance(statement, Loop) else (statement,)
     targets = [writer.target for writer in writers]
     may_overlap = isinstance(statement, Product) and statement.accumulates
@@ -87,6 +88,5 @@ def _parallel(statement: Statement, machine: Machine, count: int) -> Statement:
         and (not may_overlap or _is_separate(targets[0], axis))
     ]
     # The slowest axis keeps each thread's part of an array in one stretch, so it is favoured.
-    costs = [cycles(option.pieces[0], machine) * 1.1**k for k, option in enumerate(options)]
-    best = options[costs.index(min(costs))] if options else None
-    return best if best is not None and len(best.pieces) > 1 else statement
+    costs = [cycles(option[0], machine) * 1.1**k for k, option in enumerate(options)]
+    return options[costs.index(min(costs))] if options else [statement]

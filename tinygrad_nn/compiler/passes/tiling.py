@@ -94,10 +94,11 @@ def tile(statements: Sequence[Statement], machine: Machine) -> list[Statement]:
     """The statements, with a tile for each product."""
     tiled: list[Statement] = []
     for statement in statements:
-        pieces = statement.pieces if isinstance(statement, Parallel) else (statement,)
-        products = [planned(piece, machine)[1] for piece in pieces if isinstance(piece, Product)]
-        for blocks in itertools.zip_longest(*map(_in_blocks, products)):
-            tiled.append(Parallel(tuple(filter(None, blocks))) if len(blocks) > 1 else blocks[0])
-        if not products:
+        if isinstance(statement, Parallel):
+            runs: Any = (tuple(tile(run, machine)) for run in statement.runs)
+            tiled.append(Parallel(tuple(runs)))
+        elif isinstance(statement, Product):
+            tiled += _in_blocks(planned(statement, machine)[1])
+        else:
             tiled.append(statement)
     return tiled

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ def kernels_in(statement: Statement) -> tuple[Native, ...]:
         return ()
     if isinstance(statement, Repeat):
         return tuple(statement.plan.statements)
-    return statement.pieces if isinstance(statement, Parallel) else (statement,)
+    return tuple(chain(*statement.runs)) if isinstance(statement, Parallel) else (statement,)
 
 
 def is_overwritten(call_array: CallArray) -> bool:
@@ -98,9 +98,15 @@ class Program:
             if isinstance(statement, Call):
                 self._calls[position] = self._prepared(statement)
                 records = [[0, 2]]
-            words += shared(records) if isinstance(statement, Parallel) else records[0]
+            if isinstance(statement, Parallel):
+                each = iter(records)
+                words += shared([[*chain(*islice(each, len(run)))] for run in statement.runs])
+            else:
+                words += records[0]
             if loops:
-                parts = kernels_in(statement)[:1]
+                parts = (
+                    statement.runs[0] if isinstance(statement, Parallel) else kernels_in(statement)
+                )
                 loops[-1][2] += _RECORD_CYCLES + int(sum(cycles(x, machine) for x in parts))
             if isinstance(statement, Grow):
                 (rows,) = statement.operands
