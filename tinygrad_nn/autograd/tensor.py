@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import ops
-from .data import HiddenValueError, copy_in, real_dtype
+from .data import HiddenValueError, beside, copy_in, hand_over, is_foreign, tensor_dtype
 from .graph import Node
 from .modes import current_mode
 from .op import Array, Op, Operand, Shape
@@ -48,7 +48,7 @@ class Tensor(Methods):
                 "shape, write tn.zeros((rows, columns))"
             )
         source = as_tensor(data, dtype)
-        if requires_grad and source.dtype.kind != "f":
+        if requires_grad and source.dtype.kind not in "fc":
             if dtype is not None:
                 raise TypeError(f"only floating-point tensors have gradients, not {source.dtype}")
             source = as_tensor(source, float)
@@ -61,28 +61,28 @@ class Tensor(Methods):
             self.name = name
 
     def __add__(self, other: TensorLike) -> Tensor:
-        return apply(ops.add, self, operand(other))
+        return combine(ops.add, self, other)
 
     def __radd__(self, other: TensorLike) -> Tensor:
-        return apply(ops.add, operand(other), self)
+        return combine(ops.add, self, other, swapped=True)
 
     def __sub__(self, other: TensorLike) -> Tensor:
-        return apply(ops.subtract, self, operand(other))
+        return combine(ops.subtract, self, other)
 
     def __rsub__(self, other: TensorLike) -> Tensor:
-        return apply(ops.subtract, operand(other), self)
+        return combine(ops.subtract, self, other, swapped=True)
 
     def __mul__(self, other: TensorLike) -> Tensor:
-        return apply(ops.multiply, self, operand(other))
+        return combine(ops.multiply, self, other)
 
     def __rmul__(self, other: TensorLike) -> Tensor:
-        return apply(ops.multiply, operand(other), self)
+        return combine(ops.multiply, self, other, swapped=True)
 
     def __truediv__(self, other: TensorLike) -> Tensor:
-        return apply(ops.divide, self, operand(other))
+        return combine(ops.divide, self, other)
 
     def __rtruediv__(self, other: TensorLike) -> Tensor:
-        return apply(ops.divide, operand(other), self)
+        return combine(ops.divide, self, other, swapped=True)
 
     def __neg__(self) -> Tensor:
         return apply(ops.negative, self)
@@ -149,12 +149,21 @@ def wrap(value: Array, node: Node | None = None) -> Tensor:
 
 # The rest turns users' data into tensors.
 
-_ARRAYS = (np.ndarray, np.generic)
+_ARRAYS, _NUMBERS = (np.ndarray, np.generic), (float, int, bool)
+
+
+def combine(op: Op, tensor: Tensor, other: Any, swapped: bool = False) -> Tensor:
+    """Carry out an operator, such as `tensor - other` or, if `swapped`, `other - tensor`."""
+    if not isinstance(other, Tensor) and type(other) not in _NUMBERS:
+        if is_foreign(type(other)):
+            return hand_over(op.name, tensor, other, swapped)  # type: ignore[no-any-return]
+        other = as_tensor(beside(tensor, other))
+    return apply(op, other, tensor) if swapped else apply(op, tensor, other)
 
 
 def operand(data: Any) -> Any:
     """`data` as a tensor, unless it is a Python number: in an array, that would widen float32."""
-    return data if isinstance(data, Tensor) or type(data) in (float, int, bool) else as_tensor(data)
+    return data if isinstance(data, Tensor) or type(data) in _NUMBERS else as_tensor(data)
 
 
 def constant(value: Array) -> Tensor:
@@ -175,5 +184,5 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
         tensor = apply(ops.stack, *map(as_tensor, data))  # its tensors' gradients must flow
     if dtype is None or tensor._value.dtype == dtype:
         return tensor
-    dtype = real_dtype(dtype)  # integers and booleans have no gradient
-    return apply(ops.astype, tensor if dtype.kind == "f" else tensor.detach(), dtype)
+    dtype = tensor_dtype(dtype)  # integers and booleans have no gradient
+    return apply(ops.astype, tensor if dtype.kind in "fc" else tensor.detach(), dtype)

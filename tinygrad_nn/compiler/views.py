@@ -121,7 +121,7 @@ def temporary(shape: Shape, dtype: np.dtype[Any], order: Sequence[int] | None = 
 
 def constant(value: NDArray[Any]) -> View:
     """A view of known values. One that is the same throughout takes a single element."""
-    bits = value.view(f"u{value.itemsize}")
+    bits = value.view(f"{'u' if value.itemsize <= 8 else 'V'}{value.itemsize}")
     stored = np.array(value.flat[0] if value.size and (bits == bits.flat[0]).all() else value)
     stored = np.asarray(stored, order="C")
     return dense(Buffer(value.dtype, stored.size, stored), stored.shape).broadcast(value.shape)

@@ -82,7 +82,7 @@ def _scatter(shape: Shape, ends: dict[int, int], *parts: Any) -> Array:
     dtype = first.dtype
     indices = {start: parts[start + 1 : end] for start, end in ends.items()}
     fancy = {start: index for start, index in indices.items() if ops.is_fancy(index)}
-    if dtype.itemsize < 8:
+    if dtype.char in "efF":
         dtype = ops.for_totals(dtype, len(ends) + sum(map(_most_hits, fancy.values())))
     is_alike = type(first) is ndarray and first.ndim == len(shape) == 4  # images, batch innermost
     if is_alike and len(ends) > 1 and not fancy:

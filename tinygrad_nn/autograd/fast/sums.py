@@ -57,7 +57,7 @@ def _sum(a: Array, axes: Shape, keepdims: bool) -> Array:
         if axes == (a.ndim - 2,) and a.dtype.kind == "f" and 1 < a.shape[-2] <= SHORT:
             total = filled(1, (1, a.shape[-2]), a.dtype) @ a  # for each matrix of a stack
             return total if keepdims else total[..., 0, :]
-    if a.dtype.char != "e" and (a.dtype.char != "f" or ops.count(a.shape, axes) <= SHORT):
+    if a.dtype.char != "e" and (a.dtype.char not in "fF" or ops.count(a.shape, axes) <= SHORT):
         return _add_up(a, axes, None, None, keepdims)
     order = sorted(range(a.ndim), key=a.strides.__getitem__, reverse=True)
     if not a.flags.c_contiguous and (stored := a.transpose(order)).flags.c_contiguous:

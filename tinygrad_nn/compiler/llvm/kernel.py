@@ -89,7 +89,7 @@ class Kernel(Builder):
         is_scalar = lanes.width == 1 or (stride == 0 and offsets is None)
         value = self.constant(0, dtype, 1 if is_scalar else lanes.width)
         if is_scalar or (stride == 1 and lanes.mask is None and offsets is None):
-            text = f"load {value.type}, ptr {address}, align {dtype.itemsize}"
+            text = f"load {value.type}, ptr {address}, align {dtype.alignment}"
         else:
             names = ("load", "gather")
             function, arguments, types = self._masked(names, view, address, lanes, offsets)
@@ -103,7 +103,7 @@ class Kernel(Builder):
         """Write a vector that starts at `address`."""
         value = value.cast(_in_memory(view.dtype))
         if lanes.width == 1 or (view.strides[lanes.axis] == 1 and lanes.mask is None):
-            text = f"store {value}, ptr {address}, align {value.dtype.itemsize}"
+            text = f"store {value}, ptr {address}, align {value.dtype.alignment}"
         else:
             function, arguments, types = self._masked(("store", "scatter"), view, address, lanes)
             text = self.call_text("void", function, [str(value), *arguments], [value.type, *types])
@@ -123,7 +123,7 @@ class Kernel(Builder):
             name, pointer, suffix = names[1], f"<{count} x ptr>", f"v{count}p0"
         mask = lanes.mask or self.constant(1, BOOL, count)
         function = f"llvm.masked.{name}.{self.constant(0, dtype, count).suffix}.{suffix}"
-        arguments = [f"{pointer} {address}", f"i32 {dtype.itemsize}", str(mask)]
+        arguments = [f"{pointer} {address}", f"i32 {dtype.alignment}", str(mask)]
         return function, arguments, [pointer, "i32", mask.type]
 
     def first(self, axis: int, count: int, wanted: Index) -> Lanes:

@@ -219,6 +219,7 @@ def _changes_in_place(loop: Loop) -> dict[Var, Step]:
         step = makers.get(new[0] if new else first)
         if step is not None and all(var.size for var in (*step.inputs, step.out)):
             is_write = op is FINAL and step.op is ops.setitem and step.arguments[0] is first
-            if is_write or (op is SUMMED and step.op is ops.scatter):
+            is_sum = op is SUMMED and step.op is ops.scatter
+            if (is_write or is_sum) and not ops.is_complex(step.out):
                 found[step.out] = step
     return found

@@ -183,6 +183,8 @@ class Program:
         if type(value) is ops.Results:
             self._results, value = value, value[0]
         if value.shape != target.shape or value.dtype != target.dtype:
+            if op.is_built_in:  # eig and sqrtm are real or complex, as the matrix has it
+                return None
             what = (
                 f"{op.name}, whose result was {target.dtype} {target.shape} and is now "
                 f"{value.dtype} {value.shape}"
