@@ -45,7 +45,13 @@ class Inspection:
             names = named[key] = named.get(key) or [
                 f"kernel{numbers[template_of(kernel)[0]]}" for kernel in kernels_in(statement)
             ]
-            lines.append(f"{'+'.join(dict.fromkeys(names)) or 'NumPy'}: {_describe(statement)}")
+            if isinstance(statement, Parallel):
+                lines.append(f"{len(statement.runs)} threads at once:")
+                places = (k for k, run in enumerate(statement.runs) for _ in run)
+                each = zip(places, names, kernels_in(statement), strict=True)
+                lines += [f"  thread {k}, {name}: {_describe(x)}" for k, name, x in each]
+            else:
+                lines.append(f"{'+'.join(dict.fromkeys(names)) or 'NumPy'}: {_describe(statement)}")
         self.trace = _listing(interface)
         self.kernels = "\n".join(lines)
         self.numpy_ops = [call.op.name for call in statements if isinstance(call, Call)]
@@ -93,10 +99,6 @@ def _listing(interface: Interface) -> str:
 
 
 def _describe(statement: Statement | Native) -> str:
-    if isinstance(statement, Parallel):
-        return "; ".join(
-            [f"{len(statement.runs)} threads, the first", *map(_describe, statement.runs[0])]
-        )
     if isinstance(statement, Call):
         return statement.op.name
     if isinstance(statement, Check | Draw | Grow):
