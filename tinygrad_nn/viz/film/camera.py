@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-import re
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,294 +14,180 @@ from ...autograd.backward import gradients
 from ...autograd.graph import history
 from ...autograd.modes import changed_mode, no_grad
 from ...autograd.op import Array
-from ...autograd.tensor import Tensor, as_tensor
-from ...nn import functional as F
-from ...nn.named_losses import Score, plain_loss
-from ..text import printable
+from ...autograd.safety.undo import Snapshot
+from ...autograd.tensor import Tensor
+from ...nn.named_losses import Score
 from . import pictures
-from .layers import BOUNDED, Layer, Watcher
+from .layers import BOUNDED, Layer, Pass, watch
+from .pictures import Frame
 from .replays import Replays
-from .samples import MOST_CLASSES, Samples, column_names, image_shape, read_samples, read_task
+from .samples import column_names, read_samples
+from .scene import MOST_OUTPUTS, REFUSALS, Scene
 from .undisturbed import undisturbed
 
-Frame: TypeAlias = dict[str, Array]  # each array has the same shape in every frame
-
-_MOST_LAYERS, _MOST_UNITS, _MOST_TILES = 32, 16, 96
-_MOST_OUTPUTS, _MOST_PARTS, _MOST_PICTURES = 10, 48, 36
-_MOST_POINTS, _MOST_THUMBNAILS = 400, 12
-_WORK = 4_000_000  # numbers that a frame's forward pass may make
-_FIELD = 10_000  # numbers for the model's output over the plane
-_CURVE = 161
+_MOST_PARTS, _MOST_PICTURES, _MOST_CONFUSED = 48, 36, 20
 _MATRIX = 24  # rows and columns of a weight that is shown as a picture
-_SATURATED = {
-    "sigmoid": (0.05, 0.95),
-    "tanh": (-0.9, 0.9),
-}  # the slope is under a fifth of its most
+_REPLAYED = 4500  # layers, over all the frames and samples: a few seconds of work
+# Beyond these, the slope is under a fifth of its largest.
+_SATURATED = {"sigmoid": (0.05, 0.95), "tanh": (-0.9, 0.9)}
 
 
-class Pass(NamedTuple):
-    """What one batch did."""
+class Shot(NamedTuple):
+    """A frame, and a function that gives the rest of it: the numbers of its replays."""
 
-    result: Any  # whatever the model returned
-    outputs: Array  # a row for each sample, if it returned that
-    layers: list[Layer]
-    work: int
+    step: int
+    frame: Frame
+    replays: Callable[[], Frame]
 
 
 class Camera:
-    """Takes frames of one model. `scene` has what they share, in a form that JSON takes."""
+    """Takes frames of one model. `about` has what they share, in a form that JSON takes."""
 
-    def __init__(self, model: nn.Module, x: Any, y: Any, loss: Score, image: Any) -> None:
-        self.model, self.loss = model, loss
-        dtypes = [parameter.dtype for parameter in model.parameters()]
+    def __init__(
+        self,
+        model: nn.Module,
+        x: Any,
+        y: Any,
+        loss: Score,
+        image: Any,
+        rows: Sequence[int],
+        frames: int,
+    ) -> None:
+        self.model, self._loss = model, loss
+        precision = np.result_type(*[p._value.real.dtype for p in model.parameters()] or [float])
+        self.replays: Replays | None = None
+        self.thumbnails: Array = None
         with undisturbed(model, loss):
-            self.samples = self._affordable(read_samples(x, y, np.result_type(*dtypes or [float])))
-            first = self._run(self.samples.x)
-            self._cost(first.result, Tensor(self.samples.y))
-            self._plan(first, image)
-            self._describe(first, column_names(x), column_names(y))
-            self.replays = Replays(model, self.samples, self.points, self._cost, self.scene)
+            samples = read_samples(x, y, precision, rows)
+            self._scene = scene = Scene(model, loss, samples, image, len(set(rows)))
+            self.about = scene.described(next(iter(column_names(y)), "y"))
+            work = frames * (len(scene.first.layers) + self.about["parameters"] // 100_000) + 1
+            replayed = scene.chosen[: max(_REPLAYED // work, len(set(rows)), 2)]
+            with contextlib.suppress(*REFUSALS):
+                self.replays = Replays(model, scene.first, scene.samples.take(replayed), loss)
+        if scene.image:
+            images = scene.samples.x[scene.chosen].reshape(-1, *scene.image)
+            self.thumbnails = pictures.of_samples(images)
+        del scene.first  # with its graph
 
-    def _affordable(self, samples: Samples) -> Samples:
-        """As many as the model can take quickly. A flat x is a column, if the model wants that."""
-        if samples.x.ndim == 1:
-            try:
-                takes_flat = len(samples.x) > 1 and self._run(samples.x).outputs is not None
-            except (ValueError, IndexError):
-                takes_flat = False
-            samples = samples if takes_flat else samples._replace(x=samples.x[:, None])
-        few = samples.x[:16]
+    def shoot(self, step: int, then: Snapshot | None = None) -> Shot:
+        """A frame of the model as it is, or with the values that it had `then`."""
+        scene = self._scene
+        with undisturbed(self.model, self._loss):
+            if then is not None:
+                then.restore()
+            is_finite = all(np.isfinite(p._value).all() for p in self.model.parameters())
+            frame: Frame = {"loss": np.nan, "diverged": not is_finite}
+            replays: Callable[[], Frame] = dict
+            # What fails now did not at first, as when a layer refuses NaN. The run must go on.
+            with contextlib.suppress(*(REFUSALS if step else ())):
+                run = watch(self.model, scene.samples.x)
+                replays = self.replays.shoot(run.layers) if self.replays else dict
+                frame |= self._of_outputs(run) | self._of_layers(run)
+                if scene.grid is not None:
+                    with no_grad():
+                        frame |= self._over_grid(watch(self.model, scene.grid))
+            return Shot(step, {name: pictures.stored(it) for name, it in frame.items()}, replays)
+
+    def _of_outputs(self, run: Pass) -> Frame:
+        scene, task = self._scene, self._scene.task
+        if task.kind != "classes":
+            return {"guesses": run.outputs[scene.points, 0]} if task.kind and not scene.view else {}
+        guesses = np.where(np.isnan(run.outputs).any(1), -1, task.guesses(run.outputs))
+        frame = {"accuracy": np.mean(guesses == task.targets), "guesses": guesses[scene.chosen]}
+        if not scene.view and (count := len(task.classes)) <= _MOST_CONFUSED:
+            pairs = (task.targets * count + guesses)[guesses >= 0]
+            frame["confusion"] = np.bincount(pairs, minlength=count**2).reshape(count, count)
+        return frame
+
+    def _of_layers(self, run: Pass) -> Frame:
+        scene, grads = self._scene, None
         try:
-            work = self._run(few).work
-        except (ValueError, IndexError):  # it may need all the rows. If not, it will say so again.
-            work = 0
-        return samples.first(max(_WORK * len(few) // (work + 1), len(few)))
+            cost = scene.cost(run.result, scene.samples.y)
+        except ValueError:  # a loss may refuse the outputs of a run that has diverged
+            cost = Tensor(np.nan)
+        else:
+            grads = _gradients(cost)
+        frame = {"loss": cost.numpy()}
+        for k, layer in self._shown(run):
+            found = self._of_units(layer) | self._of_weights(layer, scene.layers[k], grads)
+            frame |= {f"{name}{k}": values for name, values in found.items()}
+        if scene.image:
+            weights = pictures.of_weights(run.layers[0], scene.image)[:_MOST_PICTURES]
+            frame["pictures"] = pictures.shades(pictures.small(weights), each=True)
+        return frame
 
-    def _run(self, x: Array) -> Pass:
-        batch = Tensor(x)
-        watcher = Watcher(self.model, batch)
-        result = watcher.call(self.model, batch)
-        main = result[0] if isinstance(result, tuple | list) and result else result
-        has_rows = isinstance(main, Tensor) and main.shape[:1] == (len(x),)
-        outputs = main.numpy().reshape(len(x), -1).astype(float) if has_rows else None
-        return Pass(result, outputs, watcher.used, watcher.work)
+    def _shown(self, run: Pass) -> list[tuple[int, Layer]]:
+        """The layers that the film shows, with their places in it."""
+        shown = self._scene.shown
+        return [(shown.index(layer.path), layer) for layer in run.layers if layer.path in shown]
 
-    def _cost(self, result: Any, y: Tensor) -> Tensor:
-        if y.ndim == 1 and plain_loss(self.loss) is F.quadratic_cost:
-            y = y.reshape(-1, 1)  # it would take two flat vectors for a single sample
-        value = self.loss(result, y)
-        if value is None or (value := as_tensor(value)).size != 1:
-            found = "None" if value is None else f"shape {value.shape}; take its mean"
-            raise ValueError(f"the loss must return one number, but returns {found}")
-        return value.reshape(())
-
-    def _plan(self, first: Pass, image: Any) -> None:
-        """Choose what to show."""
-        x, y = self.samples.x, self.samples.y
-
-        def cost_of_constant(output: float, labels: Tensor) -> float:
-            return float(self._cost(Tensor(np.full(first.result.shape, output)), labels).item())
-
-        is_plain = isinstance(first.result, Tensor)
-        self.task = read_task(
-            first.outputs, y, self.loss, cost_of_constant if is_plain else lambda *_: 0.0
-        )
-        chosen = np.unique(np.linspace(0, len(first.layers) - 1, _MOST_LAYERS).round().astype(int))
-        self.shown = {first.layers[k].path: int(k) for k in chosen} if first.layers else {}
-        self.most = min(max(_MOST_TILES // max(len(self.shown), 1), 4), _MOST_UNITS)
-        self.image = image_shape(x.shape[1:], image)
-        if not (first.layers and pictures.of_weights(first.layers[0], self.image) is not None):
-            self.image = None
-        is_ids = any(isinstance(module, nn.Embedding) for module in self.model.modules())
-        width = 0 if first.outputs is None else first.outputs.shape[1]
-        self.view, self.grid, self.limits = "image" if self.image else "", None, []
-        if x[0].size <= 2 and x.ndim <= 2 and not is_ids and 0 < width <= MOST_CLASSES:
-            self._lay_grid(width)
-        self.points = np.argsort(np.argsort(self.samples.rows) * 0.6180339887 % 1)[:_MOST_POINTS]
-        self.points = self.points[: _MOST_THUMBNAILS if self.image else None]
-
-    def _lay_grid(self, width: int) -> None:
-        x = self.samples.x
-        limits = [pictures.around(column) for column in x.reshape(len(x), -1).T.astype(float)]
-        side = min(math.isqrt(_FIELD // width), 61) | 1 if len(limits) == 2 else _CURVE
-        axes = np.meshgrid(*(np.linspace(*pair, side) for pair in limits))
-        grid = np.stack(axes, -1).reshape(-1, *x.shape[1:])
-        grid = grid.astype(x.dtype if x.dtype.kind == "f" else float)
-        try:
-            if self._run(grid).outputs is None:
-                return
-        except (ValueError, IndexError, TypeError):  # its inputs are not points of a continuum
-            return
-        self.view, self.grid, self.limits = ("line", "plane")[len(limits) - 1], grid, limits
-        self.sides = (side,) * len(limits)
-
-    def _describe(self, first: Pass, inputs: list[str], outputs: list[str]) -> None:
-        x, task = self.samples.x, self.task
-        layers = [self._about(first.layers, k) for k in self.shown.values()]
-        count = x[0].size
-        names = inputs or [
-            f"x{pictures.lowered(k + 1)}" if count > 1 else "x"
-            for k in range(min(count, self.most))
-        ]
-        self.scene: dict[str, Any] = {
-            "model": printable(type(self.model).__name__),
-            "parameters": sum(parameter.size for parameter in self.model.parameters()),
-            "loss": printable(
-                getattr(plain := plain_loss(self.loss), "__name__", type(plain).__name__)
-            ),
-            "view": self.view,
-            "task": task.kind,
-            "classes": task.classes[:MOST_CLASSES],
-            "cut": task.cut,
-            "limits": self.limits,
-            "shape": x.shape[1:],
-            "inputs": names[: self.most] if x.ndim <= 2 and not self.image else [],
-            "output": outputs[0] if outputs else "y",
-            "depth": len(first.layers),
-            "layers": layers,
-            "measured": len(x),
-            "total": self.samples.total,
-            "rows": self.samples.rows[self.points].tolist(),
+    def _of_units(self, layer: Layer) -> Frame:
+        scene, most = self._scene, self._scene.most
+        units = layer.units.reshape(-1, layer.units.shape[-1])
+        is_dead = ~units.any(0) & bool(layer.bends)
+        low, high = _SATURATED.get(layer.activation, (-math.inf, math.inf))
+        shape = len(scene.chosen), -1, units.shape[1]
+        if len(layer.units) == len(scene.samples.x):
+            responses = layer.units[scene.chosen].reshape(shape).mean(1)
+        else:  # its samples cannot be told apart
+            responses = np.tile(units.mean(0), (len(scene.chosen), 1))
+        counts, ends = pictures.histogram(units)
+        frame = {
+            "counts": counts,
+            "ends": ends,
+            "spread": units.std(dtype=float),
+            "saturated": np.mean((units < low) | (units > high)),
+            "dead": is_dead.sum(),
+            "isdead": is_dead[:most],
+            "responses": responses[:, :most],
         }
-        if self.scene["inputs"]:
-            self.scene["x"] = (
-                x[self.points]
-                .reshape(len(self.points), -1)[
-                    : _MOST_THUMBNAILS if self.grid is None else None, : self.most
-                ]
-                .astype(float)
-                .tolist()
-            )
-        if task.kind:
-            targets = task.targets[self.points]
-            self.scene["y"] = (targets[:, :_MOST_OUTPUTS] if targets.ndim > 1 else targets).tolist()
-        self.thumbnails = None
-        if self.image:
-            self.thumbnails = pictures.of_samples(x[self.points].reshape(-1, *self.image))
+        if layer.kind == "convolution" and scene.image and len(layer.a) == len(scene.samples.x):
+            maps = layer.a[scene.chosen[0], :most]
+            frame["tiles"] = pictures.shades(pictures.small(maps, 24), each=True)
+        return frame
 
-    def _about(self, layers: list[Layer], k: int) -> dict[str, Any]:
-        layer, width = layers[k], layers[k].units.shape[-1]
-        before = layers[k - 1] if k else None
-        feeding = before.units.shape[-1] if before else self.samples.x[0].size
-        is_joined = (
-            layer.kind == "dense" and layer.source is before and layer.matrix.shape[1] == feeding
-        )
-        is_joined &= (
-            before.path in self.shown if before else self.samples.x.ndim <= 2 and not self.image
-        )
-        is_unnamed = re.fullmatch(rf"(layers\.)?\d+|{type(self.model).__name__}", layer.path)
+    def _of_weights(
+        self, layer: Layer, about: dict[str, Any], grads: dict[Any, Array] | None
+    ) -> Frame:
+        def gradient(weight: Tensor) -> Array:
+            missing = np.broadcast_to(np.nan if grads is None else 0.0, weight.shape)
+            return (grads or {}).get(weight._node, missing)
+
+        if about["joined"]:
+            side, matrices = self._scene.most, [layer.matrix, layer.in_rows(gradient(layer.seen))]
+        else:
+            whole = np.atleast_2d(layer.weights[0]._value, gradient(layer.weights[0]))
+            side, matrices = _MATRIX, [values.reshape(len(values), -1) for values in whole]
         return {
-            "path": printable(layer.path),
-            "name": f"layer {k + 1}" if is_unnamed else printable(layer.path),
-            "kind": layer.kind,
-            "activation": layer.activation,
-            "shape": layer.weights[0].shape,
-            "width": width,
-            "about": f"{width:,} {layer.activation or ('linear' if layer.kind else 'wide')}",
-            "shown": min(width, self.most),
-            "joined": bool(is_joined),  # each weight is an edge from the column before
+            "weights": matrices[0][:side, :side],
+            "slopes": matrices[1][:side, :side],
+            "gradient": math.hypot(*(pictures.length(gradient(each)) for each in layer.weights)),
             "frozen": not any(weight.requires_grad for weight in layer.weights),
         }
 
-    def shoot(self, then: Any = None) -> Frame:
-        """A frame of the model as it is, or with the values of the snapshot `then`."""
-        with undisturbed(self.model, self.loss):
-            if then is not None:
-                then.restore()
-            frame = self._measure()
-            frame |= self.replays.shoot()
-            return {name: pictures.stored(values) for name, values in frame.items()}
-
-    def _measure(self) -> Frame:
-        run = self._run(self.samples.x)
-        try:
-            cost = self._cost(run.result, Tensor(self.samples.y))
-        except ValueError:  # a loss may refuse the outputs of a run that has diverged
-            cost = Tensor(np.nan)
-        with changed_mode(interpreter=None):
-            grads = (
-                gradients(history([cost._node]), np.ones_like(cost._value))
-                if cost.requires_grad
-                else {}
-            )
-        is_finite = all(np.isfinite(p._value).all() for p in self.model.parameters())
-        frame: Frame = {"loss": cost.numpy(), "diverged": not is_finite}
-        if self.task.kind == "classes":
-            guesses = self.task.guesses(run.outputs)
-            is_number = ~np.isnan(run.outputs).any(1)
-            frame["accuracy"] = np.mean(is_number & (guesses == self.task.targets))
-            frame["guesses"] = np.where(is_number, guesses, -1)[self.points]
-            if not self.view and (count := len(self.task.classes)) <= 20:
-                pairs = (self.task.targets * count + guesses)[is_number]
-                frame["confusion"] = np.bincount(pairs, minlength=count**2).reshape(count, count)
-        elif self.task.kind and self.grid is None:
-            frame["guesses"] = run.outputs[self.points, 0]
-        layers = {layer.path: layer for layer in run.layers}
-        for k, path in enumerate(self.shown):
-            if path in layers:
-                found = self._of_layer(layers[path], self.scene["layers"][k], grads)
-                frame |= {f"{name}{k}": values for name, values in found.items()}
-        if self.image:
-            weights = pictures.of_weights(run.layers[0], self.image)[:_MOST_PICTURES]
-            frame["pictures"] = pictures.shades(pictures.small(weights), each=True)
-        if self.grid is not None:
-            with no_grad():
-                frame |= self._over_grid(self._run(self.grid))
-        return frame
-
-    def _of_layer(self, layer: Layer, about: dict[str, Any], grads: dict[Any, Array]) -> Frame:
-        found = [grads.get(w._node, np.zeros(w.shape, w.dtype)) for w in layer.weights]
-        units = layer.units.reshape(-1, layer.units.shape[-1])
-        is_dead = ~units.any(0) & bool(layer.bends)
-        low, high = _SATURATED.get(about["activation"], (-math.inf, math.inf))
-        chosen = self.points[:_MOST_THUMBNAILS]
-        if len(layer.units) == len(self.samples.x):
-            responses = layer.units[chosen].reshape(len(chosen), -1, units.shape[1])
-        else:
-            responses = np.broadcast_to(units.mean(0), (len(chosen), 1, units.shape[1]))
-        counts, ends = pictures.histogram(units)
-        frame = {
-            "gradient": np.float64(math.hypot(*map(pictures.length, found))),
-            "counts": counts,
-            "ends": ends,
-            "spread": np.float64(units.std(dtype=float)),
-            "saturated": np.mean((units < low) | (units > high)),
-            "dead": is_dead.sum(),
-            "isdead": is_dead[: self.most],
-            "responses": responses[:, :, : self.most].mean(1, dtype=float),
-        }
-        if about["joined"]:
-            slopes = grads.get(layer.seen._node, np.zeros_like(layer.seen._value))
-            matrices, side = [layer.matrix, layer.in_rows(slopes)], self.most
-        else:
-            whole = np.atleast_2d(layer.weights[0]._value, found[0])
-            matrices, side = [values.reshape(len(values), -1) for values in whole], _MATRIX
-        frame["weights"], frame["slopes"] = (matrix[:side, :side] for matrix in matrices)
-        if layer.kind == "convolution" and self.image:
-            maps = layer.a[self.points[0], : self.most]
-            frame["tiles"] = pictures.shades(pictures.small(maps, 20), each=True)
-        return frame
-
     def _over_grid(self, run: Pass) -> Frame:
-        outputs = run.outputs if self.task.kind == "classes" else run.outputs[:, :_MOST_OUTPUTS]
-        if self.view == "plane" and self.task.kind != "classes":
-            outputs = outputs[:, :1]
-        frame = {"field": pictures.coarse(outputs.T.reshape(-1, *self.sides))}
-        layers = {layer.path: layer for layer in run.layers}
-        for k, path in enumerate(self.shown):
-            layer = layers.get(path)
-            if layer is not None and layer.units.shape[:-1] == (len(outputs),):
-                maps = layer.units[:, : self.most].T.reshape(-1, *self.sides)
-                maps = (
-                    maps[:, None, ::4]
-                    if self.view == "line"
-                    else pictures.resampled(maps, 31 if self.most * len(self.shown) < 40 else 21)
-                )
-                least = layer.activation in BOUNDED
-                frame[f"tiles{k}"] = pictures.shades(maps, self.view == "plane", least)
+        scene, is_line = self._scene, self._scene.view == "line"
+        fields = None if scene.task.kind == "classes" else MOST_OUTPUTS if is_line else 1
+        frame = {"field": pictures.coarse(run.outputs[:, :fields].T.reshape(-1, *scene.sides))}
+        side = 31 if sum(layer["shown"] for layer in scene.layers) < 24 else 21
+        for k, layer in self._shown(run):
+            if layer.units.shape[:-1] == (len(run.x),):
+                maps = layer.units[:, : scene.most].T.reshape(-1, *scene.sides)
+                maps = maps[:, None, ::4] if is_line else pictures.resampled(maps, side)
+                frame[f"tiles{k}"] = pictures.shades(maps, not is_line, layer.activation in BOUNDED)
         last = run.layers[-1] if run.layers else None
-        if self.view == "line" and last and last.kind == "dense" and last.source:
+        if is_line and last and last.kind == "dense" and last.source:
             hidden = last.source.units
-            if hidden.shape == (len(outputs), last.matrix.shape[1]):
-                frame["parts"] = (hidden * last.matrix[0]).T[:_MOST_PARTS, ::2]
+            if hidden.shape == (len(run.x), last.matrix.shape[1]):
+                parts = (hidden * last.matrix[0]).T[:_MOST_PARTS, ::2]
+                frame["parts"] = pictures.coarse(parts)
         return frame
+
+
+def _gradients(cost: Tensor) -> dict[Any, Array]:
+    """The gradient at each node behind the cost. No `.grad` is touched."""
+    if cost._node is None or not cost.requires_grad:
+        return {}
+    with changed_mode(interpreter=None):
+        return gradients(history([cost._node]), np.ones_like(cost._value))

@@ -2,7 +2,7 @@
 let spots = [];  // [x, y] of each sample that can be replayed, as last drawn
 const partColor = (index) => film.parts[index % film.parts.length];
 const isClasses = film.task == "classes";
-const dotSize = () => film.rows.length > 150 ? 3 : film.rows.length > 20 ? 4 : 7;
+const dotSize = () => film.measured > 150 ? 3.3 : film.measured > 20 ? 4 : 7;
 
 function axes(pen, box, across, up, names) {
   const [x, y, width, height] = box, toX = scale(across, x, x + width), toY = scale(up, y + height, y);

@@ -11,23 +11,31 @@ import numpy as np
 from ...autograd.op import Array
 from ..colors import ALARM, BLUE, FAINT, FRAME, INK, LINE, PALE_GREY, PAPER, VERMILION
 from ..text import number
-from .camera import Camera, Frame
+from .camera import Camera, Shot
 from .canvas import Box, Canvas, Image, paled, rgb
-from .pictures import shades
-from .scales import evenly, staged
+from .page import MOST_BYTES
+from .pictures import evenly, shades
+from .scales import staged
 
 _WIDTH, _HEIGHT = 900, 480
-_MOST_FRAMES, _COLORS = 40, 96
-_MILLISECONDS, _LAST_MILLISECONDS = 140, 2500
+_MOST_FRAMES, _COLORS = 48, 128
+_MILLISECONDS, _LAST_MILLISECONDS = 120, 2500
 _NET, _VIEW, _LOSS = Box(14, 92, 556, 246), Box(598, 76, 288, 272), Box(636, 390, 246, 62)
 
 
-def gif(camera: Camera, frames: list[Frame], steps: list[int], unit: str) -> bytes:
-    """The file's bytes."""
-    scene, tracks = staged(camera.scene | {"unit": unit, "steps": steps}, frames)
+def gif(camera: Camera, shots: list[Shot], unit: str) -> bytes:
+    """The file's bytes. It has fewer frames, if all of them would make it too large."""
+    about = camera.about | {"unit": unit, "steps": [shot.step for shot in shots]}
+    scene, tracks = staged(about, [shot.frame for shot in shots])
     with np.errstate(all="ignore"):
-        chosen = evenly(len(frames), _MOST_FRAMES)
+        chosen = evenly(len(shots), _MOST_FRAMES)
         images = [_Still(scene, tracks, k, camera.thumbnails).draw() for k in chosen]
+    while len(data := _encoded(images)) > MOST_BYTES:
+        images = [images[k] for k in evenly(len(images), len(images) * 2 // 3)]
+    return data
+
+
+def _encoded(images: list[Any]) -> bytes:
     # With one palette and no dithering, what stays the same from frame to frame costs nothing.
     some = np.vstack([images[k] for k in evenly(len(images), 4)])
     palette = Image.fromarray(some).quantize(_COLORS, Image.Quantize.MAXCOVERAGE, kmeans=3)
@@ -38,7 +46,8 @@ def gif(camera: Camera, frames: list[Frame], steps: list[int], unit: str) -> byt
 
 
 def _short(value: float, digits: int = 2) -> str:
-    return number(np.float64(value), digits).replace("e-0", "e-").replace("-", "−")
+    rounded = np.float64(f"{value:.{digits}g}")
+    return number(rounded, 5).replace("e+", "e").replace("-", "−")
 
 
 def _largest(values: Array) -> float:
@@ -75,7 +84,7 @@ class _Still:
             Box(16, 16, 6 + 374 * self.index / max(len(steps) - 1, 1), 6), BLUE, radius=3
         )
         figures = [f"{self.scene['unit']} {steps[self.index]:,}", f"loss {_short(now['loss'], 3)}"]
-        figures += [f"accuracy {now['accuracy']:.0%}"] if "accuracy" in now else []
+        figures += [f"accuracy {now['accuracy']:.1%}"] if "accuracy" in now else []
         for k, figure in enumerate(figures):
             self.canvas.text(420 + 160 * k, 19, figure, "l", INK, 16, bold=True)
         if now["diverged"]:
@@ -106,8 +115,11 @@ class _Still:
         )
         for k, layer in enumerate(layers):
             name = layer["name"] if pitch > 54 else layer["name"].removeprefix("layer ")
+            about = layer["about"] if pitch > 80 else layer["activation"]
+            if more := layer["width"] - layer["shown"]:
+                self.canvas.text(columns[k + 1][-1].x - 2, 338, f"+{more:,}", "r", size=10)
             self.canvas.text(middles[k + 1], 60, name, color=INK, bold=True, room=pitch)
-            self.canvas.text(middles[k + 1], 76, layer["about"], size=11, room=pitch - 2)
+            self.canvas.text(middles[k + 1], 76, about, size=11, room=pitch - 2)
             self._weights(k, columns[k], columns[k + 1], top)
             self._gauges(k, middles[k + 1], pitch)
         for k, column in enumerate(columns):

@@ -23,6 +23,7 @@ _BENDS = {
     "relu", "sigmoid", "sin", "softmax", "softplus", "step", "tanh", "where",
 }  # fmt: skip
 _COMPOSED = {"normal_cdf gate": "gelu", "sigmoid gate": "silu", "where": "φ", "gate": "φ"}
+_PRODUCTS = ("linear", "matmul")
 BOUNDED = {"sigmoid": (0, 1), "softmax": (0, 1), "step": (0, 1), "tanh": (-1, 1)}
 
 
@@ -36,6 +37,7 @@ class Layer:
     kind: str = ""  # "dense", "convolution" or neither
     seen: Any = None  # a dense layer's weight, as its op took it
     is_turned: bool = False  # that has a column for each unit, as in x @ W
+    bias: Array = None  # what is added to the product, in a dense layer
     source: Layer | None = None  # whose activations it takes, if they are one layer's
     uses: int = 0
     z: Array = None
@@ -67,6 +69,27 @@ class Layer:
         return self.a if self.a.ndim > 1 else self.a.reshape(-1, 1)
 
 
+class Pass(NamedTuple):
+    """What one batch did."""
+
+    x: Array
+    result: Any  # whatever the model returned
+    outputs: Array  # a row for each sample, if it returned that
+    layers: list[Layer]  # in the order of their first use
+    work: int  # about how many numbers it made
+
+
+def watch(model: nn.Module, x: Array) -> Pass:
+    """Run a model on a batch."""
+    batch = Tensor(x)
+    watcher = _Watcher(model, batch)
+    result = watcher.call(model, batch)
+    main = result[0] if isinstance(result, tuple | list) and result else result
+    has_rows = isinstance(main, Tensor) and main.shape[:1] == (len(x),) and main.dtype.kind != "c"
+    outputs = main.numpy().reshape(len(x), -1).astype(float) if has_rows else None
+    return Pass(x, result, outputs, watcher.used, watcher.work)
+
+
 class _Flow(NamedTuple):
     """What is known of a value that depends on the data."""
 
@@ -74,7 +97,7 @@ class _Flow(NamedTuple):
     is_bent: bool = True  # whether it has met their activation
 
 
-def candidates(model: nn.Module) -> list[Layer]:
+def _candidates(model: nn.Module) -> list[Layer]:
     """A layer for each matrix or kernel. In a model that has none, one for each parameter."""
     found = []
     named = model.named_parameters()
@@ -96,11 +119,11 @@ def candidates(model: nn.Module) -> list[Layer]:
     return found or [Layer(path, [parameter]) for path, parameter in named]
 
 
-class Watcher(Interpreter):
-    """Fills in the layers of a model while it runs on `x`. `used` lists them in that order."""
+class _Watcher(Interpreter):
+    """Fills in the layers of a model while it runs on `x`."""
 
     def __init__(self, model: nn.Module, x: Tensor) -> None:
-        layers = candidates(model)
+        layers = _candidates(model)
         self.used: list[Layer] = []
         self.work = 0  # numbers made from the data, and products in hundreds
         self._wholes = {id(layer.whole): layer for layer in layers if layer.whole is not None}
@@ -129,6 +152,8 @@ class Watcher(Interpreter):
                 flow = _Flow(frozenset(weighted[:1]), is_bent=False)
             else:
                 flow = self._follow(op, flows, value)
+                if op.name == "add" and len(flows) == 1 and not flow.is_bent:
+                    _note_bias(flow, [t for t in tensors if id(t._value) not in self._flows])
             self._flows[id(value)] = flow
         elif weighted:  # a transpose, say
             self._weights[id(value)] = weighted[0]
@@ -143,14 +168,14 @@ class Watcher(Interpreter):
 
     def _meet(self, layer: Layer, op: Op, args: list[Any], z: Array, flow: _Flow) -> None:
         self._begin(layer, z)
-        if op.name in ("convolve", "linear", "matmul"):
+        if op.name in (*_PRODUCTS, "convolve"):
             self.work += z.size * (layer.weights[0].size // max(len(layer.weights[0]), 1)) // 100
         layer.source = next(iter(flow.layers)) if len(flow.layers) == 1 else None
         if op.name == "convolve":
             layer.kind = "convolution"
-        elif op.name in ("linear", "matmul") and id(args[0]._value) in self._flows:
-            if args[1].ndim <= 2:
-                layer.kind, layer.seen, layer.is_turned = "dense", args[1], op.name == "matmul"
+        elif op.name in _PRODUCTS and id(args[0]._value) in self._flows and args[1].ndim <= 2:
+            layer.kind, layer.seen, layer.is_turned = "dense", args[1], op.name == "matmul"
+            layer.bias = getattr(args[2], "_value", None) if op.name == "linear" else None
 
     def _follow(self, op: Op, flows: list[_Flow], value: Array) -> _Flow:
         flow = _joined(flows, op.name in _BENDS)
@@ -163,6 +188,12 @@ class Watcher(Interpreter):
                 layer.a = value
                 layer.bends += [op.name] * (op.name in _BENDS)
         return flow
+
+
+def _note_bias(flow: _Flow, added: list[Tensor]) -> None:
+    for layer in flow.layers:
+        if layer.kind == "dense" and added and added[0].size == len(layer.matrix):
+            layer.bias = np.ravel(added[0]._value)
 
 
 def _joined(flows: list[_Flow], bends: bool) -> _Flow:

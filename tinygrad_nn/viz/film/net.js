@@ -5,15 +5,14 @@ const activations = (k) => item(`responses${k}`, state.sample);
 
 function buildNet() {
   byId("columns").style.setProperty("--layers", Math.max(film.layers.length, 1));
-  const title = (name, about, hint = "") => element("div", { title: hint }, element("b", {}, name), element("span", {}, about));
-  byId("titles").append(title("input", film.shape.join(" × ")));
-  film.layers.forEach((layer, k) => {
-    const about = film.layers.length > 8 && layer.activation || layer.about;
-    byId("titles").append(title(layer.name, about, `${layer.path}: weights of shape (${layer.shape.join(", ")})`));
+  const title = (hint, name = "", about = "") => element("div", { title: hint }, element("b", {}, name), element("span", {}, about));
+  byId("titles").append(title("", "input", film.shape.join(" × ")));
+  for (const layer of film.layers) {
+    byId("titles").append(title(`${layer.path}: ${layer.about}, with weights of shape (${layer.shape.join(", ")})`));
     byId("sizes").append(element("div", {}, element("span", { className: "size" }), element("i", { style: `background: ${layer.color}` })));
     byId("spreads").append(element("div", {},
       element("div", { className: "paper" }, element("canvas")), element("span", { className: "state" })));
-  });
+  }
 }
 
 function placeUnits(height) {  // a column of boxes under each title
@@ -38,6 +37,13 @@ function placeUnits(height) {  // a column of boxes under each title
 }
 
 function drawNet() {
+  const room = byId("titles").lastChild.clientWidth;
+  byId("columns").classList.toggle("compact", room < 54);
+  film.layers.forEach((layer, k) => {
+    const [name, about] = byId("titles").children[k + 1].children;
+    name.textContent = room < 54 ? layer.name.replace(/^layer /, "") : layer.name;
+    about.textContent = room < 40 ? layer.width : room < 80 && layer.activation || layer.about;
+  });
   const [pen, , height] = begin(byId("net")), kind = byId("edges").value;
   places = placeUnits(height);
   links = [];
@@ -101,12 +107,12 @@ function drawMatrix(pen, k, kind, top) {  // for a layer whose weights are not e
   raster(pen, box, rows, columns, (at) => signed(values[at] / own), false);
   outline(pen, box, 0, FRAME);
   const caption = shape.length ? shape.join("×") : number(values[0]);
-  write(pen, caption, box[0] + box[2] / 2, box[1] + box[3] + 10, "center", FAINT, 12, x1 - x0);
+  if (x1 - x0 > 7 * caption.length) write(pen, caption, box[0] + box[2] / 2, box[1] + box[3] + 10);
 }
 
 function drawInput(pen, box, index) {
   const [x, y, side] = box;
-  if (!film.view && film.x) {
+  if (!film.view && film.inputs.length) {
     pen.fillStyle = css(signed(film.x[state.sample][index] / (largest(film.x.flat()) || 1)));
     pen.fillRect(...box);
   }
@@ -137,7 +143,8 @@ function drawGauges() {
   const height = byId("sizes").clientHeight - 22, decades = scale(film.bars, 0, 1);
   film.layers.forEach((layer, k) => {
     const [label, bar] = byId("sizes").children[k + 1].children, size = now(`gradient${k}`);
-    label.textContent = layer.frozen && !size ? "frozen" : number(size, 2);
+    const isTight = label.parentNode.clientWidth < 44;
+    label.textContent = now(`frozen${k}`) ? "frozen" : isTight && size > 0 && size < 0.01 ? size.toExponential(0) : number(size, isTight ? 1 : 2);
     bar.style.height = `${size > 0 ? height * clamp(decades(Math.log10(size)), 0.02, 1) : 0}px`;
 
     const cell = byId("spreads").children[k + 1], note = cell.lastChild, isNarrow = cell.clientWidth < 104;
@@ -145,7 +152,8 @@ function drawGauges() {
     const isHidden = k < film.layers.length - 1, isStuck = isHidden && saturated >= 50;
     note.textContent = dead ? (isNarrow ? `${dead} dead` : `${dead} of ${layer.width} dead`)
       : isStuck ? `${saturated}% ${isNarrow ? "sat." : "saturated"}` : `${isNarrow ? "sd" : "spread"} ${number(now(`spread${k}`), 2)}`;
-    note.title = `standard deviation ${number(now(`spread${k}`))}`;
+    if (isTight) note.textContent = dead ? `${dead}✗` : "";
+    note.title = `${dead} dead, standard deviation ${number(now(`spread${k}`))}`;
     note.classList.toggle("bad", dead > 0);
     drawSpread(cell.querySelector("canvas"), k);
   });
@@ -158,7 +166,6 @@ function drawSpread(canvas, k) {  // a histogram on its side, mirrored
   const before = k && now(`axis${k - 1}`), isRepeated = before && limits.every((end, at) => end == before[at]);
   for (const level of new Set([...limits, 0])) {
     line(pen, [[width / 2 - half, up(level)], [width / 2 + half, up(level)]], "#dfe3e8", 1);
-    if (width > 130 || (!isRepeated && width > 90)) write(pen, number(level, 1), width / 2 - half - 3, up(level), "right", FAINT, 11);
   }
   const most = largest(counts), thickness = Math.max((up(low) - up(high)) / counts.length, 1.5);
   pen.fillStyle = film.layers[k].color;
@@ -166,7 +173,11 @@ function drawSpread(canvas, k) {  // a histogram on its side, mirrored
     const reach = half * Math.sqrt(share / most), y = up(low + (high - low) * (bin + 0.5) / counts.length);
     pen.fillRect(width / 2 - reach, y - thickness / 2 - 0.3, 2 * reach, thickness + 0.6);
   });
-  if (!isRepeated && width <= 90) for (const level of limits) write(pen, number(level, 1), 0, up(level), "left", FAINT, 11);
+  if (isRepeated && width < 130) return;
+  for (const level of limits) {
+    const text = number(level, 1);
+    write(pen, text, Math.max(width / 2 - half - 3 - 7.5 * text.length, 0), up(level), "left", FAINT, 11);
+  }
 }
 
 function probeNet(x, y) {  // light the unit at a point, and say what is there

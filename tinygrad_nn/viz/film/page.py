@@ -13,26 +13,28 @@ from typing import Any
 import numpy as np
 
 from ...autograd.op import Array
-from .camera import Camera, Frame
-from .scales import evenly, staged
+from .camera import Camera, Shot
+from .pictures import evenly
+from .scales import staged
 
 MOST_BYTES = 4_900_000
 _SCRIPTS = ("paint.js", "net.js", "charts.js", "player.js")
 
 
-def page(camera: Camera, frames: list[Frame], steps: list[int], unit: str) -> str:
+def page(camera: Camera, shots: list[Shot], unit: str) -> str:
     """The whole page. It has fewer frames, if all of them would make it too large."""
     folder = resources.files(__package__)
     template = Template(folder.joinpath("page.html").read_text("utf-8"))
     script = "".join(folder.joinpath(name).read_text("utf-8") for name in _SCRIPTS)
-    about = camera.scene | {"unit": unit} | camera.replays.page()
+    about = camera.about | {"unit": unit} | (camera.replays.scene if camera.replays else {})
+    frames = [shot.frame | (shot.replays() if about["replays"] else {}) for shot in shots]
     most = len(frames)
     while True:
         kept = evenly(len(frames), most)
         scene, arrays = staged(about, [frames[k] for k in kept])
         if camera.thumbnails is not None:
             arrays["thumbnails"] = camera.thumbnails
-        data = scene | {"steps": [steps[k] for k in kept]} | _packed(arrays)
+        data = scene | {"steps": [shots[k].step for k in kept]} | _packed(arrays)
         text = template.substitute(
             title=html.escape(f"{scene['model']} learning"),
             # With no < in it, the data cannot close its script element.

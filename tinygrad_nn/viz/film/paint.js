@@ -59,7 +59,8 @@ function ticks([low, high], most) {
 }
 
 const rgb = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
-const mix = (from, to, share) => from.map((part, k) => part + (to[k] - part) * share);
+const mix = (from, to, share) => [
+  from[0] + (to[0] - from[0]) * share, from[1] + (to[1] - from[1]) * share, from[2] + (to[2] - from[2]) * share];
 const css = (color) => `rgb(${color.map(Math.round)})`;
 const WHITE = [255, 255, 255], MISSING = rgb(ZERO);
 const SHADES = film.shades.map(rgb);  // for the bytes of `shades` in pictures.py
@@ -116,9 +117,11 @@ function marker(pen, x, y, radius, color, kind = 0, edge = "#fff") {  // classes
 }
 const scratch = document.createElement("canvas");
 function raster(pen, [x, y, width, height], rows, columns, colorAt, isSmooth) {
-  const image = new ImageData(columns, rows);
-  image.data.fill(255);
-  for (let at = 0; at < rows * columns; at++) image.data.set(colorAt(at), 4 * at);
+  const image = new ImageData(columns, rows), pixels = image.data.fill(255);
+  for (let at = 0; at < rows * columns; at++) {
+    const color = colorAt(at);
+    for (let part = 0; part < 3; part++) pixels[4 * at + part] = color[part];
+  }
   Object.assign(scratch, { width: columns, height: rows }).getContext("2d").putImageData(image, 0, 0);
   pen.imageSmoothingEnabled = isSmooth;
   pen.drawImage(scratch, x, y, width, height);

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 
 from ...autograd.op import Array
 from .layers import Layer
 
+Frame: TypeAlias = dict[str, Array]  # each array has the same shape in every frame
+
 BINS = 32
 _LARGEST_SIDE = 32
 
 
+@np.errstate(over="ignore")
 def stored(values: Array) -> Array:
     """A copy that keeps no larger array alive: bytes, float32, or float64 for a single number."""
     values = np.asarray(values)
@@ -103,6 +107,6 @@ def around(values: Array, share: float = 0.08) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def lowered(number: int) -> str:
-    """A number as a subscript."""
-    return str(number).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
+def evenly(total: int, most: int) -> list[int]:
+    """At most `most` of the numbers below `total`, with the first and the last."""
+    return [round(place) for place in np.linspace(0, total - 1, min(total, most))]

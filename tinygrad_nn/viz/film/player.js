@@ -10,7 +10,7 @@ function draw() {
   byId("step").textContent = whole(film.steps[frame]);
   byId("cost").textContent = number(loss);
   if (tracks.accuracy) byId("accuracy").textContent = `${(100 * now("accuracy")).toFixed(1)}%`;
-  byId("alarm").textContent = now("diverged") ? "Diverged: some weights are NaN or infinite"
+  byId("alarm").textContent = now("diverged") ? "Diverged: weights are not finite"
     : Number.isFinite(loss) ? "" : "The loss is not finite";
   if (!replay.hidden) return sendNumbers();
   annotate();
@@ -45,6 +45,7 @@ function sendNumbers() {
 }
 function showReplay(isOpen) {
   pause();
+  byId("tip").hidden = true;
   replay.hidden = byId("close").hidden = !isOpen;
   document.body.classList.toggle("replaying", isOpen);
   if (isOpen && !replay.srcdoc) replay.srcdoc = film.replay;
@@ -122,9 +123,11 @@ function listen() {
     if (String(state.unit) != before) draw();
   };
   net.onpointerleave = (event) => {
-    tip.hidden = true;
-    if (event.pointerType != "touch") { state.unit = null; draw(); }
+    if (event.pointerType == "touch") return;  // a finger leaves as soon as it has tapped
+    [tip.hidden, state.unit] = [true, null];
+    draw();
   };
+  addEventListener("scroll", () => { tip.hidden = true; }, true);
 }
 
 unpack().then(() => {

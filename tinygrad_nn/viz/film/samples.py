@@ -11,38 +11,46 @@ from ...autograd.op import Array
 from ...autograd.tensor import Tensor, as_tensor
 from ...nn.named_losses import Score, threshold
 from ..text import printable
+from .layers import Pass
 
 MOST_CLASSES = 100
-_MOST_ROWS, _FEWEST_ROWS = 1000, 16
+MOST_CHOSEN = 12  # samples that can be followed one by one
+_MOST_ROWS, FEWEST_ROWS = 1000, 16
 _MOST_NUMBERS = 2**20
 _SMALLEST_FLAT_IMAGE = 7  # pixels a side. A table of 25 or 36 columns is seldom a picture.
 
 
 class Samples(NamedTuple):
-    """Some rows of the user's data, in a shuffled order, so that any first few are a fair draw."""
+    """Some rows of the user's data."""
 
     x: Array
     y: Array
     rows: Array  # where each is in the data
     total: int
+    names: list[str]  # of the columns of x, if they have any
 
-    def first(self, count: int) -> Samples:
-        """Fewer of them. If that is all the data, it is in its own order."""
-        keep = np.argsort(self.rows) if min(count, len(self.rows)) == self.total else slice(count)
-        return Samples(self.x[keep], self.y[keep], self.rows[keep], self.total)
+    def take(self, places: Any) -> Samples:
+        """Some of them."""
+        return self._replace(x=self.x[places], y=self.y[places], rows=self.rows[places])
 
 
-def read_samples(x: Any, y: Any, precision: np.dtype[Any]) -> Samples:
-    """Copies of at most a thousand rows. The others are never read."""
-    total, targets = _length(x, "x"), _length(y, "y")
-    if total != targets:
+def read_samples(x: Any, y: Any, precision: np.dtype[Any], wanted: Any) -> Samples:
+    """Copies of the `wanted` rows, then others at random, up to a thousand. No more are read."""
+    total, count = _length(x, "x"), _length(y, "y")
+    if total != count:
+        raise ValueError(f"x has {total} rows, but y has {count}. Give one sample per row in both")
+    is_whole = np.ndim(wanted) == 1 and (np.asarray(wanted).dtype.kind in "iu" or not len(wanted))
+    if not (is_whole and len(wanted) <= MOST_CHOSEN and all(0 <= row < total for row in wanted)):
         raise ValueError(
-            f"x has {total} rows, but y has {targets}. Give one sample per row in both"
+            f"replay lists at most {MOST_CHOSEN} rows of x, by their positions from 0 to "
+            f"{total - 1}, but is {wanted!r:.60}"
         )
-    rows = np.random.default_rng(0).choice(total, min(total, _MOST_ROWS), replace=False)
-    size = sum(_take(data, rows[:1], name, precision).size for data, name in ((x, "x"), (y, "y")))
-    rows = rows[: max(_MOST_NUMBERS // size, _FEWEST_ROWS)]
-    return Samples(_take(x, rows, "x", precision), _take(y, rows, "y", precision), rows, total)
+    drawn = np.random.default_rng(0).choice(total, min(total, _MOST_ROWS), replace=False)
+    size = sum(_take(data, drawn[:1], name, precision).size for data, name in ((x, "x"), (y, "y")))
+    most = min(max(_MOST_NUMBERS // size, FEWEST_ROWS), _MOST_ROWS)
+    rows = np.array([*dict.fromkeys([*map(int, wanted), *drawn.tolist()])][:most])
+    inputs, targets = _take(x, rows, "x", precision), _take(y, rows, "y", precision)
+    return Samples(inputs, targets, rows, total, column_names(x))
 
 
 def _length(data: Any, name: str) -> int:
@@ -124,11 +132,11 @@ class Task(NamedTuple):
         return outputs.argmax(1) if outputs.shape[1] > 1 else (outputs[:, 0] > self.cut) * 1
 
 
-def read_task(outputs: Array, y: Array, loss: Score, cost: Score) -> Task:
-    """`outputs` has a row for each sample. `cost` is `loss`, as the film calls it."""
-    if outputs is None:
+def read_task(run: Pass, y: Array, loss: Score, cost: Score) -> Task:
+    """The task that the outputs of `run` serve. `cost` is `loss`, as the film calls it."""
+    if run.outputs is None or y.dtype.kind == "c":
         return Task("")
-    width, rows = outputs.shape[1], y.reshape(len(y), -1).astype(float)
+    width, rows = run.outputs.shape[1], y.reshape(len(y), -1).astype(float)
     if width > 1:
         is_one_hot = rows.shape[1] == width and (rows >= 0).all() and np.allclose(rows.sum(1), 1)
         labels = rows.argmax(1) if is_one_hot else rows[:, 0]
@@ -138,18 +146,19 @@ def read_task(outputs: Array, y: Array, loss: Score, cost: Score) -> Task:
         for low in (0, -1):
             if np.isin(rows, (low, 1)).all():
                 cut = threshold(loss, low)
-                cut = _even_output(cost, y, low) if cut is None else cut
+                cut = _even_output(run, cost, y, low) if cut is None else cut
                 return Task("classes", (rows[:, 0] > 0) * 1, (f"{low}".replace("-", "−"), "1"), cut)
     return Task("numbers", rows) if rows.shape[1] == width else Task("")
 
 
-def _even_output(cost: Score, y: Array, low: int) -> float:
+def _even_output(run: Pass, cost: Score, y: Array, low: int) -> float:
     """0 or 0.5: the output for which a loss of the user's own finds both labels equally bad."""
 
     def unfairness(output: float) -> float:
         try:
-            low_cost, high_cost = (cost(output, Tensor(np.full_like(y, k))) for k in (low, 1))
-        except ValueError:
+            outputs = Tensor(np.full(run.result.shape, output))
+            low_cost, high_cost = (cost(outputs, np.full_like(y, k)).item() for k in (low, 1))
+        except (ValueError, AttributeError):  # it is outside the loss's domain, or one of several
             return math.inf
         return float(np.nan_to_num(abs(high_cost - low_cost), nan=math.inf))
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from ...autograd.op import Array
 from .. import colors
-from .camera import Frame
 from .layers import BOUNDED
-from .pictures import around
+from .pictures import Frame, around
 
 _DEPTHS = ("#3b1f7a", "#3d64a8", "#1f9e89", "#9bb814")  # from the first layer to the last
 _PARTS = (
@@ -35,11 +34,6 @@ def tracks(frames: list[Frame]) -> dict[str, Array]:
         column = [frame.get(name, blank) for frame in frames]
         found[name] = np.stack([each if each.shape == blank.shape else blank for each in column])
     return found
-
-
-def evenly(total: int, most: int) -> list[int]:
-    """At most `most` of the numbers below `total`, with the first and the last."""
-    return [round(place) for place in np.linspace(0, total - 1, min(total, most))]
 
 
 @np.errstate(all="ignore")
