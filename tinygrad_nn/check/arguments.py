@@ -23,7 +23,7 @@ def is_model(candidate: Any) -> bool:
 
 def _is_numbers(tree: Any) -> bool:
     return type(tree) is list and all(
-        _is_numbers(item) or isinstance(item, int | float | np.number) for item in tree
+        _is_numbers(item) or isinstance(item, int | float | complex | np.number) for item in tree
     )
 
 
@@ -52,7 +52,7 @@ class Arguments:
     def __init__(self, function: Callable[..., Any], given: Sequence[Any]) -> None:
         self.variables: dict[str, Tensor] = {}
         self._lists: set[int] = set()
-        for self._kinds in ("f", "iu"):
+        for self._kinds in ("fc", "iu"):
             self.integers: list[str] = []
             self._passed: set[int] = set()
             owner = getattr(function, "__self__", function)  # `model.forward` as well as `model`

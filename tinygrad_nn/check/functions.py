@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import maths
-from ..autograd import backward, passes, trees
+from ..autograd import backward, ops, passes, trees
 from ..autograd.graph import Node, depending_on, history
 from ..autograd.ops import flat_results
 from ..autograd.tensor import Tensor, as_tensor, wrap
 from .arguments import Arguments
 from .comparison import index_of, norm
 from .differences import EPS, Floats
+from .pairs import as_pairs, from_pairs
 from .sandbox import sandboxed
 
 
@@ -56,7 +57,7 @@ class Function:
 
     def __init__(self, variables: dict[str, Tensor]) -> None:
         self.variables = variables
-        self.point = [np.array(x._value, np.float64, order="C") for x in variables.values()]
+        self.point = [np.array(as_pairs(x._value), float, order="C") for x in variables.values()]
 
     def evaluate(self, point: Sequence[Floats]) -> Floats:
         """The flat output at a point."""
@@ -65,6 +66,10 @@ class Function:
     def pull(self, seed: Floats) -> tuple[list[Floats], float]:
         """The claimed gradients of seed · output, and the size of what was rounded on the way."""
         raise NotImplementedError
+
+    def values_at(self, point: Sequence[Floats]) -> list[Floats]:
+        """The value of each variable at a point."""
+        return [*map(from_pairs, point, self.variables.values())]
 
     def at(self, which: int, value: Floats) -> Floats:
         """The flat output with one input changed."""
@@ -94,11 +99,11 @@ class TensorFunction(Function):
     def run(self, point: Sequence[Floats], with_sources: bool = False) -> Run:
         """Evaluate the function, and keep its graph."""
         with sandboxed(with_sources) as sandbox:
-            leaves = list(map(sandbox.lend, self.variables.values(), point))
+            leaves = list(map(sandbox.lend, self.variables.values(), self.values_at(point)))
             return self._record(leaves)
 
     def _record(self, leaves: list[Node]) -> Run:
-        parts = [as_tensor(part) for part in _outputs(self.call())]
+        parts = [as_pairs(as_tensor(part)) for part in _outputs(self.call())]
         whole = parts[0] if len(parts) == 1 else maths.concatenate([p.ravel() for p in parts])
         output = np.asarray(whole._value, np.float64)
         return Run(output, [part.shape for part in parts], leaves, whole._node)
@@ -116,12 +121,12 @@ class TensorFunction(Function):
         grads = self.gradients(seed)
         # Rounding a node's value v moves the output by about eps * v * (its gradient).
         rounded = [
-            np.ravel(flat_results(g) * flat_results(node.value))
+            abs(np.ravel(flat_results(g) * flat_results(node.value)))
             for node, g in grads.items()
             if node.parents
         ]
         gradients = [
-            grads[leaf] if leaf in grads else np.zeros(x.shape)
+            as_pairs(ops.conjugated(grads[leaf])) if leaf in grads else np.zeros(x.shape)
             for leaf, x in zip(self.first.leaves, self.point, strict=True)
         ]
         return gradients, norm(np.concatenate([[], *rounded]))
@@ -140,7 +145,7 @@ class TensorFunction(Function):
             nodes = run.nodes()
             grads = passes.gradients_as_tensors(nodes, weights) if nodes else {}
             return [
-                grads[leaf] if leaf in grads else np.zeros(x.shape)
+                ops.conjugated(grads[leaf]) if leaf in grads else np.zeros(x.shape, x.dtype)
                 for leaf, x in zip(run.leaves, inputs, strict=True)
             ]
 
@@ -158,6 +163,8 @@ class ArrayFunction(Function):
         self.arguments = arguments
         self.function = (lambda *args: _pair(function(*args))[0]) if gradient is True else function
         result = self._call(self.function, self.point)
+        if ops.is_complex(result):
+            raise TypeError("with gradient=, the function must be real; check each of its parts")
         if result.dtype.kind == "f":
             self.eps = max(EPS, float(np.finfo(result.dtype).eps))
         self.output, self.shapes = result.astype(np.float64).ravel(), [result.shape]
@@ -168,7 +175,7 @@ class ArrayFunction(Function):
 
     def _arrays(self, point: Sequence[Floats]) -> Any:
         """The arguments, with copies that the function is free to overwrite."""
-        values = {id(x): value for x, value in zip(self.variables.values(), point, strict=True)}
+        values = dict(zip(map(id, self.variables.values()), self.values_at(point), strict=True))
         return trees.map_leaves(
             lambda leaf: values[id(leaf)].copy()[()] if id(leaf) in values else leaf,
             self.arguments.values,
@@ -221,7 +228,9 @@ class ArrayFunction(Function):
 
     def _fitted(self, name: str, claim: Any) -> Floats:
         """A Jacobian with a row per output, or the flat diagonal of an elementwise function's."""
-        array, shape = as_tensor(claim, np.float64).numpy(), self.variables[name].shape
+        like = self.variables[name]
+        array = as_pairs(as_tensor(claim, complex if ops.is_complex(like) else float).numpy())
+        shape = as_pairs(like._value).shape
         if array.shape == self.shapes[0] + shape or (self.output.size, array.shape) == (1, shape):
             return array.reshape(self.output.size, math.prod(shape))
         if array.shape == shape == self.shapes[0]:

@@ -37,10 +37,10 @@ def gradcheck(
         gradcheck(model, x, y, loss=F.cross_entropy)       # a model's parameters, and x
         gradcheck(np.sin, x, gradient=np.cos)              # plain NumPy
 
-    Every floating-point input is differentiated, in float64, as are the parameters of a model
-    that is `f` or an input. There is no step or tolerance to choose. `order=2` also checks the
-    second derivatives. With `loss`, the last input is the target, and is held fixed. `gradient`
-    takes the same inputs as `f`; True means that `f` returns (value, gradient).
+    Every floating-point input is differentiated, in float64 (a complex one part by part), as
+    are the parameters of a model that is `f` or an input. There is no step or tolerance to choose.
+    `order=2` also checks the second derivatives. With `loss`, the last input is the target, and is
+    held fixed. `gradient` takes the same inputs as `f`; True means that `f` returns both.
 
     The report, returned or attached to the error, prints as a table. Values, `.grad` and the
     library's random generator are left as they were.
@@ -133,6 +133,8 @@ def _check(function: Function, rng: np.random.Generator) -> Report:
 
 def _caveats(function: Function, comparison: Comparison, report: Report) -> Iterator[str]:
     """What the check left out, or saw only in part."""
+    if names := [name for name, x in function.variables.items() if ops.is_complex(x)]:
+        yield f"The last index of {', '.join(names)} is 0 for a real part, 1 for an imaginary one."
     if report.idle:
         yield f"The result does not change with {', '.join(report.idle)}."
     for name, x in zip(function.variables, function.point, strict=True):

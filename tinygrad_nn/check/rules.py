@@ -13,20 +13,21 @@ from typing import Any
 import numpy as np
 
 from ..autograd.graph import Node
-from ..autograd.ops import Results, flat_results, noted, result, whole
+from ..autograd.ops import Results, conjugated, flat_results, is_complex, noted, result, whole
 from ..autograd.safety.unselected import share_of_used
 from .comparison import OUTSIDE_THE_DOMAIN, Comparison, index_of, norm, random_direction
 from .differences import EPS, Floats
 from .functions import Run, TensorFunction
+from .pairs import as_pairs, from_pairs
 from .report import Entry, Fault
 
 _SAMPLE = 12  # uses of each rule that are checked when nothing calls for more
 _SMALL = 256  # up to this size, a doubtful op is checked element by element
 
 
-def _is_real(value: Any) -> bool:
+def _is_inexact(value: Any) -> bool:
     return isinstance(value, float) or (
-        isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"
+        isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fc"
     )
 
 
@@ -35,7 +36,10 @@ def _like(value: Any, g: Floats) -> Any:
     if type(value) is not Results:
         return g
     parts = np.split(g, np.cumsum([part.size for part in value])[:-1])
-    return Results(part.reshape(like.shape)[()] for part, like in zip(parts, value, strict=True))
+    return Results(
+        (part if is_complex(like) else part.real).reshape(like.shape)[()]
+        for part, like in zip(parts, value, strict=True)
+    )
 
 
 def source_of(node: Node) -> str:
@@ -49,24 +53,35 @@ class _Rule:
     def __init__(self, node: Node, position: int, used: Floats) -> None:
         self.node, self.position = node, position
         self.used = np.asarray(used & np.isfinite(flat_results(node.value)))
-        self.point = [np.array(node.inputs[position], np.float64, order="C")]
-        self.output = np.asarray(flat_results(node.value), np.float64)[self.used]
+        self.point = [np.array(as_pairs(node.inputs[position]), np.float64, order="C")]
+        self.is_complex = is_complex(flat_results(node.value))
+        self.output = self._flat(node.value)
         self.eps = max(EPS, float(np.finfo(np.result_type(flat_results(node.value), 1.0)).eps))
+
+    def _flat(self, value: Any) -> Floats:
+        array = np.asarray(flat_results(value))
+        if is_complex(array) and not self.is_complex:
+            raise ValueError("a step has made real eigenvalues, or a real root, complex")
+        return np.ravel(as_pairs(array.astype(complex if self.is_complex else float)[self.used]))
 
     def at(self, which: int, value: Floats) -> Floats:
         inputs = list(self.node.inputs)
-        inputs[self.position] = value[()]
-        return np.asarray(flat_results(self.node.op.forward(*inputs)), np.float64)[self.used]  # type: ignore[no-any-return]
+        inputs[self.position] = from_pairs(value, inputs[self.position])[()]
+        return self._flat(self.node.op.forward(*inputs))
 
     def pull(self, seed: Floats) -> tuple[list[Floats], float]:
-        g = np.zeros(self.used.shape)
-        g[self.used] = seed
+        g = np.zeros(self.used.shape, complex if self.is_complex else float)
+        g[self.used] = seed[::2] - 1j * seed[1::2] if self.is_complex else seed
         if self.node.op.elementwise and not self.used.all():
-            return [share_of_used(self.node, self.position, g[()], self.used)], 0.0
-        return [whole(self.node.pull(self.position, _like(self.node.value, g[()])))], 0.0
+            share = share_of_used(self.node, self.position, g[()], self.used)
+        else:
+            share = whole(self.node.pull(self.position, _like(self.node.value, g[()])))
+        return [as_pairs(conjugated(share))], 0.0
 
     def locate(self, row: int) -> tuple[int, ...]:
-        return index_of(int(np.flatnonzero(self.used)[row]), self.used.shape)
+        return index_of(
+            int(np.flatnonzero(self.used)[row // (1 + self.is_complex)]), self.used.shape
+        )
 
     def is_linear(self, rng: np.random.Generator) -> bool:
         """Whether the rule is proportional to g. One that forgets g is right for g = 1."""
@@ -90,8 +105,11 @@ class _Rule:
         for k, value in enumerate(inputs if op.variadic else inputs[: len(op.rules)]):
             if type(value) in (int, float):  # perhaps an exponent, which must stay whole
                 inputs[k] = value if op.variadic or 1e-3 < abs(value) < 1e3 else type(value)(2)
-            elif _is_real(value):
-                inputs[k] = np.copysign(rng.uniform(0.3, 0.9, value.shape), value)
+            elif _is_inexact(value):
+                parts = as_pairs(value)
+                inputs[k] = from_pairs(
+                    np.copysign(rng.uniform(0.3, 0.9, parts.shape), parts), value
+                )
         try:
             node = Node(op, tuple(inputs), self.node.parents, op.forward(*inputs))
         except OUTSIDE_THE_DOMAIN:
@@ -200,7 +218,7 @@ def find_leak(
 
 
 def _constants(run: Run) -> dict[Any, Floats]:
-    """The real values that enter a run's graph with no gradient, by where they enter."""
+    """The floats that enter a run's graph with no gradient, by where they enter."""
     nodes = run.nodes()
     if not nodes:
         return {run.output.shape: run.output}
@@ -209,5 +227,5 @@ def _constants(run: Run) -> dict[Any, Floats]:
         (k, position, node.op, np.shape(value)): value
         for k, node in enumerate(reversed(nodes))
         for position, (parent, value) in enumerate(zip(node.parents, node.inputs, strict=True))
-        if parent not in in_graph and _is_real(value)
+        if parent not in in_graph and _is_inexact(value)
     }

@@ -32,16 +32,16 @@ class Sandbox(Interpreter):
         if (owner := views.owner(tensor)) is not None:
             self.before.keep(owner)
             value = owner._value
-            if isinstance(value, np.ndarray | np.generic) and value.dtype.char in "ef":
-                owner._value = value.astype(np.float64)
+            if isinstance(value, np.ndarray | np.generic) and value.dtype.char in "efF":
+                owner._value = value.astype(np.promote_types(value.dtype, np.float64))
 
     def touch_grad(self, node: Node, reading: bool) -> None:
         super().touch_grad(node, reading)
         self.before.keep_grad(node)
 
     def apply(self, op: Op, args: list[Any]) -> Tensor:
-        if op is ops.astype and args[1].kind == "f":  # as when a float32 layer casts its input
-            args = [args[0], np.dtype(np.float64)]
+        if op is ops.astype and args[1].kind in "fc":  # as when a float32 layer casts its input
+            args = [args[0], np.promote_types(args[1], np.float64)]
         out = super().apply(op, args)
         if self.with_sources and out._node is not None:
             out._node.source = users_line()

@@ -9,7 +9,7 @@ from ..autograd import ops
 from ..autograd.ops import Shape
 from ..autograd.several import results_of
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from .arguments import Axes, as_float, as_matrices, some_axes
+from .arguments import Axes, as_inexact, as_matrices, some_axes
 from .elementwise import where
 from .factorisations import eig, eigh, eigvals, eigvalsh, lstsq, pinv, qr, svd, svdvals
 from .matrix_functions import (
@@ -37,17 +37,20 @@ def norm(
 
     Its gradient at 0 is 0.
     """
-    x = as_float(x)
+    x = as_inexact(x)
     axes = some_axes(axis, x.ndim)
     if len(axes) not in (1, 2) and not (ord is None and axis is None):
         raise ValueError(f"a norm is taken over one axis or two, not {len(axes)}")
+    is_spectral = len(axes) == 2 and ord in ("nuc", 2, -2)
+    if x._value.dtype in ops.COMPLEX and not is_spectral:
+        x = abs(x)
     if ord is None or ord == (2 if len(axes) == 1 else "fro"):
         if not x.size:
             return x.sum(axes, keepdims=keepdims)
         return _reduced(apply(ops.length, x, axes), axes, keepdims)
     if len(axes) == 1 and not isinstance(ord, str):
         return _vector_norm(abs(x), float(ord), axes[0], keepdims)
-    if len(axes) == 2 and ord in ("nuc", 2, -2):
+    if is_spectral:
         s = svdvals(moveaxis(x, axes, (-2, -1)))
         s = where(s[..., :1] == 0, 0, s)
         out = (s if ord == "nuc" else s[..., :1] if ord == 2 else s[..., -1:]).sum(-1)
@@ -63,20 +66,13 @@ def _vector_norm(sizes: Tensor, order: float, axis: int, keepdims: bool) -> Tens
         return (sizes.max if order > 0 else sizes.min)(axis, keepdims=keepdims)
     if order in (0, 1):
         return (sizes if order else sizes.sign()).sum(axis, keepdims=keepdims)
-    scale = ops.scale_of(sizes.detach(), (axis,)) if sizes.size else 1
-    powers = _power_of_size(sizes / scale, order) if 0 < order < 1 else (sizes / scale) ** order
-    return _reduced(
-        _power_of_size(powers.sum(axis, keepdims=True), 1 / order) * scale, (axis,), keepdims
-    )
+    if not sizes.size:
+        return sizes.sum(axis, keepdims=keepdims) + (0 if order > 0 else math.inf)
+    return _reduced(apply(ops.p_norm, sizes, (axis,), order), (axis,), keepdims)
 
 
 def _reduced(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
     return x if keepdims else x.squeeze(axes)
-
-
-def _power_of_size(size: Tensor, exponent: float) -> Tensor:
-    """size ** exponent, with gradient 0 where the slope at 0 would be infinite."""
-    return where(size == 0, size.detach() ** exponent, size**exponent)
 
 
 def solve(a: TensorLike, b: TensorLike) -> Tensor:
@@ -105,14 +101,15 @@ class SlogdetResult(NamedTuple):
 def slogdet(a: TensorLike) -> SlogdetResult:
     """The sign and the logarithm of the size of the determinant."""
     a = as_matrices(a, "slogdet", square=True)
-    scales = apply(ops.row_scales, a) if a.size else a.detach()
+    scales = apply(ops.row_scales, a) if a.size else abs(a.detach())
     sign, logarithm = results_of(apply(ops.slogdet, a / scales))
-    return SlogdetResult(sign.detach(), logarithm + scales.log().sum((-2, -1)))
+    sign = sign if ops.is_complex(a) else sign.detach()
+    return SlogdetResult(sign, logarithm + scales.log().sum((-2, -1)))
 
 
 def cholesky(a: TensorLike, *, upper: bool = False) -> Tensor:
-    """The lower triangular L with L @ L.T = a. Only the lower triangle of `a` is read.
+    """The lower triangular L with L @ L.T.conj() = a. Only the lower triangle is read.
 
-    With `upper`, it is L.T, from the upper triangle.
+    With `upper`, it is L.T.conj(), from the upper triangle.
     """
     return cho_factor(a, lower=False)[0] if upper else apply(ops.cholesky, as_tensor(a))

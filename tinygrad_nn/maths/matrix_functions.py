@@ -8,7 +8,7 @@ import numpy as np
 
 from ..autograd import ops
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from .arguments import as_float, as_matrices
+from .arguments import as_inexact, as_matrices
 from .elementwise import where
 
 
@@ -32,14 +32,14 @@ def expm(a: TensorLike) -> Tensor:
 
 
 def sqrtm(a: TensorLike) -> Tensor:
-    """The principal square root of a matrix. It raises if that is complex."""
+    """The principal square root of a matrix. That of a real matrix is real if it can be."""
     return apply(ops.sqrtm, as_matrices(a, "sqrtm", square=True))
 
 
 def solve_sylvester(a: TensorLike, b: TensorLike, q: TensorLike) -> Tensor:
     """The x for which a @ x + x @ b = q."""
     a, b = (as_matrices(x, "solve_sylvester", square=True) for x in (a, b))
-    q = as_float(q)
+    q = as_inexact(q)
     if q.shape[-2:] != (a.shape[-1], b.shape[-1]):
         raise ValueError(f"q needs the rows of a {a.shape} and columns of b {b.shape}: {q.shape}")
     return apply(ops.solve_sylvester, a, b, q)
@@ -56,9 +56,10 @@ def solve_triangular(
 ) -> Tensor:
     """The x for which a @ x = b, or a.T @ x = b with `trans`. One triangle of `a` is read.
 
-    Nothing is overwritten, and a NaN passes on, whatever the last two arguments say.
+    With `trans="C"` or 2, `a` is conjugated too. Nothing is overwritten, and a NaN passes on,
+    whatever the last two arguments say.
     """
-    a, b = as_matrices(a, "solve_triangular", square=True), as_float(b)
+    a, b = as_matrices(a, "solve_triangular", square=True), as_inexact(b)
     if trans not in (0, 1, 2, "N", "T", "C"):
         raise ValueError(f"trans is 0 or 'N', 1 or 'T', or 2 or 'C', not {trans!r}")
     columns = b[:, None] if b.ndim == 1 else b
@@ -67,7 +68,7 @@ def solve_triangular(
     if unit_diagonal:
         a = where(np.eye(a.shape[-1], dtype=bool), 1, a)
     if trans not in (0, "N"):
-        a, lower = a.mT, not lower
+        a, lower = a.mT if trans in (1, "T") else ops.adjoint(a), not lower
     x = apply(ops.solve_triangular, a, columns, bool(lower))
     return x[..., 0] if b.ndim == 1 else x
 
@@ -89,7 +90,7 @@ def cho_solve(
     """The x for which a @ x = b, given a Cholesky factor of `a` and whether it is the lower one."""
     if not isinstance(c_and_lower, tuple | list) or np.ndim(c_and_lower[-1]):
         raise TypeError("cho_solve takes a pair first: write cho_solve((cholesky(a), True), b)")
-    (factor, lower), b = c_and_lower, as_float(b)
-    half = solve_triangular(factor, b[:, None] if b.ndim == 1 else b, int(not lower), lower)
-    x = solve_triangular(factor, half, int(lower), lower)
+    (factor, lower), b = c_and_lower, as_inexact(b)
+    half = solve_triangular(factor, b[:, None] if b.ndim == 1 else b, "N" if lower else "C", lower)
+    x = solve_triangular(factor, half, "C" if lower else "N", lower)
     return x[..., 0] if b.ndim == 1 else x

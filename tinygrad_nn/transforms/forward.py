@@ -25,6 +25,7 @@ from .reverse import grad
 _LAYERS = (ops.linear, linear_layers)
 _PRODUCTS = (ops.matmul, ops.convolve, ops.convolve_to_input, ops.convolve_to_weight)
 _PARTS = frozenset((ops.real, ops.imag, ops.conj, ops.from_parts))  # linear, but not analytic
+_FOURIER = frozenset((ops.fft, ops.ifft, ops.rfft, ops.irfft))
 # For an op with a quicker way of its own: (node, the change of each input that has one) -> change.
 RULES: dict[Op, Callable[[Node, dict[int, Array]], Array]] = {}
 
@@ -52,7 +53,12 @@ def push(call: Call, changes: Sequence[Tensor], is_sparse: bool = False) -> list
     start = dict(
         zip(call.nodes, changes if on_tensors else (t._value for t in changes), strict=True)
     )
-    found = call_in_mode(_sweep, call, start, on_tensors, is_sparse, recording=recording)
+    try:
+        found = call_in_mode(_sweep, call, start, on_tensors, is_sparse, recording=recording)
+    except np.linalg.LinAlgError:
+        found = None
+    if found is None:  # a repeated eigenvalue has no derivative, but what is made of it may
+        return _transposed(call.pull, call.outputs, changes)
     return [as_result(found.get(output._node), output) for output in call.outputs]
 
 
@@ -103,7 +109,7 @@ def _change(node: Node, moved: dict[int, Array], masks: dict[int, Array]) -> Arr
         factors = [*inputs[:2], *([ops.NO_BIAS] if op in _LAYERS else inputs[2:])]
         terms = [t if k == 2 else op(*factors[:k], t, *factors[k + 1 :]) for k, t in moved.items()]
         return _total(terms, out)
-    change = _by_reverse_rule(node, moved)
+    change = op(moved[0], *inputs[1:]) if op in _FOURIER else _by_reverse_rule(node, moved)
     return ops.where(_reach(node, masks) != 0, change, 0) if masks and op.along_axes else change
 
 
@@ -117,19 +123,26 @@ def _unmoved(op: Op, position: int, x: Any) -> Any:
 
 
 def _by_reverse_rule(node: Node, moved: dict[int, Array]) -> Array:
-    def along(u: Any) -> Any:
-        seen = (
-            node if isinstance(node.inputs[next(iter(moved))], Tensor) else passes.on_tensors(node)
-        )
-        g = ops.Results(u) if is_several else u
-        return ops.real_part(sum((ops.whole(seen.pull(k, g)) * t).sum() for k, t in moved.items()))
-
+    is_bare = not isinstance(node.inputs[next(iter(moved))], Tensor)
     is_several = type(node.value) is ops.Results
-    change = grad(along)(tuple(map(_uneven, node.value)) if is_several else _uneven(node.value))
-    change = trees.map_leaves(ops.conjugated, change)
-    if not isinstance(node.inputs[next(iter(moved))], Tensor):
-        change = trees.map_leaves(lambda t: t._value, change)
-    return change
+
+    def pull(seeds: Sequence[Tensor]) -> list[Array]:
+        seen = passes.on_tensors(node) if is_bare else node
+        g = ops.Results(seeds) if is_several else seeds[0]
+        return [ops.whole(seen.pull(k, g)) for k in moved]
+
+    found = _transposed(pull, node.value if is_several else [node.value], [*moved.values()])
+    parts = [x._value if is_bare else x for x in found]
+    return tuple(parts) if is_several else parts[0]
+
+
+def _transposed(pull: Function, outputs: Sequence[Array], changes: Sequence[Array]) -> list[Tensor]:
+    """Jv for each output, given a function from u to uᵀJ."""
+
+    def along(u: Sequence[Tensor]) -> Any:
+        return ops.real_part(sum((g * v).sum() for g, v in zip(pull(u), changes, strict=True)))
+
+    return [*map(ops.conjugated, grad(along)(tuple(map(_uneven, outputs))))]
 
 
 def _uneven(like: Array) -> Tensor:

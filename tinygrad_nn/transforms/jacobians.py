@@ -10,22 +10,28 @@ from typing import Any
 import numpy as np
 
 from .. import maths
-from ..autograd import trees
+from ..autograd import ops, trees
 from ..autograd.modes import is_tracing
 from ..autograd.tensor import Tensor, as_tensor
+from ..maths.arguments import as_inexact
 from .batching import vmap
 from .calls import Call, Function, Positions, call_on, like_arguments
 from .forward import push
 
 _BATCH_ELEMENTS = 2**22  # in all the graph's values, over one batch of passes
 _FEW = 4  # so many passes are quicker one by one
+_NOT_ANALYTIC = (
+    "no complex matrix holds these derivatives, as the function (for a Hessian, its gradient) is "
+    "not analytic. Pass the real and imaginary parts as two real arguments, or use tn.jvp or tn.vjp"
+)
 _Pass = Callable[[list[Tensor], bool], list[Tensor]]  # (seeds, is_sparse) -> derivatives
 
 
 def jacobian(f: Function, argnums: Positions = 0, has_aux: bool = False) -> Function:
     """All the first derivatives of `f`, with shape (*output.shape, *argument.shape).
 
-    With `has_aux`, `f` returns (value, aux), and this gives (jacobian, aux).
+    With `has_aux`, `f` returns (value, aux), and this gives (jacobian, aux). For a complex
+    argument, a real output has its gradient, and a complex output must be analytic.
     """
 
     @functools.wraps(f, updated=())
@@ -50,7 +56,7 @@ def _blocks(call: Call) -> list[list[Tensor]]:
     # Every rule runs in reverse, but one that runs only on arrays has no forward mode.
     can_push = all(node.op is None or node.op.is_built_in for node in call.path)
     if can_push and sum(x.size for x in inputs) < sum(y.size for y in outputs):
-        columns = _passes(functools.partial(push, call), inputs, outputs, work)
+        columns = _complex_passes(functools.partial(push, call), inputs, outputs, work)
         return [
             [_block(columns[i][k].moveaxis(0, -1), y, x) for i, x in enumerate(inputs)]
             for k, y in enumerate(outputs)
@@ -59,16 +65,46 @@ def _blocks(call: Call) -> list[list[Tensor]]:
     def pull(seeds: list[Tensor], is_sparse: bool) -> list[Tensor]:
         return call.pull(seeds, [seed != 0 for seed in seeds] if is_sparse else None)
 
-    rows = _passes(pull, outputs, inputs, work)
+    rows = _complex_passes(pull, outputs, inputs, work)
     return [
-        [_block(block, y, x) for block, x in zip(row, inputs, strict=True)]
+        [
+            _block(block if ops.is_complex(x) and ops.is_complex(y) else block.conj(), y, x)
+            for block, x in zip(row, inputs, strict=True)
+        ]
         for row, y in zip(rows, outputs, strict=True)
     ]
 
 
 def _block(found: Tensor, y: Tensor, x: Tensor) -> Tensor:
-    """dy/dx. Like a gradient it has the dtype of x, whichever way the passes ran."""
-    return as_tensor(found.reshape(y.shape + x.shape), x.dtype).copy()
+    """dy/dx. Like a gradient it has the precision of x, whichever way the passes ran."""
+    dtype = np.result_type(x.dtype, 1j) if ops.is_complex(y) else x.dtype
+    return as_tensor(found.reshape(y.shape + x.shape), dtype).copy()
+
+
+def _complex_passes(run: _Pass, starts: Sequence[Tensor], ends: Sequence[Tensor], work: int) -> Any:
+    """`_passes`, with a second pass from each complex element, along its imaginary axis."""
+    found = _passes(run, starts, ends, work)
+    if not any(map(ops.is_complex, starts)):
+        return found
+
+    def turned(seeds: list[Tensor], is_sparse: bool) -> list[Tensor]:
+        return run([seed * 1j if ops.is_complex(seed) else seed for seed in seeds], is_sparse)
+
+    return [
+        [*map(_joined, first, second)] if ops.is_complex(x) else first
+        for x, first, second in zip(starts, found, _passes(turned, starts, ends, work), strict=True)
+    ]
+
+
+def _joined(along_real: Tensor, along_imaginary: Tensor) -> Tensor:
+    if not ops.is_complex(along_real):
+        return ops.from_parts(*map(as_inexact, (along_real, along_imaginary)))  # type: ignore[no-any-return]
+    if along_real.size:  # the Cauchy-Riemann equations
+        first, second = along_real.detach(), along_imaginary.detach()
+        noise = float(np.finfo(first.dtype).eps) ** 0.75 * abs(first).max()
+        miss = abs(second - first * 1j)
+        ops.require(~(miss > noise), miss, ValueError, _NOT_ANALYTIC)
+    return along_real
 
 
 def _passes(run: _Pass, starts: Sequence[Tensor], ends: Sequence[Tensor], work: int) -> Any:

@@ -13,6 +13,7 @@ from .costs import *
 from .determinants import *
 from .draws import *
 from .factorisations import *
+from .fourier import *
 from .gaussian import *
 from .indexing import *
 from .layout import *

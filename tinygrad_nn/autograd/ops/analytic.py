@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from ..op import Array, elementwise
-from .arithmetic import where
+from .arithmetic import astype, where
 from .complex_numbers import is_complex
+from .precision import finite
 
 
 def on_cone(top: Array, out: Array, squares: Array) -> Array:
@@ -20,12 +21,15 @@ def on_cone(top: Array, out: Array, squares: Array) -> Array:
 sqrt = elementwise("sqrt", np.sqrt, lambda g, out, a: g / (2 * out))
 # The square root of a sum of squares, as in a norm or a standard deviation.
 root = elementwise("root", np.sqrt, lambda g, out, a: on_cone(g / 2, out, a))
-hypot = elementwise(
-    "hypot",
-    np.hypot,
-    lambda g, out, a, b: g * on_cone(a, out, a * a + b * b),
-    lambda g, out, a, b: g * on_cone(b, out, a * a + b * b),
-)
+
+
+def _hypot_rule(g: Array, out: Array, a: Array, b: Array) -> Array:
+    # Only the direction counts, so a point that is too far for a float is brought nearer.
+    a, b = (where(np.isinf(out), finite(astype(x, out.dtype)) * 0.5, x) for x in (a, b))
+    return g * on_cone(a, np.hypot(a, b), a * a + b * b)
+
+
+hypot = elementwise("hypot", np.hypot, _hypot_rule, lambda g, out, a, b: _hypot_rule(g, out, b, a))
 
 exp = elementwise("exp", np.exp, lambda g, out, a: g * out)
 expm1 = elementwise("expm1", np.expm1, lambda g, out, a: g * np.exp(a))
@@ -44,7 +48,7 @@ arctan = elementwise("arctan", np.arctan, lambda g, out, a: g / (1 + a * a))
 
 def _over_squared_radius(top: Array, y: Array, x: Array) -> Array:
     radius = np.hypot(y, x)  # x * x + y * y would overflow or vanish first
-    return top / radius / radius
+    return where(np.isinf(radius), 0, top) / radius / radius
 
 
 arctan2 = elementwise(

@@ -5,9 +5,21 @@ import math
 import numpy as np
 
 from ..op import Array, Op
+from .complex_numbers import from_parts, is_complex
 from .linalg import inv, on_matrices
 from .reductions import _others, scale_of
 from .requirements import require
+
+
+def _wide(a: Array) -> Array:
+    return a.astype(complex if is_complex(a) else float)
+
+
+def _ldexp(a: Array, powers: Array) -> Array:
+    """a * 2**powers, exactly."""
+    if is_complex(a):
+        return from_parts(np.ldexp(a.real, powers), np.ldexp(a.imag, powers))
+    return np.ldexp(a, powers)
 
 
 def _sizes(a: Array, axis: int) -> Array:
@@ -16,6 +28,7 @@ def _sizes(a: Array, axis: int) -> Array:
 
 def _row_scales(a: Array) -> Array:
     """What to divide the rows by, so that elimination does not take a tiny element for a pivot."""
+    a = abs(a)
     powers = np.where(np.isfinite(a) & (a != 0), np.maximum(np.frexp(a)[1] - 1, -1023), -np.inf)
 
     def largest(x: Array, axis: int) -> Array:
@@ -36,26 +49,27 @@ row_scales = on_matrices("row_scales", _row_scales, None)
 
 def _balanced(a: Array) -> tuple[Array, Array, Array]:
     """b with rows and columns of like size, and powers: a = b * 2**each, det a = det b * 2**all."""
-    a = a.astype(np.float64)
+    a = _wide(a)
     rows = np.frexp(row_scales(a))[1] - 1
-    columns = np.frexp(_sizes(np.ldexp(a, -rows), -2))[1]
+    columns = np.frexp(_sizes(_ldexp(a, -rows), -2))[1]
     each = rows + columns
-    return np.ldexp(a, -each), each, np.trace(each, 0, -2, -1)[..., None, None]
+    return _ldexp(a, -each), each, np.trace(each, 0, -2, -1)[..., None, None]
 
 
 def _det(a: Array) -> Array:
     if not a.size:
         return np.linalg.det(a)
     scales = row_scales(a)
-    sign, logarithm = np.linalg.slogdet(a.astype(np.float64) / scales)
+    sign, logarithm = np.linalg.slogdet(_wide(a) / scales)
     return (sign * np.exp(logarithm + np.log(scales, dtype=float).sum((-2, -1)))).astype(a.dtype)
 
 
 def _diagonalised(a: Array) -> tuple[Array, Array, Array]:
-    """u and vt of the SVD, and at [i, j] the signed product of the singular values but i and j."""
+    """The SVD's u and vt, conjugated, and at [i, j] the signed product of all but values i, j."""
     u, singular, vt = np.linalg.svd(a)
     but_one = np.where(np.eye(a.shape[-1], dtype=bool), 1, singular[..., None, :])
-    return u, vt, np.sign(np.linalg.det(u @ vt))[..., None, None] * _others(but_one, a.ndim - 1)
+    sign = np.sign(np.linalg.det(u @ vt))[..., None, None]
+    return u.conj(), vt.conj(), sign * _others(but_one, a.ndim - 1)
 
 
 def _cofactors(a: Array) -> Array:
@@ -70,7 +84,7 @@ def _cofactors(a: Array) -> Array:
     out = sign * 2**fraction * np.linalg.inv(np.where(is_singular, np.eye(a.shape[-1]), b)).mT
     u, vt, products = _diagonalised(b[is_singular[..., 0, 0]])
     out[is_singular[..., 0, 0]] = u * np.diagonal(products, 0, -2, -1)[..., None, :] @ vt
-    return np.ldexp(out, total - each + power.astype(int)).astype(a.dtype)
+    return _ldexp(out, total - each + power.astype(int)).astype(a.dtype)
 
 
 def _trace(x: Array) -> Array:
@@ -86,10 +100,10 @@ def _along_by_svd(a: Array, change: Array) -> Array:
     """It divides by no singular value, so nothing cancels near a singular matrix."""
     b, each, total = _balanced(a)
     u, vt, products = _diagonalised(b)
-    turned, eye = u.mT @ np.ldexp(change, -each) @ vt.mT, np.eye(a.shape[-1])
+    turned, eye = u.mT @ _ldexp(change, -each) @ vt.mT, np.eye(a.shape[-1])
     products = products * (1 - eye)
     inner = eye * (products @ np.diagonal(turned, 0, -2, -1)[..., None]) - products * turned.mT
-    return np.ldexp(u @ inner @ vt, total - each)
+    return _ldexp(u @ inner @ vt, total - each)
 
 
 @np.errstate(all="ignore")
@@ -97,7 +111,7 @@ def _cofactors_along(a: Array, change: Array) -> Array:
     """The derivative of the cofactors along `change`."""
     if not a.size:
         return a * change
-    dtype, a, change = np.result_type(a, change), a.astype(float), change.astype(float)
+    dtype, a, change = np.result_type(a, change), _wide(a), _wide(change)
     adjugate, size = _cofactors(a).mT, _det(a)[..., None, None]
     x = adjugate / size @ change
     out = (_trace(x) * adjugate - x @ adjugate).mT

@@ -5,6 +5,9 @@ the gap between the values. If the loss does not notice such a turn, that term i
 limit is 0 provided that the loss uses only the values or only the vectors. If it uses both, as
 V f(Λ) Vᵀ does, the limit depends on f', which no rule is told. The rules refuse what they cannot
 know, and `noted` tells them which results were used, since a gradient of 0 does not.
+
+For complex matrices the rules are the textbook's, at the conjugates of the factors. A complex
+vector is fixed only up to a phase, and the one chosen here makes its largest element real.
 """
 
 import numpy as np
@@ -12,17 +15,18 @@ from numpy.linalg import LinAlgError
 
 from ..op import Array, declare
 from .arithmetic import where
+from .complex_numbers import adjoint, conjugated, imag, is_complex, real, real_part
 from .linalg import inv, on_matrices, solve
 from .requirements import require
 from .shares import Results
 
 _NO_GRADIENT = (
     "the {0} {{:.6g}} is repeated, and there is no derivative of one such value or of its vector "
-    "alone. Treat the equal ones alike, as a sum does, and differentiate in reverse mode"
+    "alone. Treat the equal ones alike, as a sum does"
 )
 _UNKNOWN = (
-    "the {0} {{:.6g}} is repeated, and a derivative that uses both it and its vectors, as a second "
-    "derivative does, cannot be found from them. Leave it out with a slice or tn.where, or write "
+    "the {0} {{:.6g}} is repeated, and a derivative that uses both it and its vectors, as a higher "
+    "derivative may, cannot be found from them. Leave it out with a slice or tn.where, or write "
     "the function of the matrix with expm, sqrtm, pinv, solve, slogdet or matrix_power"
 )
 _ZERO = (
@@ -57,7 +61,8 @@ noted = declare(
 
 def _with_marks(values: Array, *vectors: Array) -> Results:
     """The factors, then a mark for each, and last a mark for something that nothing uses."""
-    return Results([values, *vectors, *map(np.zeros_like, (values, *vectors, values))])
+    marks = (np.zeros(x.shape, x.real.dtype) for x in (values, *vectors, values))
+    return Results([values, *vectors, *marks])
 
 
 def factors(results: Results) -> list[Array]:
@@ -129,58 +134,86 @@ def _over_gaps(turns: Array, size: Array, values: Array, g: Results, kind: str) 
     return where(eye, gw, _over(turns, gaps, is_equal)) + unknown
 
 
+def _phases(v: Array) -> Array:
+    """What to divide complex columns by, so that the largest element of each is positive."""
+    return np.sign(np.take_along_axis(v, abs(v).argmax(-2, keepdims=True), -2))
+
+
+def _phase_held(v: Array, gv: Array, *others: tuple[Array, Array]) -> Array:
+    """`gv`, given that each column turns, with those of `others`, to keep that element real."""
+    if not is_complex(v):
+        return gv
+    torque = sum(imag((conjugated(x) * g).sum(-2, keepdims=True)) for x, g in [(v, gv), *others])
+    is_held = abs(real(v)).argmax(-2, keepdims=True) == np.arange(v.shape[-2])[:, None]
+    return gv - _over(torque * 1j, v, ~is_held)
+
+
+def _eigh(a: Array) -> Results:
+    w, v = np.linalg.eigh(a)
+    return _with_marks(w, v / _phases(v) if is_complex(v) and v.size else v)
+
+
+def to_lower_triangle(g: Array) -> Array:
+    """NumPy reads only the lower triangle, so that is where the whole gradient goes."""
+    size = g.shape[-1]
+    return g * (2 * np.tri(size, dtype=g.dtype) - np.eye(size, dtype=g.dtype))
+
+
 def _eigh_rule(g: Array, out: Array, a: Array) -> Array:
     if not a.size:
         return a
-    w, v = factors(out)
-    turns = v.mT @ g[1]
-    inner = _over_gaps((turns - turns.mT) / 2, _largest(g[1]), w[..., None, :], g, "eigenvalue")
-    # NumPy reads only the lower triangle, so that is where the whole gradient goes.
-    size = a.shape[-1]
-    return v @ inner @ v.mT * (2 * np.tri(size, dtype=v.dtype) - np.eye(size, dtype=v.dtype))
+    w, v = map(conjugated, factors(out))
+    turns = adjoint(v) @ _phase_held(v, g[1])
+    turns = (turns - adjoint(turns)) / 2
+    inner = _over_gaps(turns, _largest(g[1]), w[..., None, :], g, "eigenvalue")
+    return to_lower_triangle(v @ inner @ adjoint(v))
 
 
 def _eig(a: Array) -> Results:
     w, v = np.linalg.eig(a)
-    if w.dtype.kind == "c" and w.imag.any():
-        raise LinAlgError(
-            f"the matrix has the complex eigenvalue {w[w.imag != 0][0]:.6g}, and tensors are real. "
-            "Use eigh if it is symmetric, or np.linalg.eig(t.numpy()) if no gradient should flow"
-        )
+    if is_complex(a) or w.imag.any():
+        return _with_marks(w, v)
     return _with_marks(w.real.copy(), v.real.copy())
 
 
 def _eig_rule(g: Array, out: Array, a: Array) -> Array:
     if not a.size:
         return a
-    (w, v), gv = factors(out), g[1]
-    w, spans = w[..., None, :], np.linalg.svdvals(v)
+    w, v = map(conjugated, factors(out))
+    w, gv, spans = w[..., None, :], _phase_held(v, g[1]), np.linalg.svdvals(v)
     is_basis = spans[..., None, -1:] > 4 * np.finfo(v.dtype).eps ** 0.5
     require(is_basis, _largest(w), LinAlgError, _DEFECTIVE)
-    turns = v.mT @ (gv - v * (v * gv).sum(-2, keepdims=True))  # each vector keeps length 1
-    return inv(v).mT @ _over_gaps(turns, _largest(gv), w, g, "eigenvalue") @ v.mT
+    gv = gv - v * (conjugated(v) * gv).sum(-2, keepdims=True)  # each vector keeps length 1
+    inner = _over_gaps(adjoint(v) @ gv, _largest(g[1]), w, g, "eigenvalue")
+    return adjoint(inv(v)) @ inner @ adjoint(v)
 
 
 def _svd(a: Array, full: bool) -> Results:
-    u, s, vt = np.linalg.svd(a, full)
-    return _with_marks(s, u, vt.mT)
+    u, s, vh = np.linalg.svd(a, full)
+    v, count = adjoint(vh), s.shape[-1]
+    if is_complex(a) and a.size:
+        phases = _phases(v[..., :count])
+        u[..., :count] /= phases
+        v[..., :count] /= phases
+    return _with_marks(s, u, v)
 
 
 def _svd_rule(g: Array, out: Array, a: Array, full: bool) -> Array:
     """For the thin form. Only constants are factorised in full."""
     if not a.size:
         return a
-    (s, u, v), (gs, gu, gv) = factors(out), g[:3]
+    (s, u, v), (gs, gu, gv) = map(conjugated, factors(out)), g[:3]
     s, gs, size = s[..., None, :], gs[..., None, :], _largest(gu) + _largest(gv)
-    left, right = u.mT @ gu, v.mT @ gv
-    together, apart = (left + right) / 2, (left - right) / 2
-    inner = _over_gaps(together - together.mT, size, s, g, "singular value")
+    gv = _phase_held(v, gv, (u, gu))
+    left, right = adjoint(u) @ gu, adjoint(v) @ gv
+    together, apart = (x - adjoint(x) for x in ((left + right) / 2, (left - right) / 2))
+    inner = _over_gaps(together, size, s, g, "singular value")
 
     # A singular value of 0 meets its own negative, and the zeros that a long matrix implies.
     is_zero, are_zero = _is_zero(s, s), _is_zero(s + s.mT, s)
     require(~is_zero | _uses_both(g) | _are_alike(gs, s, s, gs), s, LinAlgError, _ZERO)
-    require(~are_zero | _is_rounding(apart - apart.mT, size), s, LinAlgError, _ZERO)
-    share = u @ (inner + _over(apart - apart.mT, s + s.mT, are_zero)) @ v.mT
+    require(~are_zero | _is_rounding(apart, size), s, LinAlgError, _ZERO)
+    share = u @ (inner + _over(apart, s + s.mT, are_zero)) @ adjoint(v)
     if a.shape[-2] == a.shape[-1]:
         return share
     is_tall = a.shape[-2] > a.shape[-1]
@@ -188,23 +221,30 @@ def _svd_rule(g: Array, out: Array, a: Array, full: bool) -> Array:
     unknown = _unknown(is_zero, s, g, "singular value")
     require(~is_zero | _is_rounding(outside, size), s, LinAlgError, _ZERO)
     outside = _over(outside, s, is_zero) + unknown
-    return share + (outside @ v.mT if is_tall else u @ outside.mT)
+    return share + (outside @ adjoint(v) if is_tall else u @ adjoint(outside))
+
+
+def hermitian_from_lower(a: Array) -> Array:
+    """The Hermitian matrix that has this lower triangle."""
+    size = a.shape[-1]
+    out = where(np.tri(size, dtype=bool), a, adjoint(a))
+    return where(np.eye(size, dtype=bool), real(a), out) if is_complex(a) else out
 
 
 def _qr_rule(g: Array, out: Array, a: Array, mode: str) -> Array:
     """For the reduced form of a matrix with no more columns than rows."""
     if not a.size:
         return a
-    (q, r), (gq, gr), k = out, g, a.shape[-1]
-    pivots = np.diagonal(r, 0, -2, -1)
+    (q, r), (gq, gr), k = map(conjugated, out), g, a.shape[-1]
+    pivots = real_part(np.diagonal(r, 0, -2, -1))
     is_lost = abs(pivots) <= 4 * k * np.finfo(r.dtype).eps * abs(r).max(-2)
     require(~is_lost, pivots, LinAlgError, _DEPENDENT)
-    m = r @ gr.mT - gq.mT @ q
-    return solve(r, (gq + q @ where(np.tri(k, dtype=bool), m, m.mT)).mT).mT
+    m = hermitian_from_lower(r @ adjoint(gr) - adjoint(gq) @ q)
+    return adjoint(solve(r, adjoint(gq + q @ m)))
 
 
 def _completion(basis: Array, rest: Array) -> Array:
-    overlap = basis.mT @ rest
+    overlap = adjoint(basis) @ rest
     if (abs(overlap) > 1e-3).any():
         raise ValueError("the columns that complete a basis must be at right angles to it")
     return rest - basis @ overlap
@@ -212,11 +252,11 @@ def _completion(basis: Array, rest: Array) -> Array:
 
 def _completion_rule(g: Array, out: Array, basis: Array, rest: Array) -> Array:
     turns = out.mT @ g
-    require(_is_rounding(turns - turns.mT, _largest(g)), turns, LinAlgError, _ARBITRARY)
-    return -out @ (g.mT @ basis)
+    require(_is_rounding(turns - adjoint(turns), _largest(g)), turns, LinAlgError, _ARBITRARY)
+    return -conjugated(out @ (g.mT @ basis))
 
 
-eigh = on_matrices("eigh", lambda a: _with_marks(*np.linalg.eigh(a)), _eigh_rule)
+eigh = on_matrices("eigh", _eigh, _eigh_rule)
 eig = on_matrices("eig", _eig, _eig_rule)
 svd = on_matrices("svd", _svd, _svd_rule)
 qr = on_matrices("qr", lambda a, mode: Results(np.linalg.qr(a, mode)), _qr_rule)

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from ..op import Array, Op, declare
+from .complex_numbers import adjoint, imag, is_complex
 from .shares import Results
 
 NO_BIAS = -0.0  # adding this changes nothing, not even the sign of a zero
@@ -62,20 +63,24 @@ solve: Op = on_matrices(
     lambda g, out, a, b: -solve(a.mT, g) @ out.mT,
     lambda g, out, a, b: solve(a.mT, g),
 )
-# The sign, which is flat, and the logarithm of the size.
-slogdet = on_matrices(
-    "slogdet",
-    lambda a: Results(np.linalg.slogdet(a)),
-    lambda g, out, a: g[1][..., None, None] * inv(a).mT,
-)
+
+
+def _slogdet_rule(g: Array, out: Array, a: Array) -> Array:
+    # A real sign is flat. A complex one turns with the imaginary part of log det.
+    weight = g[1] + imag(g[0] * out[0]) * 1j if is_complex(a) else g[1]
+    return weight[..., None, None] * inv(a).mT
+
+
+# The sign, and the logarithm of the size.
+slogdet = on_matrices("slogdet", lambda a: Results(np.linalg.slogdet(a)), _slogdet_rule)
 
 
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     size = a.shape[-1]
     lower_half = np.tri(size, dtype=g.dtype) - np.eye(size, dtype=g.dtype) / 2
-    full = solve(out.mT, solve(out.mT, (out.mT @ g * lower_half).mT).mT)
+    full = solve(out.mT, adjoint(solve(out.mT, adjoint(out.mT @ g * lower_half))))
     # NumPy reads only the lower triangle, so that is where the whole gradient goes.
-    return (full + full.mT) * lower_half
+    return (full + adjoint(full)) * lower_half
 
 
 cholesky = on_matrices("cholesky", np.linalg.cholesky, _cholesky_rule)

@@ -9,6 +9,7 @@ from numpy.linalg import LinAlgError
 from ...extras import require as _import_extra
 from ..op import Array, Op
 from .arithmetic import detach, where
+from .complex_numbers import adjoint, conjugated, is_complex
 from .linalg import on_matrices
 from .reductions import scale_of
 
@@ -49,8 +50,9 @@ def _pinv_rule(g: Array, out: Array, a: Array, rcond: float) -> Array:
     """Among matrices of the same rank. No product is larger than `a`, however long that is."""
     if a.shape[-2] < a.shape[-1]:
         return _pinv_rule(g.mT, out.mT, a.mT, rcond).mT
-    left, right = g.mT @ (out @ out.mT), out.mT @ (out @ g.mT)
-    return left - a @ (out @ left) + right - right @ (out @ a) - out.mT @ (g @ out.mT)
+    turned, a, out = out.mT, conjugated(a), conjugated(out)
+    left, right = adjoint(g) @ (out @ turned), turned @ (out @ adjoint(g))
+    return left - a @ (out @ left) + right - right @ (out @ a) - turned @ (g @ turned)
 
 
 pinv = on_matrices("pinv", lambda a, rcond: np.linalg.pinv(a, rcond), _pinv_rule)
@@ -94,24 +96,28 @@ solve_sylvester: Op = on_matrices(
 )
 
 
-def _real_root(a: Array) -> Array:
+def _root(a: Array, noise: float) -> Array:
     if not np.isfinite(a).all():
         return np.nan
-    noise = 4 * len(a) * np.finfo(a.dtype).eps
-    if abs(a - a.T).max() <= noise * np.sqrt(abs(np.diag(a))).min() ** 2:
+    is_real = not a.imag.any()
+    a = a.real if is_real else a
+    if abs(a - adjoint(a)).max() <= noise * np.sqrt(abs(np.diag(a))).min() ** 2:
         w, v = np.linalg.eigh(a)
         if w[0] >= -noise * w[-1]:  # rounding gives a singular covariance tiny negative values
-            return v * np.sqrt(np.maximum(w, 0)) @ v.T
-    root = _scipy("sqrtm")(a.astype(np.float64))
-    if not np.isfinite(root).all() or abs(root.imag).max() > noise * abs(root).max():
-        raise LinAlgError(
-            "the matrix has no real principal square root, as an eigenvalue is negative or 0, and "
-            "tensors are real. Use scipy.linalg.sqrtm(t.numpy()) if no gradient should flow"
-        )
-    return root.real
+            return v * np.sqrt(np.maximum(w, 0)) @ adjoint(v)
+    root = _scipy("sqrtm")(a)
+    if not np.isfinite(root).all():
+        raise LinAlgError("the matrix is singular and has no square root. Add a multiple of eye")
+    return root.real if is_real and abs(root.imag).max() <= noise * abs(root).max() else root
+
+
+def _sqrtm(a: Array) -> Array:
+    noise = 4 * a.shape[-1] * np.finfo(a.dtype).eps
+    roots = _each(lambda each: _root(each, noise), a.astype(complex))
+    if is_complex(a) or roots.imag.any():
+        return roots.astype(np.result_type(a, 1j))
+    return roots.real.astype(a.dtype)
 
 
 # x x = a, so dx x + x dx = da.
-sqrtm = on_matrices(
-    "sqrtm", lambda a: _each(_real_root, a), lambda g, out, a: solve_sylvester(out.mT, out.mT, g)
-)
+sqrtm = on_matrices("sqrtm", _sqrtm, lambda g, out, a: solve_sylvester(out.mT, out.mT, g))

@@ -108,6 +108,32 @@ def _length_rule(g: Array, out: Array, a: Array, axes: Shape) -> Array:
 
 
 length = declare("length", _length, _length_rule, along_axes=True, composite=True)
+
+
+@np.errstate(all="ignore")
+def _in_proportion(sizes: Array, axes: Shape, p: float) -> tuple[Array, Array, Array]:
+    """The sizes over the one that counts most, the p-norm of those, and that size."""
+    scale = (max if p > 0 else min)(detach(sizes), axes, True)
+    # Where the scale is 0 or infinite, the sizes that equal it go there together.
+    is_limit = (sizes == scale) & ((scale == 0) | np.isinf(scale))
+    scaled = where(is_limit, 1, sizes / scale)
+    return scaled, sum(scaled**p, axes, True) ** (1 / p), scale
+
+
+@widened
+def _p_norm(sizes: Array, axes: Shape, p: float) -> Array:
+    _, norm, scale = _in_proportion(sizes, axes, p)
+    return norm * scale
+
+
+@widened
+def _p_norm_rule(g: Array, out: Array, sizes: Array, axes: Shape, p: float) -> Array:
+    scaled, norm, _ = _in_proportion(sizes, axes, p)
+    slopes = (scaled / norm) ** (p - 1)
+    return g * (where(sizes == 0, 0, slopes) if p < 1 else slopes)
+
+
+p_norm = declare("p_norm", _p_norm, _p_norm_rule, along_axes=True, composite=True)
 argmax = declare("argmax", lambda a, axis, keepdims: a.argmax(axis, keepdims=keepdims), None)
 argmin = declare("argmin", lambda a, axis, keepdims: a.argmin(axis, keepdims=keepdims), None)
 

@@ -57,7 +57,7 @@ def share_of_used(node: Node, position: int, g: Array, used: Array) -> Array:
 def _uses_along_axes(node: Node, uses: Array) -> Array:
     """For each element of the input, the uses of the results of its row."""
     a, axes = node.inputs[0], (1,) if node.op is ops.cross_entropy else node.inputs[1]
-    return ops.spread(ops.sum(uses, axes, True) if uses.shape == a.shape else uses, a, axes)
+    return ops.spread(ops.sum(uses, axes, True) if uses.ndim == a.ndim else uses, a, axes)
 
 
 def _has_index_or_mask(node: Node) -> bool:

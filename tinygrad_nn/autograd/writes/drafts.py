@@ -108,7 +108,8 @@ def draft_of(tensor: Tensor) -> Draft | None:
 
 def is_worth_noting(tensor: Tensor, elements: int) -> bool:
     """Whether a write of so many elements is small beside its tensor."""
-    return tensor.size > LARGE and 0 < elements * _FEW <= tensor.size
+    is_small = tensor.size > LARGE and 0 < elements * _FEW <= tensor.size
+    return is_small and not hasattr(tensor, "_is_lent")  # all threads would see its draft
 
 
 def note(tensor: Tensor, index: tuple[Any, ...], values: Tensor, region: Region | None) -> None:
@@ -119,11 +120,16 @@ def note(tensor: Tensor, index: tuple[Any, ...], values: Tensor, region: Region 
     draft.requires_grad |= values.requires_grad
     draft.room -= max(values.size, _NOTE_SIZE)
     if not has_draft(tensor):
-        tensor._source, tensor.__class__ = draft, _with_draft(draft.kind)
+        with _lock: _attach(draft, tensor)  # noqa: E701 # fmt: skip
         if draft.interpreter is not None:
             draft.interpreter.drafts[id(tensor)] = tensor
     if draft.room <= 0:
         finish(tensor)
+
+
+def _attach(draft: Draft, tensor: Tensor) -> None:
+    draft.kind = type(tensor)  # another thread may have changed it; see private.py
+    tensor._source, tensor.__class__ = draft, _with_draft(draft.kind)
 
 
 def read(tensor: Tensor, region: Region) -> Tensor:
@@ -152,11 +158,12 @@ def finish_all(tensors: Unfinished) -> None:
 
 def take_over(tensor: Tensor, result: Tensor) -> None:
     """Give a tensor the value of a write's result and, if the write was recorded, its node."""
-    node = _SLOTS["_node"].__get__(tensor)
+    slots = _SLOTS if has_draft(tensor) else {k: getattr(type(tensor), k) for k in _SLOTS}
+    node = slots["_node"].__get__(tensor)
     if result._node is not None:
         result._node.name = None if node is None else node.name
-        _SLOTS["_node"].__set__(tensor, result._node)
-    _SLOTS["_value"].__set__(tensor, result._value)
+        slots["_node"].__set__(tensor, result._node)
+    slots["_value"].__set__(tensor, result._value)
 
 
 def _finishing(name: str) -> property:

@@ -32,25 +32,26 @@ class Source:
     def __init__(self, root: Tensor, path: Path, is_constant: bool) -> None:
         self.root, self.path = root, path
         self.is_constant = is_constant  # it was taken under no_grad, and so dropped a gradient
-        self.seen = self.shown = None
+        self.seen = self.seen_node = self.shown = None
 
     def now(self) -> Tensor:
         """The view as a plain tensor, up to date."""
-        root = self.root
+        # Threads may see different roots, so these are read, and written, in one go.
+        root, shown, seen, seen_node = self.root, self.shown, self.seen, self.seen_node
         if drafts.has_draft(root):
-            is_current = self.seen is root._source.notes[-1]
+            is_current = seen is root._source.notes[-1]
         else:
-            is_current = self.seen is root._value and self.seen_node is root._node
+            is_current = seen is root._value and seen_node is root._node
         if not is_current:
             shown = call_in_mode(replay, root, self.steps(), recording=not self.is_constant)
             if self.shown is not None and self.shown.name is not None:
                 shown.name = self.shown.name
-            self.shown = shown
             if drafts.has_draft(root):
-                self.seen = root._source.notes[-1]
+                seen = root._source.notes[-1]
             else:
-                self.seen_node, self.seen = root._node, root._value
-        return self.shown  # type: ignore[no-any-return]
+                seen_node, seen = root._node, root._value
+            self.shown, self.seen, self.seen_node = shown, seen, seen_node
+        return shown  # type: ignore[no-any-return]
 
     def steps(self) -> list[Step]:
         """The ops from the root to the view."""

@@ -15,7 +15,10 @@ from ...autograd.modes import call_in_mode, current_mode, interpreters
 from ...autograd.op import Array, Op
 from ...autograd.tensor import Tensor, apply, constant, wrap
 from ...autograd.writes import drafts, views
+from ...autograd.writes.assignment import State
+from ...autograd.writes.private import privately
 from ..batching import Batching
+from ..calls import Borrowed
 from ..trace import AFRESH, BEGIN, END
 from . import bundles
 from .bundles import Border, Parcel, needs_gradient
@@ -132,6 +135,10 @@ class Run:
 
     def again(self, parents: list[Node]) -> list[Tensor]:
         """The outputs with a graph, from the tensors as they were."""
+        shared = (x for x, _, node in self._found if isinstance(x, State) or type(node) is Borrowed)
+        return privately(shared, self._again, parents)
+
+    def _again(self, parents: list[Node]) -> list[Tensor]:
         arguments = trees.map_leaves(_kept, self._arguments)
         call: Any = functools.partial(
             _Redrawing(iter(self.draws())).call, _call, self._f, arguments
