@@ -55,7 +55,7 @@ class Call:
         asides = [x for x in trees.leaves(self.aux) if isinstance(x, Tensor)]
         roots = [x._node for x in self.outputs + asides if x.requires_grad]
         made = history(roots, self.start)  # type: ignore[arg-type]
-        if self._borrowed and private.last_shared_use > self.start:
+        if self._borrowed and private.last_shared_use[0] > self.start:
             self._adopt(made)
             made = history(roots, self.start)  # type: ignore[arg-type]
         self.path = depending_on(self.nodes, made)  # newest first

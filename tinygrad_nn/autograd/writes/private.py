@@ -18,7 +18,7 @@ _Result = TypeVar("_Result")
 _NAMES = ("_value", "_node")
 _OWN: ContextVar[dict[int, dict[str, Any]]] = ContextVar("own", default={})  # noqa: B039 (never mutated)
 _calls: dict[int, set[object]] = {}  # for each tensor, the calls that have their own form of it
-last_shared_use = 0  # the node number at which such a tensor was last used outside those calls
+last_shared_use = [0]  # the node number at which one was last used outside those calls
 
 
 def privately(tensors: Iterable[Tensor], function: Callable[..., _Result], *args: Any) -> _Result:
@@ -62,10 +62,9 @@ def _own_or_shared(name: str) -> property:
     slot = vars(Tensor)[name]
 
     def get(tensor: Tensor) -> Any:
-        global last_shared_use
         if own := _OWN.get().get(id(tensor)):
             return own[name]
-        last_shared_use = next_number()
+        last_shared_use[0] = next_number()
         return slot.__get__(tensor)
 
     def set(tensor: Tensor, value: Any) -> None:

@@ -67,6 +67,7 @@ class Arguments:
         self.views = ViewArguments(finder.guards, pins_views)
         self.pinned: dict[int, str] = {}  # the places of views that are passed as they are
         self.arrays: list[tuple[str, Var]] = []
+        self.stand_ins: list[Tensor] = []
         self.tensors: list[tuple[str, Tensor]] = []
         self._tracer, self._finder, self._guards = tracer, finder, finder.guards
         self._copies: list[tuple[str, Any, list[Any]]] = []
@@ -121,7 +122,8 @@ class Arguments:
     def _stand_in(self, data: Any, place: str) -> Tensor:
         value, var = self._tracer.unknown(copy_in(data))
         self.arrays.append((place, var))
-        return stand_in(value, type(data))
+        self.stand_ins.append(stand_in(value, type(data)))
+        return self.stand_ins[-1]
 
     def shapes(self) -> list[Any]:
         """The shape and dtype of each array and tensor."""

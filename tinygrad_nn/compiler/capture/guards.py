@@ -76,13 +76,20 @@ def content(data: Any) -> Any:
     return data.tobytes() if isinstance(data, memoryview) else pickle.dumps(data)
 
 
+def memory_behind(value: Any) -> Any:
+    """The array that an object, or any instance of a class, points NumPy to."""
+    if isinstance(value, type):
+        value = types.SimpleNamespace(__array_interface__=value.__array_interface__)  # type: ignore[attr-defined]
+    return np.asarray(value)
+
+
 class Guards:
     """A list of guards, and the namespace in which they run."""
 
     def __init__(self) -> None:
         self.all: list[Guard] = []
         self.size = 0  # the bytes in its copies of arrays
-        helpers = (same, same_items, still_has, is_inert, own_node, content)
+        helpers = (same, same_items, still_has, is_inert, own_node, content, memory_behind)
         self.namespace: dict[str, Any] = {helper.__name__: helper for helper in helpers}
         self._names: dict[int, str] = {}
         self._copies: dict[int, tuple[Any, dict[Any, Any]]] = {}

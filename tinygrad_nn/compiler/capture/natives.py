@@ -107,7 +107,7 @@ def conduct_of(function: Any) -> Conduct:
     if package == "io" or isinstance(owner, io.IOBase):
         is_in_memory = function in (io.StringIO, io.BytesIO)
         return Conduct.BLIND if is_in_memory else Conduct.OUTSIDE
-    if package == "datetime" and name in _CLOCKS:
+    if (package == "datetime" and name in _CLOCKS) or name == "from_address":
         return Conduct.OUTSIDE
     if name in REFLECTIVE or _is_getter(function):
         return Conduct.PRYING

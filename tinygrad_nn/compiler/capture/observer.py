@@ -17,12 +17,13 @@ from concurrent.futures import ThreadPoolExecutor
 from types import FrameType, ModuleType
 from typing import Any
 
-from ...autograd import ops
+from ...autograd import fast, ops
 from ...autograd.modes import MODE, SCOPE
 from ...autograd.primitive import _on_arrays
 from ...autograd.safety.undo import collect_cycles
 from ..errors import OUTSIDE, JitError, refusal
 from ..origins import Origin, nearest_users_line, origin_of
+from ..patches import Patch, named_by, patches
 from . import loans, natives
 from .guards import Guard
 from .reader import Reader
@@ -32,6 +33,8 @@ _REFUSED_CODE = {
     id(logging.Logger._log.__code__): "logging",
     id(threading.Thread.start.__code__): "a new thread",
     id(ThreadPoolExecutor.submit.__code__): "work on another thread",
+    id(ctypes.cast.__code__): "a use of raw memory",
+    id(ctypes.string_at.__code__): "a use of raw memory",
 }
 # Importing, or showing a warning, is no part of the step. A user's op runs again on every call.
 _UNWATCHED = {
@@ -42,6 +45,7 @@ _UNWATCHED = {
 }
 # These pass their arguments on, and read only the attributes of their own objects.
 _FORWARDING = {"abc", "collections.abc", "contextlib", "enum", "functools", "logging", "typing"}
+_OF_OPS = (ops.__name__, fast.__name__)  # the code that kernels take the place of
 _USER, _LIBRARY, _ENGINE, _TRUSTED = Origin.USER, Origin.LIBRARY, Origin.ENGINE, Origin.TRUSTED
 _set_native_profile = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(
     ("PyEval_SetProfile", ctypes.pythonapi)
@@ -61,6 +65,7 @@ class Observer:
     def __init__(self, reader: Reader, suspects: Collection[str]) -> None:
         self.culprit: str | None = None
         self.saw_all = True  # if not, the guards are incomplete
+        self.patches: list[Patch] = []
         self._reader = reader
         self._suspects = suspects
         self._origins: dict[int, Origin] = {}
@@ -166,12 +171,21 @@ class Observer:
                 _refuse(_REFUSED_CODE[id(code)])
             origin = self._origins[id(code)] = origin_of(frame.f_globals)
             self._codes.append(code)
+            self._check_patches(frame, origin)
         if origin is _USER:
             self._reader.enter_users(frame)
         elif origin is _LIBRARY:
             self._reader.enter_library(code)
         elif origin is _TRUSTED:
             self._enter_trusted(frame)
+
+    def _check_patches(self, frame: FrameType, origin: Origin) -> None:
+        if origin is _TRUSTED:
+            patches().watch(frame.f_globals)
+        is_replaced = self.patches and frame.f_globals.get("__name__", "").startswith(_OF_OPS)
+        if is_replaced and (patch := named_by(frame, self.patches)):
+            what = f"an op that uses the patched {patch.title}, which native code would not call"
+            raise JitError(refusal(what, "Undo the patch, or call the function without tn.jit"))
 
     def _enter_trusted(self, frame: FrameType) -> None:
         name, caller = frame.f_globals.get("__name__"), frame.f_back

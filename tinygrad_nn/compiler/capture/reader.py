@@ -27,7 +27,7 @@ from .guards import ABSENT, ATOMS
 from .holders import DEFAULTS, Holder
 from .natives import Conduct
 from .reads import COMPUTED, Path, Read, Root, reads_of
-from .state import MAPPINGS, MOST_ARRAY_BYTES, Depth, StateFinder, is_array
+from .state import MAPPINGS, MOST_ARRAY_BYTES, RAW_MEMORY, Depth, StateFinder, is_array
 
 _UNKNOWN = object()  # a value that the call makes, or one that is loose
 _LAYOUT = ("shape", "ndim", "size")
@@ -114,6 +114,7 @@ class Reader:
             self._used_values = False
             if not code.co_flags & inspect.CO_OPTIMIZED:  # as from `eval`: it finds names anywhere
                 finder.expose(Depth.IDENTITY)
+            self._refuse_new_pointers(code, reads.stores)
             self._stored |= reads.stores
             if reads.catches:
                 self._probe()
@@ -126,6 +127,15 @@ class Reader:
             self._entered.add((key, values) if self._used_values else key)
         self._settle()
         finder.line = None
+
+    def _refuse_new_pointers(self, code: types.CodeType, stores: set[str]) -> None:
+        """An object that the call makes is not guarded, and so neither is the memory behind it."""
+        constants = (x if type(x) is tuple else (x,) for x in code.co_consts)
+        names = {*stores, *(x for each in constants for x in each if type(x) is str)}
+        is_of_new = next(iter(self._variables.values()), None) is _UNKNOWN
+        for name in RAW_MEMORY & (names | {is_of_new and code.co_name}):
+            cure = "Make the array outside the function, and pass it as an argument"
+            self.finder.refuse(f"a new object with an {name}, whose memory is not watched", cure)
 
     def _known(self, value: Any) -> Any:
         return value if id(value) in self.finder.reached or type(value) in ATOMS else _UNKNOWN

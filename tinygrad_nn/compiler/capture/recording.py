@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...autograd import trees
+from ...autograd.fast import large
 from ...autograd.modes import MODE, SCOPE, current_mode
 from ...autograd.op import Op
 from ...autograd.safety.values import without_graph
@@ -18,6 +19,7 @@ from ...autograd.writes.leaves import stored_gradient, stored_value
 from ...transforms.control.bundles import needs_gradient
 from ...transforms.trace import CallArray, Trace, UnstagedError, Var, without_dead_steps
 from ..errors import JitError, refusal
+from ..patches import patches
 from .aliases import SharedElementsError, live_views, view_again
 from .arguments import Arguments, is_record
 from .effects import Effects
@@ -26,7 +28,8 @@ from .observer import Observer, may_be_debugged
 from .pullbacks import Pullback, trace_pullback
 from .quick import QuickTracer
 from .reader import Reader
-from .state import StateFinder
+from .stand_ins import follow_arrays
+from .state import Depth, StateFinder
 from .tracer import GradCell, Tracer
 
 NO_GRAPH = (
@@ -84,10 +87,14 @@ class Recording:
 
     def _start(self) -> None:
         self.guards = Guards()
-        self._tracer: Any = (_DebuggedTracer if may_be_debugged() else _Tracer)(self._is_eager)
+        patches().watch_new_modules()
+        self._patches = patches().now()
+        needs_hook = self._patches or may_be_debugged()  # the engine's own code may call others'
+        self._tracer: Any = (_DebuggedTracer if needs_hook else _Tracer)(self._is_eager)
         self._finder = StateFinder(self.guards)
         self._reader = Reader(self._finder)
         self._observer = self._tracer.observer = Observer(self._reader, self._suspects)
+        self._observer.patches = [] if self._is_eager else self._patches
         self._context = contextvars.copy_context()
         self._broken: list[Guard] | None = None
         self._is_over = False
@@ -127,8 +134,10 @@ class Recording:
         tracer, finder, observer = self._tracer, self._finder, self._observer
         args, kwargs, mode = self._call.values()
         self.guards.add(f"mode.recording is {mode.recording}", "tn.no_grad()")
+        self._guard_patches()
         self._arguments = arguments = Arguments(args, kwargs, tracer, finder, self._pins_views)
         shapes = arguments.shapes()
+        follow_arrays(tracer, arguments.stand_ins)
         self._reader.call(function, arguments.args, arguments.kwargs)
         self._result = tracer.trace(self._observed, function)
         self.line = observer.culprit
@@ -138,12 +147,22 @@ class Recording:
         arguments.check_unchanged(self.line)
         self._check_cells()
         finder.finish()
+        patches().watch_new_modules()
         self.effects = Effects(self.guards, shapes, **self._call)
         self._broken = self.effects.broken
         known = finder.reached.keys() | {id(tensor) for _, tensor in arguments.tensors}
         # Gradients that the call found only as `leaf.grad`, which is where the next one will.
         self._handles = {id(cell.handle) for cell in tracer.grads.values()} - known
         self._writes = [self._write(guard) for guard in self.effects.broken]
+
+    def _guard_patches(self) -> None:
+        name, watch = self.guards.name, patches()
+        found = name(self._patches)
+        test = f"{name(watch.stamp.is_as_seen)}() and {name(watch.latest)}[0] is {found}"
+        test = f"({test} or {name(watch.now)}() is {found})"
+        self.guards.add(test, "a function of NumPy or of this library")
+        for patch in self._patches:
+            self._finder.follow(patch.value, patch.title, Depth.LOOSE, is_named=False)
 
     def _observed(self, function: Callable[..., Any]) -> Any:
         try:
@@ -154,7 +173,7 @@ class Recording:
     def _context_changes(self) -> list[tuple[contextvars.ContextVar[Any], Any]]:
         before = self._finder.context
         changes = ((k, v) for k, v in self._context.items() if before.get(k, ABSENT) is not v)
-        return [change for change in changes if change[0] not in (MODE, SCOPE)]
+        return [change for change in changes if change[0] not in (MODE, SCOPE, large.IS_ON)]
 
     @property
     def can_be_replayed(self) -> bool:

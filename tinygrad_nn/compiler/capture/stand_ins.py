@@ -6,13 +6,16 @@ The library takes any data for a tensor, so only what the user's own code does c
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ...autograd import trees
-from ...autograd.ops import Array
+from ...autograd.modes import interpreters
+from ...autograd.ops import Array, Op
 from ...autograd.tensor import Tensor
 from ...autograd.writes.bare import FrozenArray
 from ..errors import JitError, refusal
@@ -118,12 +121,67 @@ def _checked(
 ) -> Any:
     """The result of an op on a table, unless a tensor's way of doing that op may be another."""
     others = [x for x in operands if x is not data]
-    if any(isinstance(x, Tensor) and not isinstance(x, ArrayArgument) for x in others):
+    if any(isinstance(x, Tensor) and not _may_be_data(x) for x in others):
         return result  # eagerly too, the tensor does it
     has_labels = any(isinstance(x, OtherArgument) or hasattr(x, "iloc") for x in others)
     if has_labels or not (is_elementwise and _is_table(data)):
         _refuse(data, what)
     return _like(data, result)
+
+
+def _may_be_data(tensor: Tensor) -> bool:
+    """Whether the eager call may have an array or a table here, and not a tensor."""
+    known = (getattr(interpreter, "arrays", ()) for interpreter in interpreters())
+    return isinstance(tensor, ArrayArgument) or any(id(tensor._value) in each for each in known)
+
+
+def follow_arrays(tracer: Any, arguments: list[Tensor]) -> None:
+    """Have a tracer note what NumPy would compute from arrays, since a table adds its labels."""
+    if not arguments or "pandas" not in sys.modules:
+        return
+    take, reference = type(tracer).take, weakref.ref(tracer)
+    arrays = tracer.arrays = {id(x._value): x._value for x in arguments}
+
+    def noting(op: Op, args: tuple[Any, ...]) -> Tensor:
+        self: Any = reference()
+        out: Tensor = take(self, op, args)
+        if op.is_built_in and (table := self.built_in(_note, self, arrays, args, out)):
+            return stand_in(out._value, table)
+        return out
+
+    tracer.take = noting
+
+
+def _note(tracer: Any, arrays: dict[int, Array], args: Any, out: Tensor) -> type | None:
+    """Note an op's result if it may be an array. If it is a table, give that table's class."""
+    values = [x._value for x in args if isinstance(x, Tensor)]
+    others = [tracer.var_of(x) for x in values if id(x) not in arrays]
+    if len(others) == len(values) or any(var is None or var.constant is None for var in others):
+        return None
+    entry: Any = sys._getframe()
+    while entry.f_back and origin_of(entry.f_back.f_globals) is not Origin.USER:
+        entry = entry.f_back
+    name = _name_as_arrays_method(entry)
+    is_unnamed = entry.f_globals is globals() or entry.f_code.co_name.startswith("<")
+    if not (name or is_unnamed or origin_of(entry.f_globals) is Origin.TRUSTED):
+        return None  # such as `Tensor(x)`, `tn.sin(x)` or a layer
+    arrays[id(out._value)] = out._value
+    if not name.startswith("__") or name in ("__array_function__", "__getitem__") or not out.ndim:
+        return None
+    given = trees.leaves([*entry.f_locals.values()])
+    kinds = (x._original if type(x) is OtherArgument else type(x) for x in given)
+    return next((kind for kind in kinds if hasattr(kind, "iloc")), None)
+
+
+def _name_as_arrays_method(frame: FrameType) -> str:
+    """The name of the operator or method that is running, if arrays have it too."""
+    for name in sorted(vars(Tensor).keys() & vars(np.ndarray).keys() - {"__init__"}):
+        member = getattr(vars(Tensor)[name], "fget", vars(Tensor)[name])
+        if getattr(member, "__code__", None) is frame.f_code:
+            cells = zip(frame.f_code.co_freevars, member.__closure__ or (), strict=True)
+            if all(frame.f_locals[free] is cell.cell_contents for free, cell in cells):
+                return name
+    return ""
 
 
 def _is_array(value: Any) -> bool:

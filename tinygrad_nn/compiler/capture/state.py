@@ -31,7 +31,7 @@ from ...autograd.writes.views import Element, View
 from ..errors import OUTSIDE, JitError, refusal
 from ..origins import Origin, origin_of, origin_of_class
 from . import natives
-from .guards import ABSENT, ATOMS, CONTAINERS, Guard, Guards, content
+from .guards import ABSENT, ATOMS, CONTAINERS, Guard, Guards, content, memory_behind
 from .holders import Holder
 from .loans import Loans
 from .natives import Conduct
@@ -40,6 +40,7 @@ from .writing import refill, set_item
 MOST_ARRAY_BYTES = 2**20
 MOST_OBJECTS = 100_000
 GENERATOR = "the random generator"
+RAW_MEMORY = frozenset(("__array_interface__", "__array_struct__"))
 _FEW = 12  # a container with more items is checked by one call, not by a guard for each
 
 _OUTSIDE = (io.IOBase, logging.Logger)  # using these is refused; holding them is harmless
@@ -235,6 +236,8 @@ class StateFinder:
             self._generator(value, path)
         elif is_array(value):
             self._array(value, path)
+        elif _points_to_memory(value):
+            self._array(memory_behind(value), path, f"memory_behind({self.guards.name(value)})")
         elif natives.hides_state(value):
             self._hidden(value, path, is_named)
 
@@ -390,7 +393,7 @@ class StateFinder:
         test = f"content({self.guards.name(generator)}) == {self.guards.name(content(generator))}"
         self.guards.all.append(Guard(test, f"{GENERATOR} {path}", on_calls=False))
 
-    def _array(self, data: Any, path: str) -> None:
+    def _array(self, data: Any, path: str, place: str = "") -> None:
         size = getattr(data, "nbytes", None)
         if size is None:
             size = 8 * int(np.prod(np.shape(data))) if is_array(data) else len(content(data))
@@ -402,10 +405,10 @@ class StateFinder:
             self.refuse(what, "Pass it as an argument, or wrap it in a Tensor")
         self.guards.size += 2 * size
         undo = None
-        if isinstance(data, np.ndarray):
+        if isinstance(data, np.ndarray) and not place:
             undo = functools.partial(np.copyto, data, data.copy())
             self._items(enumerate(data.flat if data.dtype == object else ()), path, Depth.LOOSE)
-        test = f"content({self.guards.name(data)}) == {self.guards.name(content(data))}"
+        test = f"content({place or self.guards.name(data)}) == {self.guards.name(content(data))}"
         self.guards.add(test, path, undo)
 
 
@@ -419,6 +422,14 @@ def is_array(value: Any) -> bool:
     kind = type(value)
     is_table = hasattr(kind, "__array__") and origin_of_class(kind) is Origin.TRUSTED
     return (is_table and not issubclass(kind, ATOMS)) or issubclass(kind, _BUFFERS)
+
+
+def _points_to_memory(value: Any) -> bool:
+    """Whether NumPy would take this for an array, at an address that it gives."""
+    if isinstance(value, type):
+        return type(getattr(value, "__array_interface__", None)) is dict
+    holders = (getattr(value, "__dict__", ()), *map(vars, type(value).__mro__))
+    return not all(map(RAW_MEMORY.isdisjoint, holders))
 
 
 def _is_installed(value: Any) -> bool:

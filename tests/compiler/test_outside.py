@@ -1,0 +1,182 @@
+"""State that lies beyond the user's own objects: patches, raw memory, and the labels of tables."""
+
+import contextlib
+import ctypes
+import functools
+import math
+import statistics
+import types
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+from tests.compiler.tools import assert_same, normal, traces
+from tinygrad_nn import nn, optim
+from tinygrad_nn.nn import functional as F
+
+X = normal(4, 3)
+
+
+def negated(original):
+    return lambda *args, **kwargs: -original(*args, **kwargs)
+
+
+def net_step():
+    model = nn.Sequential(nn.Linear(3, 3), nn.Dropout(0))
+    return lambda x: model(x).sum() + F.scaled_dot_product_attention(x, x, x).sum()
+
+
+PATCHES = {
+    "a layer's method": (net_step, nn.Linear, "forward"),
+    "an inherited method": (net_step, nn.Linear, "__call__"),
+    "a base class": (net_step, nn.Module, "__call__"),
+    "a function that a layer calls": (net_step, F, "dropout"),
+    "a tensor's method": (lambda: lambda x: tn.Tensor(x).exp(), tn.Tensor, "exp"),
+    "an operator": (lambda: lambda x: tn.exp(x) * 2, tn.Tensor, "__mul__"),
+    "the inside of a module of Python's": (
+        lambda: lambda x: x * statistics.fmean([1.0, 2.0]), statistics, "fsum"
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+@pytest.mark.parametrize("patch", PATCHES)
+def test_a_patch_is_followed_as_it_comes_and_goes(patch, is_first):
+    make, owner, name = PATCHES[patch]
+    step, found = make(), set()
+    compiled = tn.jit(step)
+    for is_patched in (is_first, not is_first, is_first):
+        patched = mock.patch.object(owner, name, negated(getattr(owner, name)))
+        with patched if is_patched else contextlib.nullcontext():
+            for _ in range(3):
+                assert_same(compiled(X), expected := step(X))
+        found.add(expected.sum().item())
+    assert len(found) == 2 and traces(compiled) == 2 + is_first
+
+
+def test_what_a_patch_itself_reads_is_guarded():
+    step, scale = net_step(), 2.0
+    compiled = tn.jit(step)
+    with mock.patch.object(F, "dropout", lambda x, *_: x * scale):
+        for scale in (2.0, 2.0, 3.0):  # noqa: B007
+            assert_same(compiled(X), step(X))
+
+
+def test_a_mock_counts_each_call_or_is_refused():
+    compiled = tn.jit(net_step())
+    compiled(X)
+    with mock.patch.object(F, "dropout", wraps=F.dropout) as spy:
+        compiled(X)
+        assert spy.call_count == 1
+        with pytest.raises(tn.JitError, match="on every call"):
+            compiled(X), compiled(X)
+
+
+def test_a_patch_of_an_optimizer():
+    w = tn.Value(1.0)
+    opt = optim.SGD([w], lr=1.0)
+    step = tn.jit(lambda: (opt.zero_grad(), (w * 1).backward(), opt.step()))
+    step.repeat(3)
+    with mock.patch.object(optim.SGD, "step", lambda self: None):
+        step.repeat(3)
+    assert w.item() == -2
+
+
+def test_a_patch_that_an_op_would_call_is_refused():
+    compiled = tn.jit(lambda x: tn.concatenate([x, x]))
+    compiled(X)
+    patch = mock.patch("numpy.concatenate", negated(np.concatenate))
+    with patch, pytest.raises(tn.JitError, match=r"patched numpy\.concatenate"):
+        compiled(X)
+    assert_same(compiled(X), np.concatenate([X, X]))
+
+
+def test_a_write_that_replaces_nothing_costs_no_trace(monkeypatch):
+    compiled = tn.jit(net_step())
+    compiled(X)
+    monkeypatch.setattr(math, "note", 1, raising=False)
+    with mock.patch.object(F, "relu"):
+        pass
+    compiled(X)
+    assert traces(compiled) == 1
+
+
+class ByProperty:
+    def __init__(self, interface):
+        self.interface = interface
+
+    @property
+    def __array_interface__(self):
+        return self.interface
+
+
+class ByAttribute:
+    def __init__(self, interface):
+        self.__array_interface__ = interface
+
+
+POINTERS = [
+    ByProperty,
+    ByAttribute,
+    lambda interface: types.SimpleNamespace(__array_interface__=interface),
+]
+
+
+@pytest.mark.parametrize("pointer", [*POINTERS, None])
+def test_raw_memory_is_guarded(pointer):
+    memory = np.ones(3)
+    interface = memory.__array_interface__
+    held = pointer and pointer(interface)
+    kind = type("Fixed", (), {"__array_interface__": interface})
+    compiled = tn.jit(lambda x: x * np.asarray(held) if held else x * np.asarray(kind()))
+    for memory[0] in (2, 2, 3):
+        assert_same(compiled(X), X * memory)
+    assert traces(compiled) == 2
+
+
+def at_address(interface):
+    return (ctypes.c_double * 3).from_address(interface["data"][0])
+
+
+def as_bytes(interface):
+    return np.frombuffer(ctypes.string_at(interface["data"][0], 24))
+
+
+@pytest.mark.parametrize("pointer", [*POINTERS, at_address, as_bytes])
+def test_raw_memory_that_the_step_itself_points_to_is_refused(pointer):
+    memory = np.ones(3)
+    make = functools.partial(pointer, memory.__array_interface__)
+    with pytest.raises(tn.JitError, match=r"memory|from_address"):
+        tn.jit(lambda x: x * np.asarray(make()))(X)
+
+
+ARRAYS = [lambda x: x * 2, lambda x: np.exp(x[::-1]).T.T, lambda x: x**2 - x.mean(), abs]
+
+
+@pytest.mark.parametrize("is_captured", [False, True])
+@pytest.mark.parametrize("array", ARRAYS)
+def test_a_table_that_meets_a_computed_array_is_still_a_table(array, is_captured):
+    table = pytest.importorskip("pandas").DataFrame(normal(4, 3, seed=1))
+
+    def run(wrap, finish):
+        if is_captured:
+            return wrap(lambda x: finish(array(x) - table))(X)
+        return wrap(lambda x, y: finish(array(x) - y))(X, table)
+
+    for finish in (lambda t: t * 2, lambda t: t.to_numpy().mean(), lambda t: tn.Tensor(t).mean()):
+        assert_same(run(tn.jit, finish), run(lambda f: f, finish))
+    for finish in (lambda t: t.mean(), lambda t: t[0], lambda t: t - table[::-1]):
+        with pytest.raises(tn.JitError, match="DataFrame"):
+            run(tn.jit, finish)
+
+
+@pytest.mark.parametrize("tensor", [tn.Tensor, tn.sin, nn.Linear(3, 3), lambda x: tn.sin(x) * 2])
+def test_a_table_that_meets_a_tensor_is_not(tensor):
+    table = pytest.importorskip("pandas").DataFrame(X)
+
+    def step(x, y):
+        return (tensor(x) - y).mean() + (tensor(x) - table).mean()
+
+    assert_same(tn.jit(step)(X, table), step(X, table))
