@@ -37,11 +37,11 @@ def make_images(browser, folder):
     manual = (DOCS / "drawing.md").read_text("utf-8")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.S)), {})
-        with browser.new_page(viewport={"width": 960, "height": 540}) as page:
-            page.goto(Path("replay.html").resolve().as_uri())
-            for _ in range(5):
-                page.keyboard.press("ArrowRight")
-            page.screenshot(path="replay.png")
+        with browser.new_page(viewport={"width": 1280, "height": 720}) as page:
+            for name, step in [("replay", "3"), ("backpropagation", "7")]:
+                page.goto(Path(f"{name}.html").resolve().as_uri())
+                page.fill("#slider", step)
+                page.screenshot(path=f"{name}.png")
         for name in re.findall(r"\(images/(.+?)\)", manual):
             shutil.copyfile(name, folder / name)
 

@@ -53,15 +53,78 @@ class Picture:
 
 def steps_in(page):
     """The steps of a replay, each with its equations as plain `lines`."""
-    (data,) = re.findall(r'<script id="steps"[^>]*>(.*?)</script>', page, re.S)
-    steps = json.loads(data)
+    (data,) = re.findall(r'<script id="data"[^>]*>(.*?)</script>', page, re.S)
+    steps = json.loads(data)["steps"]
     for step in steps:
-        step["lines"] = [" ".join(map(_written, terms)) for terms in step["equations"]]
+        step["lines"] = [" ".join(map(_read, _sides(line))) for line in step.get("equations", [])]
     return steps
 
 
-def _written(term):
-    return term if isinstance(term, str) else f"[{'; '.join(' '.join(r.split()) for r in term)}]"
+def _sides(equation):
+    return list(ElementTree.fromstring(f"<div>{equation}</div>"))
+
+
+def _read(part):
+    """MathML as a line of text: [1; 2] is a column, and scripts follow ^ and _."""
+    inner = [_read(child) for child in part]
+    if part.tag == "mtable":
+        return f"[{'; '.join(inner)}]"
+    if part.tag == "mo" and "0.25em" in part.attrib.values():
+        return f" {part.text} "
+    if not inner:
+        return (part.text or "").replace("\xa0", " ").replace("−", "-")
+    forms = {"mfrac": "({})/({})", "msup": "{}^{}", "msub": "{}_{}", "msubsup": "{0}^{2}_{1}"}
+    if part.tag in forms:
+        return forms[part.tag].format(*inner)
+    written = inner[0] if part.tag == "munder" else (" " * (part.tag == "mtr")).join(inner)
+    return " ".join(written.replace("−", "-").split()) if part.tag == "span" else written
+
+
+_PYTHON = {"−": "-", "×": "*", "⊙": "*", "·": "@", "ln": "log"}
+_FUNCTIONS = {
+    name: getattr(np, name) for name in ("array", "abs", "e", "log", "sign", "cos", "sin")
+}
+
+
+def _code(part):
+    inner = [code for child in part if (code := _code(child))]
+    if part.tag == "mtable":
+        return f"array([{', '.join(inner)}])"
+    if part.tag == "mtr":
+        return f"[{', '.join(inner)}]"
+    if part.tag in ("mfrac", "msup"):
+        return f"(({inner[0]}) {'/' if part.tag == 'mfrac' else '**'} ({inner[1]}))"
+    if part.tag in ("msub", "msubsup", "munder"):
+        return "unknown"
+    if not len(part):
+        return _PYTHON.get(part.text, (part.text or "").replace("−", "-"))
+    return " ".join(inner)
+
+
+def worked_out(equation):
+    """The value of each side of an equation that is all numbers, found as a reader would."""
+    values = []
+    for side in _sides(equation)[1:]:
+        code = re.sub(r"log ([\d.e-]+)", r"log(\1)", _code(side).lstrip("+= "))
+        code = re.sub(r"\|(.*?)\|", r"abs(\1)", code.removesuffix(" \xa0so far"))
+        code = re.sub(r"(?<=[\d)]) (?=[(a-z])", " * ", code)  # side by side is a product
+        if set(re.findall(r"(?<![\d.])[^\W\d]+|[∑∂∇′⋯⋮…]", code)) <= set(_FUNCTIONS):
+            values.append(np.array(eval(code, dict(_FUNCTIONS)), complex))
+    return values
+
+
+def checked_sides(steps):
+    """How many sides were found to equal the last of their equation, to the digits written."""
+    count = 0
+    for step in steps:
+        for equation, line in zip(step.get("equations", []), step["lines"], strict=True):
+            values = worked_out(equation)
+            for value in values[:-1]:
+                last = values[-1]
+                assert value.shape == last.shape or value.size == last.size == 1, line
+                np.testing.assert_allclose(value, last, 3e-3, 2e-3 * abs(last).max(), err_msg=line)
+                count += 1
+    return count
 
 
 def neuron():
@@ -72,7 +135,7 @@ def neuron():
 
 def worked_net():
     """A sigmoid 2-2-2 net. For x = [1, 2] and y = [1, 0], PyTorch gives C = 0.337968,
-    δ² = [-0.132944, 0.146475] and δ¹ = [-0.009088, 0.034157].
+    δ^[2] = [-0.132944, 0.146475] and δ^[1] = [-0.009088, 0.034157].
     """
     model = nn.MLP(2, [2, 2], activation="sigmoid", output_activation="sigmoid")
     first, second = model.layers

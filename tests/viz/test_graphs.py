@@ -210,6 +210,51 @@ def test_later_calls_refer_back_to_shared_parameters():
     assert picture.titles.count("↪ weight_hh") == 2
 
 
+@pytest.mark.parametrize("mode", ["zeros", "reflect"])
+def test_a_padded_input_is_not_called_x(mode):
+    model, x = nn.Conv2d(1, 1, 3, padding=1, padding_mode=mode), np.ones((1, 1, 3, 3))
+    picture = drawn(model, x)
+    assert picture.field("x", "shape")[0] == "(1, 1, 3, 3)"
+    assert mode != "zeros" or "v1 = pad(x)" in picture.titles
+    picture = drawn(model(x))  # the padding has left no node
+    assert "x" not in picture.titles and picture.field("x_padded", "shape")[0] == "(1, 1, 5, 5)"
+
+
+class Heads(nn.Module):
+    def __init__(self, second):
+        self.a, self.b, self.second = nn.Linear(2, 1), nn.Linear(2, 1), second
+
+    def forward(self, x):
+        return self.a(x), self.second(self.b, x)
+
+
+@pytest.mark.parametrize("form", [list, np.array, Tensor])
+@pytest.mark.parametrize("x", [[1.0, 2.0], [1.0, 1.0]])
+def test_both_heads_read_x(form, x):
+    model = Heads(lambda layer, x: layer(x))
+    for drawing in (tn.draw(model, form(x)), tn.draw(model(form(x)))):
+        assert drawing.dot.source.count("linear(x, weight, bias)") == 2
+        assert "constant" not in drawing.dot.source
+
+
+def test_a_constant_that_equals_x_by_chance_stays_a_constant():
+    model = Heads(lambda layer, x: layer(x) * layer.weight[0] + np.zeros(2))
+    assert " + c<" in tn.draw(model(np.zeros(2))).dot.source
+
+
+def test_a_model_that_also_returns_none():
+    model = Heads(lambda layer, x: None)
+    for drawing in (tn.draw(model, [1, 2]), tn.draw(model([1, 2]))):
+        assert "out = linear(x, weight, bias)" in drawing.dot.source
+    error = model([1, 2])[0].item() - 3
+    for cost in (None, lambda outputs, y: F.quadratic_cost(outputs[0], y)):
+        assert drawn(model, [1, 2], [3], cost=cost).numbers("a.bias", "grad") == pytest.approx(
+            error, 1e-3
+        )
+    with pytest.raises(ValueError, match=r"gives 2 tensors.*cost=lambda"):
+        tn.draw(Heads(lambda layer, x: layer(x)), [1, 2], [3])
+
+
 @pytest.mark.parametrize(
     ("direction", "axis", "sign"), [("LR", 0, 1), ("RL", 0, -1), ("TB", 1, 1), ("BT", 1, -1)]
 )

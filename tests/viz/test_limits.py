@@ -80,4 +80,4 @@ def test_a_picture_too_large_for_a_png_is_refused(tmp_path):
 
 
 def test_the_size_of_an_array_does_not_reach_the_picture():
-    assert len(tn.draw(Value(np.ones((1000, 1000))).sum()).html) < 20_000
+    assert len(tn.draw(Value(np.ones((1000, 1000))).sum()).html) < 40_000

@@ -126,11 +126,34 @@ def test_drawings_and_plots_show_themselves_in_a_notebook(monkeypatch):
         "import tinygrad_nn as tn\nx = tn.Value(3.0, 'x')\ntn.draw(x * x)",
         "tn.draw(tn.nn.MLP(2, [3, 1]))",
         "tn.plot.activation('tanh');",
+        "tn.draw(x * x).replay()",
     ]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
     nbclient.NotebookClient(notebook, timeout=120).execute(cwd=ROOT)
-    graph, network, plot = (cell.outputs[-1].data for cell in notebook.cells)
+    graph, network, plot, replay = (cell.outputs[-1].data for cell in notebook.cells)
     assert "out = x × x" in graph["image/svg+xml"]
     assert "a graph of 2 nodes" in graph["text/plain"]
     assert "3 × relu" in network["image/svg+xml"]
     assert "image/png" in plot
+    assert '<iframe srcdoc="&lt;!DOCTYPE html' in replay["text/html"]
+
+
+WITHOUT_LAYOUT = """
+import sys
+sys.modules["pygraphviz"] = None
+import tinygrad_nn as tn
+for drawing in tn.draw(tn.Value(1.0, "\\u03b4") * 2), tn.draw(tn.nn.MLP(2, [1]), [1, 2], [0]):
+    drawing.save(sys.argv[1] + "/picture.dot")
+    for name in "picture.svg", "picture.png", "picture.html":
+        try:
+            drawing.save(sys.argv[1] + "/" + name)
+        except ModuleNotFoundError as error:
+            print(error)
+"""
+
+
+def test_without_pygraphviz_there_is_dot_and_a_clear_error(tmp_path):
+    said = subprocess.check_output([sys.executable, "-c", WITHOUT_LAYOUT, tmp_path], cwd=ROOT)
+    assert said.count(b"needs pygraphviz") == said.count(b"save the drawing as .dot") == 6
+    assert [path.name for path in tmp_path.iterdir()] == ["picture.dot"]
+    assert "δ = " in (tmp_path / "picture.dot").read_text("utf-8")

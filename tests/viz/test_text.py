@@ -50,7 +50,7 @@ def test_names_of_tensors_appear_exactly():
     page = Page(drawing.html)
     assert set(NAMES) <= set(page.texts)
     assert not page.open
-    assert (page.tags.count("script"), page.tags.count("svg")) == (2, 1)
+    assert (page.tags.count("script"), page.tags.count("svg")) == (2, 2)
     titles = [step["title"] for step in steps_in(drawing.html)]
     assert all(any(name in title for title in titles) for name in NAMES)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..autograd import trees
+from ..autograd import ops, trees
 from ..autograd.graph import Node
 from ..autograd.interpreter import Interpreter
 from ..autograd.modes import changed_mode
@@ -28,6 +28,8 @@ class _FromTheData(Interpreter):
         is_data = any(parents) and not any(p is not None and p.requires_grad for p in parents)
         if result._node is not None or not is_data or not op.differentiable:
             return result
+        if op is ops.astype and args[0]._node.op is None:  # a layer's cast is not worth a box
+            return wrap(result._value, args[0]._node)
         inputs = [arg._value if isinstance(arg, Tensor) else arg for arg in args]
         node = Node(op, tuple(inputs), tuple(parents), result._value)
         node.requires_grad = False

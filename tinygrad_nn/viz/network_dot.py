@@ -24,6 +24,7 @@ MOST_TAGS = 40  # a net with no more weights than this in any layer has them wri
 _PORTS = {"LR": ("e", "w"), "RL": ("w", "e"), "TB": ("s", "n"), "BT": ("n", "s")}
 _TYPE, _LINE = 12, 14.5  # the size of the text, and the height of a line of it
 _LONGEST = len("-0.000123")
+_RULE: dict[str, Any] = {"border": 1, "sides": "R"}
 _STUB = 24  # from a tag to its neuron
 
 Factor: TypeAlias = tuple[int, str, tuple[int, ...]]  # a layer, one of its arrays, and an index
@@ -309,9 +310,11 @@ class _Sheet:
             if is_round:
                 size = (max(34, math.hypot(width, _LINE * len(rows)) + 4),) * 2
             elif not plan.has_tags and layer:  # among so many, each needs its number
-                place = _centred(str(j + 1), colors.FAINT, valign="middle", least=_room(entries))
-                rows = [f"{place}<td>{text.table(rows, padding=0)}</td>"]
-                size = size[0] + _room(entries), size[1] - 2
+                place = _centred(
+                    str(j + 1), colors.FAINT, valign="middle", least=_room(entries), **_RULE
+                )
+                rows = [f'{place}<td width="4"></td>' + f"<td>{text.table(rows, padding=0)}</td>"]
+                size = size[0] + _room(entries) + 4, size[1] - 2
             parts[j] = _Part(text.label(rows, padding=0), *size)
         return parts
 
@@ -359,7 +362,7 @@ def _input(index: int) -> str:
 
 
 def _room(neurons: dict[int, Any]) -> int:
-    return text.room([str(max(neurons) + 1)], _TYPE) + 8
+    return text.room([str(max(neurons) + 1)], _TYPE) + 6
 
 
 def _symbols(terms: Sequence[str | tuple[str, Any, str]], gap: int = 0, size: int = 16) -> _Part:
@@ -368,7 +371,7 @@ def _symbols(terms: Sequence[str | tuple[str, Any, str]], gap: int = 0, size: in
     for term in terms:
         letter, above, below = (term, "", "") if isinstance(term, str) else term
         style = "i" if above else ""
-        cells.append(cell(letter, style=style, size=size, valign="middle", align="right"))
+        cells.append(cell(letter, style=style, size=size, valign="middle"))
         width += text.room([letter], size)
         if below:
             scripts = [f"[{above}]" if above else " ", below]

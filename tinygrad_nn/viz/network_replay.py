@@ -193,7 +193,7 @@ class NetworkReplay:
             hint = "To replay a pass, give a sample and a target: tn.draw(model, x, y)."
             return [Step("start", "the weights", notes=[key, hint])]
         given = [equation("a^[0] = x = {0}", self._column(0, "a"))]
-        notes = ["A raised [1] means layer 1; it is not a power.", key]
+        notes = ["A raised [1] means layer 1; it is not a power.", key, "Numbers are rounded."]
         steps = [Step("start", "the sample", given, notes), *map(self._forward, layers)]
         if network.y is not None:
             given.append(equation("y = {0}", self._target()))
