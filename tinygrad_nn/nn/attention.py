@@ -103,7 +103,7 @@ class MultiheadAttention(Module):
 
     def _to_heads(self, x: Tensor) -> Tensor:
         """Sequences as (batch, heads, length, head width), with no batch axis for just one."""
-        if x.ndim not in (2, 3) or not x.size:
+        if x.ndim not in (2, 3) or not x._value.size:
             raise ValueError(
                 f"{caller('attention')} takes a sequence (length, features) or a batch of them, "
                 f"none empty, but the axes before the features are {x.shape[:-1]}"

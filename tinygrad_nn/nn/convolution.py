@@ -13,7 +13,7 @@ from .activations import FunctionModule
 from .checks import one_of, parameter_dtype, whole
 from .describe import unusual
 from .functional.convolution import PADDING_MODES, convolve, margins_for
-from .functional.windows import Size, per_axis
+from .functional.windows import Size, check_groups, per_axis
 from .init import fan_uniform
 from .module import Module
 
@@ -43,11 +43,7 @@ class _Conv(Module):
         margins_for(padding, self.kernel_size, self.stride, self.dilation)  # refuse a bad one now
         self.padding = padding
         self.padding_mode = one_of("padding_mode", padding_mode, PADDING_MODES)
-        self.groups = whole("groups", groups)
-        if in_channels % groups or out_channels % groups:
-            raise ValueError(
-                f"groups={groups} must divide both {in_channels} and {out_channels} channels"
-            )
+        self.groups = check_groups(groups, in_channels, out_channels)
         inputs, dtype = (in_channels // groups, *self.kernel_size), parameter_dtype(dtype)
         self.weight: Any = fan_uniform((out_channels, *inputs), math.prod(inputs), dtype)
         self.bias: Any = fan_uniform((out_channels,), math.prod(inputs), dtype) if bias else None

@@ -1,4 +1,4 @@
-"""PyTorch's plain layers: `Linear`, `Embedding`, `Flatten`, `Unflatten` and `Dropout`."""
+"""PyTorch's plain layers: `Linear`, `Embedding`, `Flatten`, `Unflatten` and dropout."""
 
 from __future__ import annotations
 
@@ -116,3 +116,11 @@ class Dropout(Module):
 
     def extra_repr(self) -> str:
         return f"p={self.p}"
+
+
+class Dropout2d(Dropout):
+    """Dropout of whole channels, since a dropped pixel can be guessed from its neighbours."""
+
+    def forward(self, x: TensorLike) -> Tensor:
+        """`x` with some channels of each image zeroed, or as it is after `eval()`."""
+        return F.dropout2d(x, self.p, self.training)

@@ -8,7 +8,7 @@ from ..autograd.tensor import TensorLike
 from . import functional as F
 from .activations import FunctionModule
 from .checks import one_of
-from .functional.losses import REDUCTIONS
+from .functional.losses import KL_REDUCTIONS, REDUCTIONS
 
 
 class _Loss(FunctionModule):
@@ -42,6 +42,31 @@ class HuberLoss(_Loss):
 
     def _keywords(self) -> dict[str, Any]:
         return super()._keywords() | {"delta": self.delta}
+
+
+class SmoothL1Loss(_Loss):
+    """`F.smooth_l1_loss`."""
+
+    function = F.smooth_l1_loss
+
+    def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
+        super().__init__(reduction=reduction)
+        self.beta = beta
+
+    def _keywords(self) -> dict[str, Any]:
+        return super()._keywords() | {"beta": self.beta}
+
+
+class KLDivLoss(_Loss):
+    """`F.kl_div`."""
+
+    function = F.kl_div
+
+    def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
+        self.reduction, self.log_target = one_of("reduction", reduction, KL_REDUCTIONS), log_target
+
+    def _keywords(self) -> dict[str, Any]:
+        return super()._keywords() | {"log_target": self.log_target}
 
 
 class HingeLoss(_Loss):

@@ -42,6 +42,64 @@ class LayerNorm(Module):
         return f"{self.normalized_shape}, eps={self.eps}"
 
 
+class RMSNorm(Module):
+    """Scale each sample to a root mean square of 1 over its last axes. Nothing is subtracted."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.normalized_shape = tuple(whole("a length", n) for n in as_shape(normalized_shape))
+        self.eps = None if eps is None else number("eps", eps)
+        ones = np.ones(self.normalized_shape, parameter_dtype(dtype))
+        self.weight: Any = Parameter(ones) if elementwise_affine else None
+
+    def forward(self, x: TensorLike) -> Tensor:
+        """The scaled samples."""
+        return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+    def extra_repr(self) -> str:
+        return f"{self.normalized_shape}, eps={self.eps}"
+
+
+class GroupNorm(Module):
+    """Standardise each of `num_groups` groups of channels, in each sample on its own."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.num_groups, self.eps = whole("num_groups", num_groups), number("eps", eps)
+        self.num_channels = whole("num_channels", num_channels)
+        if num_channels % num_groups:
+            raise ValueError(f"num_groups={num_groups} must divide num_channels={num_channels}")
+        zeros = np.zeros(num_channels, parameter_dtype(dtype))
+        self.weight: Any = Parameter(zeros + 1) if affine else None
+        self.bias: Any = Parameter(zeros) if affine else None
+
+    def forward(self, x: TensorLike) -> Tensor:
+        """The standardised, scaled and shifted batch."""
+        x = as_tensor(x)
+        if x.shape[1:2] != (self.num_channels,):
+            raise ValueError(
+                f"{caller('group_norm')} takes shape (N, C, ...) with C = {self.num_channels}, but "
+                f"got {x.shape}. For one sample, use x[None]"
+            )
+        return F.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        return f"{self.num_groups}, {self.num_channels}, eps={self.eps}"
+
+
 class _BatchNorm(Module):
     layouts: ClassVar[dict[int, str]]  # by number of axes
 

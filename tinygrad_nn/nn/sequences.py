@@ -67,7 +67,7 @@ class _Recurrent(Module):
 
     def _run(self, input: TensorLike, given: Sequence[Any]) -> tuple[Tensor, tuple[Tensor, ...]]:
         x = as_tensor(input, vars(self)["weight_ih_l0"].dtype)
-        if x.ndim not in (2, 3) or not x.size:
+        if x.ndim not in (2, 3) or not x._value.size:
             raise ValueError(
                 f"{caller('a recurrent layer')} takes a sequence (length, features) or a batch of "
                 f"them, none empty, but got shape {x.shape}"

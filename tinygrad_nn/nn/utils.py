@@ -27,7 +27,7 @@ def _gradients(parameters: Tensor | Iterable[Tensor]) -> dict[Tensor, Tensor]:
     gradients = {p: g for p in listed if (g := p.grad) is not None}
     if not gradients:
         check_all_frozen(listed, "clipping")
-    return {p: g for p, g in gradients.items() if g.size}
+    return {p: g for p, g in gradients.items() if g._value.size}
 
 
 def check_all_frozen(parameters: Iterable[Tensor], action: str) -> None:

@@ -14,17 +14,21 @@ from .activations import (
     softplus,
 )
 from .attention import scaled_dot_product_attention
+from .channels import dropout2d, group_norm, rms_norm
 from .classification import cross_entropy, nll_loss
 from .convolution import conv1d, conv2d, pad
 from .dense import dropout, embedding, linear, one_hot
+from .enlarging import conv_transpose1d, conv_transpose2d, interpolate
 from .losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
     hinge_loss,
     huber_loss,
+    kl_div,
     l1_loss,
     mse_loss,
     quadratic_cost,
+    smooth_l1_loss,
 )
 from .normalization import batch_norm, layer_norm, normalize
 from .pooling import (
@@ -48,14 +52,20 @@ __all__ = [
     "binary_cross_entropy_with_logits",
     "conv1d",
     "conv2d",
+    "conv_transpose1d",
+    "conv_transpose2d",
     "cross_entropy",
     "dropout",
+    "dropout2d",
     "elu",
     "embedding",
     "gelu",
+    "group_norm",
     "hinge_loss",
     "huber_loss",
     "identity",
+    "interpolate",
+    "kl_div",
     "l1_loss",
     "layer_norm",
     "leaky_relu",
@@ -71,9 +81,11 @@ __all__ = [
     "pad",
     "quadratic_cost",
     "relu",
+    "rms_norm",
     "scaled_dot_product_attention",
     "sigmoid",
     "silu",
+    "smooth_l1_loss",
     "softmax",
     "softplus",
     "step",

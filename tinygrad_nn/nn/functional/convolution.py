@@ -8,8 +8,17 @@ from ... import maths
 from ...autograd import ops
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ...maths.arguments import as_float
-from ..checks import caller, one_of, shaped, whole
-from .windows import Margins, Size, check_batch, padded, per_axis, shaped_like, window_on
+from ..checks import one_of, shaped, whole
+from .windows import (
+    Margins,
+    Size,
+    check_batch,
+    check_channels,
+    padded,
+    per_axis,
+    shaped_like,
+    window_on,
+)
 
 # PyTorch's names for the ways to pad, and NumPy's.
 PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -81,18 +90,12 @@ def convolve(
     function, weight = f"conv{rank}d", as_float(weight)
     x = as_tensor(input, weight.dtype)
     check_batch(x, rank, function)
-    if weight.ndim != rank + 2 or len(weight) % whole("groups", groups) or not weight.size:
+    if weight.ndim != rank + 2 or len(weight) % whole("groups", groups) or 0 in weight.shape:
         raise ValueError(
             f"{function} takes a weight (out, in / groups, ...) with {rank + 2} axes, where out "
             f"is a multiple of groups={groups}, but got shape {weight.shape}"
         )
-    channels, given = weight.shape[1] * groups, x.shape[-rank - 1]
-    if given != channels:
-        cure = "x[:, None] adds that axis" if channels == 1 else "move them with x.moveaxis(-1, 1)"
-        raise ValueError(
-            f"{caller(function)} takes {channels} input channels, but got {given} (shape "
-            f"{x.shape}). Channels come straight after the batch axis; {cure}"
-        )
+    check_channels(x, rank, weight.shape[1] * groups, function)
 
     settings = (
         weight.shape[2:],

@@ -12,6 +12,7 @@ from ...maths.arguments import as_float
 from ..checks import bare, broadcasts_to, number, one_of
 
 REDUCTIONS = ("mean", "sum", "none")
+KL_REDUCTIONS = (*REDUCTIONS, "batchmean")
 
 
 def reduce(losses: Tensor, reduction: str) -> Tensor:
@@ -111,6 +112,37 @@ def huber_loss(
     if delta == 0:
         raise ValueError("delta must be above 0; for a loss with no quadratic part, use l1_loss")
     return reduce(apply(ops.huber, a - y, delta), reduction)
+
+
+def smooth_l1_loss(
+    input: TensorLike, target: TensorLike, *, reduction: str = "mean", beta: float = 1.0
+) -> Tensor:
+    """|a - y| - beta / 2, rounded off for errors below `beta`: `huber_loss` divided by `beta`."""
+    if (beta := number("beta", beta)) == 0:
+        return l1_loss(input, target, reduction=reduction)
+    return huber_loss(input, target, reduction, beta) / beta
+
+
+def kl_div(
+    input: TensorLike, target: TensorLike, *, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
+    """y (ln y - a), for log-probabilities a. With `log_target`, the targets are logarithms too.
+
+    The divergence of each row, averaged over the batch, is `reduction="batchmean"`.
+    """
+    a, y = _paired(input, target)
+    if log_target:
+        y, log_y = y.exp(), y
+    else:
+        message = "the targets are probabilities, but one is {}; for logarithms, set log_target"
+        ops.require(~(bare(y) < 0), bare(y), ValueError, message)
+        log_y = maths.where(bare(y) == 0, 1, y).log()
+    # An outcome that never happens costs nothing, even if its prediction is -inf.
+    is_void = (bare(y) == 0) & (ops.isinf(bare(a)) | ops.isinf(bare(log_y)))
+    losses = y * (maths.where(is_void, 0, log_y) - maths.where(is_void, 0, a))
+    if one_of("reduction", reduction, KL_REDUCTIONS) == "batchmean":
+        return losses.sum() / (len(a) if a.ndim else 1)
+    return reduce(losses, reduction)
 
 
 def hinge_loss(

@@ -32,7 +32,7 @@ def check_batch(x: Tensor, rank: int, function: str) -> None:
             f"{caller(function)} takes shape (batch, channels, {axes}) or (channels, {axes}), "
             f"but got {x.shape}"
         )
-    if not x.size:
+    if not x._value.size:
         raise ValueError(f"{caller(function)} got an empty batch (shape {x.shape})")
 
 
@@ -64,3 +64,22 @@ def shaped_like(images: Tensor, x: Tensor, rank: int) -> Tensor:
     if rank == 1:
         images = images.squeeze(2)
     return images if images.ndim == x.ndim else images.squeeze(0)
+
+
+def check_channels(x: Tensor, rank: int, channels: int, function: str) -> None:
+    """Refuse an input that does not have `channels` channels."""
+    if (given := x.shape[-rank - 1]) != channels:
+        cure = "x[:, None] adds that axis" if channels == 1 else "move them with x.moveaxis(-1, 1)"
+        raise ValueError(
+            f"{caller(function)} takes {channels} input channels, but got {given} (shape "
+            f"{x.shape}). Channels come straight after the batch axis; {cure}"
+        )
+
+
+def check_groups(groups: int, in_channels: int, out_channels: int) -> int:
+    """`groups`, if it divides both counts of channels."""
+    if in_channels % whole("groups", groups) or out_channels % groups:
+        raise ValueError(
+            f"groups={groups} must divide both {in_channels} and {out_channels} channels"
+        )
+    return int(groups)

@@ -1,0 +1,109 @@
+"""Layers that make an image larger, as in a decoder or a generator."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from numpy.typing import DTypeLike
+
+from ..autograd.tensor import Tensor, TensorLike, as_tensor
+from . import functional as F
+from .activations import FunctionModule
+from .checks import one_of, parameter_dtype, whole
+from .describe import unusual
+from .functional.enlarging import MODES, reach, transposed
+from .functional.windows import Size, check_batch, check_groups, per_axis
+from .init import fan_uniform
+from .module import Module
+
+
+class _ConvTranspose(Module):
+    rank: ClassVar[int]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        output_padding: Size = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Size = 1,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.in_channels = whole("in_channels", in_channels)
+        self.out_channels = whole("out_channels", out_channels)
+        self.kernel_size = per_axis("kernel_size", kernel_size, self.rank)
+        self.stride = per_axis("stride", stride, self.rank)
+        self.padding = per_axis("padding", padding, self.rank, least=0)
+        self.output_padding = per_axis("output_padding", output_padding, self.rank, least=0)
+        self.dilation = per_axis("dilation", dilation, self.rank)
+        self.groups = check_groups(groups, in_channels, out_channels)
+        outputs, dtype = (out_channels // groups, *self.kernel_size), parameter_dtype(dtype)
+        self.weight: Any = fan_uniform((in_channels, *outputs), math.prod(outputs), dtype)
+        self.bias: Any = fan_uniform((out_channels,), math.prod(outputs), dtype) if bias else None
+
+    def forward(self, x: TensorLike, output_size: Sequence[int] | None = None) -> Tensor:
+        """The enlarged sample or batch. `output_size` picks among the sizes that a stride allows."""
+        x = as_tensor(x)
+        extra = self.output_padding if output_size is None else self._padding_for(x, output_size)
+        settings = (self.stride, self.padding, extra, self.groups, self.dilation)
+        return transposed(self.rank, x, self.weight, self.bias, *settings)
+
+    def _padding_for(self, x: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
+        check_batch(x, self.rank, type(self).__name__)
+        wanted = per_axis("output_size", output_size[-self.rank :], self.rank)
+        full = reach(x.shape[-self.rank :], self.kernel_size, self.stride, self.dilation)
+        least = tuple(n - 2 * side for n, side in zip(full, self.padding, strict=True))
+        extra = tuple(n - m for n, m in zip(wanted, least, strict=True))
+        if not all(0 <= n < step for n, step in zip(extra, self.stride, strict=True)):
+            raise ValueError(f"output_size {wanted} must be {least}, or less than a stride more")
+        return extra
+
+    def extra_repr(self) -> str:
+        ones, zeros = (1,) * self.rank, (0,) * self.rank
+        usual = {"stride": ones, "padding": zeros, "output_padding": zeros, "dilation": ones}
+        parts = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"]
+        parts += unusual(self, {**usual, "groups": 1})
+        return ", ".join(parts + ["bias=False"] * (self.bias is None))
+
+
+class ConvTranspose1d(_ConvTranspose):
+    """`F.conv_transpose1d` with trained kernels (in_channels, out_channels / groups, size)."""
+
+    rank = 1
+
+
+class ConvTranspose2d(_ConvTranspose):
+    """`F.conv_transpose2d` with trained kernels."""
+
+    rank = 2
+
+
+class Upsample(FunctionModule):
+    """`F.interpolate`."""
+
+    function = F.interpolate
+
+    def __init__(
+        self,
+        size: Size | None = None,
+        scale_factor: float | Sequence[float] | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+    ) -> None:
+        self.size, self.scale_factor = size, scale_factor
+        self.mode, self.align_corners = one_of("mode", mode, MODES), align_corners
+
+    def _keywords(self) -> dict[str, Any]:
+        return {
+            "size": self.size,
+            "scale_factor": self.scale_factor,
+            "mode": self.mode,
+            "align_corners": self.align_corners,
+        }
