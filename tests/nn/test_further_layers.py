@@ -52,8 +52,13 @@ def test_an_output_size_picks_the_output_padding(peer):
 
 
 def test_a_transposed_convolution_starts_in_pytorchs_range(peer):
-    ours, theirs = nn.ConvTranspose2d(40, 6, 3, groups=2), peer.torch.nn.ConvTranspose2d(40, 6, 3, groups=2)
-    assert abs(ours.weight).max().item() == pytest.approx(theirs.weight.abs().max().item(), rel=0.02)
+    ours, theirs = (
+        nn.ConvTranspose2d(40, 6, 3, groups=2),
+        peer.torch.nn.ConvTranspose2d(40, 6, 3, groups=2),
+    )
+    assert abs(ours.weight).max().item() == pytest.approx(
+        theirs.weight.abs().max().item(), rel=0.02
+    )
 
 
 @pytest.mark.parametrize(
@@ -67,7 +72,9 @@ def test_a_transposed_convolution_starts_in_pytorchs_range(peer):
 def test_upsample_agrees_with_pytorch(peer, mode, shape):
     sizes = [{"size": n} for n in (1, 3, 9, 14)] + [{"scale_factor": s} for s in (2, 3, 0.5, 1.7)]
     for size, corners in itertools.product(sizes, [None] if "near" in mode else [False, True]):
-        peer.agree(*peer.twins("Upsample", mode=mode, align_corners=corners, **size), normal(*shape))
+        peer.agree(
+            *peer.twins("Upsample", mode=mode, align_corners=corners, **size), normal(*shape)
+        )
 
 
 def test_the_nearest_pixel_is_pytorchs_at_every_ratio(peer):
@@ -145,7 +152,9 @@ def test_dropout2d_drops_whole_channels(shape):
     assert layer.eval()(x).tolist() == x.tolist()
 
 
-@pytest.mark.parametrize(("size", "dtype"), [(1e30, "float32"), (1e200, "float64"), (300, "float16")])
+@pytest.mark.parametrize(
+    ("size", "dtype"), [(1e30, "float32"), (1e200, "float64"), (300, "float16")]
+)
 def test_rms_norm_does_not_overflow(size, dtype):
     out = F.rms_norm(np.array([[size, -size], [0, 0]], dtype), 2)
     assert out.dtype == dtype

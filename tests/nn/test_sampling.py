@@ -13,7 +13,9 @@ N = 4000
 
 def outcomes(*samples):
     """For each of `samples`, how often it has each row that occurs in any."""
-    kinds = np.unique(np.concatenate(samples), axis=0, return_inverse=True)[1].reshape(len(samples), -1)
+    kinds = np.unique(np.concatenate(samples), axis=0, return_inverse=True)[1].reshape(
+        len(samples), -1
+    )
     return np.array([np.bincount(row, minlength=kinds.max() + 1) for row in kinds])
 
 

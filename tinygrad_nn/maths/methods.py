@@ -11,23 +11,42 @@ from typing import Any
 
 from ..autograd import ops
 from ..autograd.backward import backward
+from ..autograd.data import is_foreign
 from ..autograd.op import Op, Operand
 from ..autograd.safety import hints
 from ..autograd.safety.values import Values
-from ..autograd.tensor import Tensor, TensorLike
+from ..autograd.tensor import Tensor, TensorLike, as_tensor, combine
 from ..autograd.writes import assignment
 from ..autograd.writes.bare import FrozenArray
 from ..autograd.writes.leaves import InGraph
 from ..autograd.writes.views import view
+from . import (
+    complex_numbers,
+    joining,
+    linalg,
+    numpy_protocol,
+    picking,
+    products,
+    reductions,
+    shapes,
+)
 from . import elementwise as each
-from . import joining, linalg, numpy_protocol, picking, products, reductions, shapes
 from .arguments import Axes, getitem, index_parts, one_axis, some_axes
 
 _Binary = Callable[[Any, Any], Tensor]
 
 
-def _reflected(function: _Binary) -> _Binary:
-    return lambda self, other: function(other, self)
+def _operator(op: Op) -> _Binary:
+    return lambda self, other: combine(op, self, other)
+
+
+def _both_ways(op: Op) -> tuple[_Binary, _Binary]:
+    return _operator(op), lambda self, other: combine(op, self, other, swapped=True)
+
+
+def _matmul(self: Any, other: Any, swapped: bool = False) -> Tensor:
+    is_number = type(other) in (float, int, bool)  # which is refused for its shape
+    return combine(ops.matmul, self, as_tensor(other) if is_number else other, swapped)
 
 
 def _in_place(op: Op) -> _Binary:
@@ -36,7 +55,8 @@ def _in_place(op: Op) -> _Binary:
 
 def _is_data(value: Any) -> bool:
     """Whether a tensor can be compared with `value` element by element."""
-    return isinstance(value, Number | list | tuple | range) or hasattr(value, "__array__")
+    is_plain = isinstance(value, Number | list | tuple | range) or hasattr(value, "__array__")
+    return is_plain or is_foreign(type(value))
 
 
 def _check_exchange(ndim: int, first: int, second: int) -> None:
@@ -93,13 +113,15 @@ class Methods(Values, InGraph, Operand):
     tensordot, solve, inv = products.tensordot, linalg.solve, linalg.inv
     det, slogdet, cholesky = linalg.det, linalg.slogdet, linalg.cholesky
 
-    __pow__, __rpow__ = each.power, _reflected(each.power)
-    __mod__, __rmod__ = each.mod, _reflected(each.mod)
-    __floordiv__, __rfloordiv__ = each.floor_divide, _reflected(each.floor_divide)
-    __matmul__, __rmatmul__ = products.matmul, _reflected(products.matmul)
-    __and__, __or__, __xor__ = each.bitwise_and, each.bitwise_or, each.bitwise_xor
-    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
-    __lt__, __le__, __gt__, __ge__ = each.less, each.less_equal, each.greater, each.greater_equal
+    __pow__, __rpow__ = _both_ways(ops.power)
+    __mod__, __rmod__ = _both_ways(ops.mod)
+    __floordiv__, __rfloordiv__ = _both_ways(ops.floor_divide)
+    __matmul__, __rmatmul__ = _matmul, lambda self, other: _matmul(self, other, swapped=True)
+    __and__, __rand__ = _both_ways(ops.bitwise_and)
+    __or__, __ror__ = _both_ways(ops.bitwise_or)
+    __xor__, __rxor__ = _both_ways(ops.bitwise_xor)
+    __lt__, __le__ = _operator(ops.less), _operator(ops.less_equal)
+    __gt__, __ge__ = _operator(ops.greater), _operator(ops.greater_equal)
     __abs__, __invert__, __pos__, __round__ = each.abs, each.invert, each.copy, each.round
     __getitem__: Callable[..., Tensor] = getitem
 
@@ -120,6 +142,30 @@ class Methods(Values, InGraph, Operand):
     def mT(self: Any) -> Tensor:
         """The last two axes exchanged."""
         return shapes.matrix_transpose(self)
+
+    @property
+    def real(self: Any) -> Tensor:
+        """The real part, as a view."""
+        return complex_numbers.real(self)
+
+    @real.setter
+    def real(self: Any, values: TensorLike) -> None:
+        self.real[...] = values
+
+    @property
+    def imag(self: Any) -> Tensor:
+        """The imaginary part, as a view."""
+        return complex_numbers.imag(self)
+
+    @imag.setter
+    def imag(self: Any, values: TensorLike) -> None:
+        self.imag[...] = values
+
+    def conj(self: Any) -> Tensor:
+        """The complex conjugate. As in NumPy, a real tensor gives itself."""
+        return ops.conjugated(self)  # type: ignore[no-any-return]
+
+    conjugate, angle = conj, complex_numbers.angle
 
     def reshape(self: Any, *shape: Any) -> Tensor:
         """See `tn.reshape`."""
@@ -149,10 +195,10 @@ class Methods(Values, InGraph, Operand):
         self[...] = picking.sort(self, axis)
 
     def __eq__(self: Any, other: Any) -> Any:
-        return each.equal(self, other) if _is_data(other) else NotImplemented
+        return combine(ops.equal, self, other) if _is_data(other) else NotImplemented
 
     def __ne__(self: Any, other: Any) -> Any:
-        return each.not_equal(self, other) if _is_data(other) else NotImplemented
+        return combine(ops.not_equal, self, other) if _is_data(other) else NotImplemented
 
     def __setitem__(self: Any, index: Any, value: TensorLike) -> None:
         assignment.set_item(self, index_parts(index)[0], value)

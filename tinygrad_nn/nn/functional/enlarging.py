@@ -81,7 +81,9 @@ def transposed(
 
 def reach(*settings: tuple[int, ...]) -> tuple[int, ...]:
     """The size of a transposed convolution, given (input size, kernel size, stride, dilation)."""
-    return tuple((n - 1) * step + gap * (k - 1) + 1 for n, k, step, gap in zip(*settings, strict=True))
+    return tuple(
+        (n - 1) * step + gap * (k - 1) + 1 for n, k, step, gap in zip(*settings, strict=True)
+    )
 
 
 def interpolate(
