@@ -18,7 +18,7 @@ from ..autograd.modes import call_in_mode, current_mode, is_tracing
 from ..autograd.tensor import Tensor, apply, as_tensor, constant, wrap
 from ..autograd.writes import private
 from ..autograd.writes.assignment import State, as_it_is
-from ..maths.arguments import as_float, as_shape
+from ..maths.arguments import as_inexact, as_shape
 from .lists import FromList, is_branch
 
 Function = Callable[..., Any]
@@ -122,7 +122,7 @@ class Call:
             if hasattr(argument, "named_parameters"):
                 self._models.append(argument)
                 return argument
-        tensor = as_float(argument)
+        tensor = as_inexact(argument)
         if isinstance(tensor, State) and tensor.requires_grad:
             self._parameters.add(tensor._node)
         node = self._fresh_node(tensor)

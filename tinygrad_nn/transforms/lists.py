@@ -19,7 +19,7 @@ from ..autograd.writes.views import View
 def _plain_shape(tree: Any) -> Shape | None:
     """The shape of the array that nested lists of plain numbers make, if they make one."""
     if type(tree) is not list:
-        return () if isinstance(tree, int | float | np.number) else None
+        return () if isinstance(tree, int | float | complex | np.number) else None
     shape, *others = {_plain_shape(item) for item in tree} or {()}
     return None if shape is None or others else (len(tree), *shape)
 

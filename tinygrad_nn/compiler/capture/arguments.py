@@ -29,7 +29,7 @@ def _is_numbers(value: Any) -> bool:
     return (
         type(value) is list
         and len(value) > 0
-        and all(isinstance(item, int | float | np.number) or _is_numbers(item) for item in value)
+        and all(isinstance(x, int | float | complex | np.number) or _is_numbers(x) for x in value)
     )
 
 
@@ -54,7 +54,7 @@ def is_record(value: Any) -> bool:
         return False
     arrays = [x for x in leaves if not isinstance(x, ATOMS) or hasattr(x, "dtype")]
     return bool(arrays) and all(
-        isinstance(x, Tensor | np.ndarray | np.generic) and x.dtype.kind in "fiub" for x in arrays
+        isinstance(x, Tensor | np.ndarray | np.generic) and x.dtype.kind in "fciub" for x in arrays
     )
 
 

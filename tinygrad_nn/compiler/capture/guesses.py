@@ -16,7 +16,7 @@ from ...autograd.op import Array, Op
 
 def harmless(op: Op, position: int, value: Array) -> Array:
     """A value of the same shape and dtype, which an op is unlikely to refuse."""
-    if value.dtype.kind != "f" or (op is ops.require and position == 0):
+    if value.dtype.kind not in "fc" or (op is ops.require and position == 0):
         filling: Any = op is ops.require
     else:
         is_matrix = op.on_matrices and value.ndim >= 2
