@@ -29,24 +29,29 @@ def main(svg="graph.svg"):
         return loss
 
     rng = np.random.default_rng(0)
+    print(f"Training a 64-48-10 net on {len(x)} handwritten digits.")
     for epoch in range(1, 31):
         batches = rng.permutation(len(x)).reshape(-1, 50)
         losses = [step(x[rows], y[rows]).item() for rows in batches]
-        if epoch % 10 == 0:
-            print(f"epoch {epoch}  loss {np.mean(losses):.4f}")
+        if epoch in (1, 10, 20, 30):
+            print(f"  epoch {epoch:2}  loss {np.mean(losses):.4f}")
     accuracy = (model(x_test).argmax(1) == y_test).mean().item()
-    print(f"accuracy on {len(x_test)} held-out images: {accuracy:.1%}\n")
+    print(f"\nIts accuracy on {len(x_test)} digits that it has never seen is {accuracy:.1%}.\n")
 
     # Each check raises tn.GradientError unless it shows that the gradients are right.
+    # Print what one returns to see its numbers.
     x, y = x_test[:4], y_test[:4]
-    print(tn.backprop.verify(model, x, y, cost=F.cross_entropy), end="\n\n")
-    print(tn.gradcheck(model, x, y, loss=F.cross_entropy), end="\n\n")
+    tn.backprop.verify(model, x, y, cost=F.cross_entropy)
+    print("Checked: its gradients match the four equations of backpropagation, BP1-BP4.")
+    tn.gradcheck(model, x, y, loss=F.cross_entropy)
+    print("Checked: they match the slopes measured by nudging the weights.")
 
     model.zero_grad()
     loss = F.cross_entropy(model(x), y)
     loss.backward()
     tn.draw({"loss": loss}).save(svg)
-    print(f"wrote the graph, with its values and gradients, to {svg}")
+    print(f"Open {svg} in a browser to see each step's values and gradients.")
+    print("To learn how it works, start the course: examples/course/1_neurons.ipynb")
     return accuracy
 
 

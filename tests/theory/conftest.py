@@ -1,14 +1,31 @@
-import runpy
+import contextlib
+import functools
+import io
+import json
 from pathlib import Path
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import pytest
 
+COURSE = Path(__file__).parents[2] / "examples/course"
+
+
+@functools.cache
+def _run(name):
+    (path,) = COURSE.glob(f"?_{name}.ipynb")
+    cells = json.loads(path.read_text("utf-8"))["cells"]
+    names, pipe = {}, io.TextIOWrapper(io.BytesIO(), "ascii")
+    with plt.rc_context(), contextlib.redirect_stdout(pipe):
+        for number, cell in enumerate(cells, 1):
+            if cell["cell_type"] == "code":
+                exec(compile("".join(cell["source"]), f"{path.name}, cell {number}", "exec"), names)
+    figures = [plt.figure(number) for number in plt.get_fignums()]
+    plt.close("all")
+    return SimpleNamespace(**names, _path=path, _cells=cells, _figures=figures)
+
 
 @pytest.fixture
-def example():
-    """Loads `examples/theory_<name>.py`."""
-    folder = Path(__file__).parents[2] / "examples"
-    yield lambda name: SimpleNamespace(**runpy.run_path(str(folder / f"theory_{name}.py")))
-    plt.close("all")
+def lesson():
+    """Runs a notebook of the course, once, and gives its variables as they are at the end."""
+    return _run

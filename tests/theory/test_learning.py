@@ -41,10 +41,10 @@ def test_the_mini_batches_of_an_epoch_average_to_the_whole_gradient():
     assert not np.allclose(estimates[0], estimates[1])
 
 
-def test_whole_and_stochastic_descent_both_reach_the_least_squares_fit(example):
+def test_whole_and_stochastic_descent_both_reach_the_least_squares_fit(lesson):
     x = np.random.default_rng(1).normal(size=(40, 2))
     y = x @ [[1.0], [-1.0]] + 0.1 * np.sin(np.arange(40))[:, None]
-    best, descend = np.linalg.lstsq(x, y)[0].ravel(), example("learning").descend
+    best, descend = np.linalg.lstsq(x, y)[0].ravel(), lesson("descent").stochastic
     whole = descend(x, y, batch=40, epochs=200)
     assert (np.diff([F.quadratic_cost(x @ v, y).item() for v in whole[:50]]) < 0).all()
     assert_allclose(whole[-1], best, atol=1e-4)
@@ -58,14 +58,14 @@ def test_cross_entropy_on_sigmoids_gives_an_error_of_a_minus_y():
     assert_allclose(z.grad.data, a.data - y, rtol=1e-10)
 
 
-def test_with_cross_entropy_a_saturated_neuron_still_learns(example):
-    unlearn = example("learning").unlearn
+def test_with_cross_entropy_a_saturated_neuron_still_learns(lesson):
+    unlearn = lesson("backpropagation").unlearn
     assert unlearn(F.quadratic_cost, 50)[-1] > 0.97
     assert unlearn(F.binary_cross_entropy, 50)[-1] < 0.15
 
 
-def test_the_error_shrinks_in_a_deep_sigmoid_net_and_relu_with_he_weights_cures_it(example):
-    error_sizes = example("learning").error_sizes
+def test_the_error_shrinks_in_a_deep_sigmoid_net_and_relu_with_he_weights_cures_it(lesson):
+    error_sizes = lesson("depth").error_sizes
     sigmoid, relu = error_sizes("sigmoid", "scaled"), error_sizes("relu", "he")
     assert (np.diff(sigmoid) > 0).all() and sigmoid[0] < 1e-3 * sigmoid[-1]
     assert 0.3 < relu[0] / relu[-1] < 5

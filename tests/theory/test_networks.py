@@ -41,9 +41,9 @@ def test_neuron_by_neuron_and_as_matrices_give_the_same_values_and_gradients(wid
 
 
 @given(st.lists(st.integers(1, 6), min_size=3, max_size=3))
-def test_without_activations_two_layers_equal_one(example, widths):
+def test_without_activations_two_layers_equal_one(lesson, widths):
     net, x = nn.MLP(widths[0], widths[1:], "identity"), tn.randn(20, widths[0])
-    single = example("networks").collapse(*net.layers)
+    single = lesson("networks").collapse(*net.layers)
     assert_allclose(single(x).data, net(x).data, atol=1e-12)
     net.layers[0].activation = "tanh"
     assert not np.allclose(single(x).data, net(x).data)
@@ -51,8 +51,8 @@ def test_without_activations_two_layers_equal_one(example, widths):
 
 @pytest.mark.parametrize("f", [np.sqrt, np.exp, lambda x: abs(np.sin(7 * x))])
 @pytest.mark.parametrize(("epsilon", "enough"), [(0.1, 60), (0.02, 1500)])
-def test_enough_sigmoid_units_come_within_any_epsilon(example, f, epsilon, enough):
-    staircase, x = example("networks").staircase, np.linspace(0, 1, 2001)[:, None]
+def test_enough_sigmoid_units_come_within_any_epsilon(lesson, f, epsilon, enough):
+    staircase, x = lesson("networks").staircase, np.linspace(0, 1, 2001)[:, None]
     errors = [abs(staircase(f, units)(x).data - f(x)).max() for units in (2, enough)]
     assert errors[0] > epsilon > errors[1]
 

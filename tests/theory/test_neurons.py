@@ -96,8 +96,8 @@ def test_a_perceptron_that_runs_out_of_epochs_says_so_and_can_go_on():
     assert perceptron.fit(CORNERS, AND, epochs=3) == (True, [3, 2, 1])
 
 
-def test_two_layers_of_perceptrons_compute_xor(example):
-    net = pickle.loads(pickle.dumps(example("neurons").xor_net()))
+def test_two_layers_of_perceptrons_compute_xor(lesson):
+    net = pickle.loads(pickle.dumps(lesson("neurons").xor_net))
     assert net(CORNERS).ravel().tolist() == XOR
 
 
@@ -185,8 +185,8 @@ def test_behind_sigmoids_a_neurons_weight_gradients_share_a_sign_but_tanh_is_cen
     assert_allclose([F.tanh(Z).mean().item(), F.sigmoid(Z).mean().item()], [0, 0.5], atol=1e-15)
 
 
-def test_about_half_of_the_relus_start_active(example):
-    assert 0.45 < example("neurons").active_share("relu") < 0.55
+def test_about_half_of_the_relus_start_active(lesson):
+    assert 0.45 < lesson("neurons").active_share("relu") < 0.55
 
 
 def test_a_relu_can_die_and_a_leaky_one_recovers():

@@ -40,7 +40,8 @@ def test_quickstart(example, tmp_path, capsys):
     pytest.importorskip("llvmlite")
     assert example("quickstart").main(tmp_path / "graph.svg") >= 0.96
     printed = capsys.readouterr().out
-    assert all(f"BP{i}" in printed for i in (1, 2, 3, 4))
+    assert printed.isascii() and len(printed.splitlines()) <= 12 and "BP1-BP4" in printed
+    assert "accuracy on 397 digits" in printed and (EXAMPLES.parent / printed.split()[-1]).exists()
     assert "tanh" in "".join(ElementTree.parse(tmp_path / "graph.svg").getroot().itertext())
 
 

@@ -194,6 +194,14 @@ def test_descent_over_contours():
     assert contours.levels[5] - 0.05 < heights.min() < heights.max() < contours.levels[6] + 0.05
 
 
+def test_the_labels_of_contours_keep_off_the_path():
+    for path in ([[-2, 0], [0, 0], [2, 0]], [[0, -1], [0, 0], [0, 1]]):
+        ax = tn.plot.descent(bowl, path, limits=[(-2, 2), (-1, 1)], resolution=30)
+        places = np.array([text.get_position() for text in ax.texts])
+        assert len(places) > 2 and abs(places[:, 1 if path[0][0] else 0]).min() > 0.2
+        np.testing.assert_allclose([float(t.get_text()) for t in ax.texts], bowl(places.T), 0.02)
+
+
 def test_descent_over_a_curve_and_a_surface():
     ax = tn.plot.descent(lambda v: v * v, [Value(2.0), Value(-1.0)])
     np.testing.assert_array_equal(ax.lines[1].get_xydata(), [[2, 4], [-1, 1]])
@@ -206,6 +214,7 @@ def test_a_surface_shows_every_side_of_the_bowl_under_the_path():
     ax = tn.plot.descent(bowl, path, pyplot.figure().add_subplot(projection="3d"), resolution=9)
     ax.figure.draw_without_rendering()
     np.testing.assert_allclose([ax.get_xlim(), ax.get_ylim()], [[-4.4, 4.4], [-2.2, 2.2]], atol=0.1)
+    assert -1 < ax.get_zlim()[0] < 0 and 38 < ax.get_zlim()[1] < 41
     surface = ax.collections[0]
     assert surface.get_zorder() < ax.lines[0].get_zorder()
     assert np.ptp(surface.get_facecolor()[:, :3], axis=1).min() > 0.1  # no face is grey

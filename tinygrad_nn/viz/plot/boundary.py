@@ -70,6 +70,9 @@ def decision_boundary(
     ax = axes(ax)
     _shade(ax, across, up, scores.reshape(len(up), len(across), -1))
     _samples(ax, points, labels, classes, note)
+    for axis, column in zip(("x", "y"), points.T, strict=True):
+        if len(column) and (column % 1 == 0).all():
+            ax.locator_params(axis=axis, integer=True)  # type: ignore[arg-type]
     names = [literal(name) for name in getattr(x, "columns", ("x₁", "x₂"))]
     ax.set(xlabel=names[0], ylabel=names[1], xlim=across[[0, -1]], ylim=up[[0, -1]])
     return ax

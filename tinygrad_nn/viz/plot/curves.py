@@ -13,7 +13,7 @@ from ...nn.functional.activations import Activation, activation_function
 from ...transforms import vjp
 from ..colors import LINE
 from ..models import activation_name, evaluating
-from .common import MARKERS, Floats, Limits, axes, color, floats, interval, legend, literal
+from .common import MARKERS, Floats, Limits, axes, color, floats, ink, interval, legend, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,8 +35,9 @@ def activation(function: Activation, ax: Axes | None = None, *, limits: Limits =
     ax.axhline(0, color=LINE, linewidth=0.6)
     ax.axvline(0, color=LINE, linewidth=0.6)
     curve, slopes = floats(values), floats(pull(np.ones_like(z))[0])
-    ax.plot(*_broken(z, curve), color=hue, linewidth=3, label=literal(f"{name}(z)"))
-    ax.plot(*_broken(z, slopes), "--", color=hue, linewidth=2, label=literal(f"{name}′(z)"))
+    ax.plot(*_broken(z, curve), color=hue, linewidth=4, label=literal(f"{name}(z)"))
+    shade = _mixed(hue, ink(ax))  # so that it shows where it lies on the curve
+    ax.plot(*_broken(z, slopes), "--", color=shade, linewidth=2, label=literal(f"{name}′(z)"))
     leak = slopes[0]
     if 0 < abs(leak) < 0.05 * abs(slopes).max() and (slopes[:100] == leak).all():
         # A leaky ReLU's slope is too slight to see, and is all that tells it from a ReLU.
@@ -46,6 +47,12 @@ def activation(function: Activation, ax: Axes | None = None, *, limits: Limits =
     ax.set(xlabel="z", xlim=(z[0], z[-1]))
     legend(ax, _named_lines(ax))
     return ax
+
+
+def _mixed(one: Any, other: Any) -> tuple[float, ...]:
+    from matplotlib.colors import to_rgb
+
+    return tuple(np.mean([to_rgb(one), to_rgb(other)], axis=0))
 
 
 def _broken(z: Floats, values: Floats) -> tuple[Floats, Floats]:

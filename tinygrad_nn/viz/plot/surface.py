@@ -59,7 +59,7 @@ def descent(
             f"the cost is nowhere finite within {np.array(frame).tolist()}; give other limits"
         )
     ax = axes(ax)
-    _background(ax, grid, np.ma.masked_invalid(heights))
+    _background(ax, grid, np.ma.masked_invalid(heights), np.concatenate([*paths.values()]))
     lines = []
     for index, (name, points) in enumerate(paths.items()):
         track = [*points.T, along[name]] if has_height else list(points.T)
@@ -105,7 +105,7 @@ def _frame(paths: Mapping[Any, Floats], costs: Mapping[Any, Floats], centred: bo
     return [around(column, 0.05 if centred else 0.25) for column in visited.T]
 
 
-def _background(ax: Any, grid: Any, heights: Any) -> None:
+def _background(ax: Any, grid: Any, heights: Any, visited: Floats) -> None:
     """Draw the cost: as a curve, as a surface, or by its contours."""
     ax.set_xlim(grid[0].min(), grid[0].max())
     if len(grid) == 1:
@@ -117,10 +117,11 @@ def _background(ax: Any, grid: Any, heights: Any) -> None:
         ax.computed_zorder = False  # or the surface hides the paths that lie on it
         mesh = {"rcount": 30, "ccount": 30, "edgecolor": LINE, "linewidth": 0.3}
         ax.plot_surface(*grid, heights.filled(np.nan), cmap="summer_r", **mesh)
-        ax.set(zlabel="cost", zlim=around(heights.compressed(), 0))
+        ax.set(zlabel="cost", zlim=around(heights.compressed(), 0.02))
+        ax.zaxis.labelpad = ax.zaxis.label.get_fontsize()
         ax.locator_params(nbins=4)
         if (ax.elev, ax.azim) == (30, -60):  # unless a view was chosen, look into the valley
-            ax.view_init(elev=40)
+            ax.view_init(elev=48)
         return
     # Levels by area, not by height, so that a flat valley gets contours too.
     levels = np.unique(np.quantile(heights.compressed(), np.linspace(0, 1, 12) ** 2))
@@ -128,4 +129,17 @@ def _background(ax: Any, grid: Any, heights: Any) -> None:
         greys = [str(shade) for shade in np.linspace(1, 0.78, len(levels) - 1)]
         ax.contourf(*grid, heights, levels, colors=greys)
         contours = ax.contour(*grid, heights, levels, colors=LINE, linewidths=0.8, linestyles="-")
-        ax.clabel(contours, levels[4:-1:2], fmt="%.3g", fontsize="small", colors=FAINT)
+        places = [_clear_place(line, grid, visited) for line in contours.get_paths()[4:-1:2]]
+        if places := [place for place in places if place is not None]:
+            ax.clabel(contours, manual=places, fmt="%.3g", fontsize="small", colors=FAINT)
+
+
+def _clear_place(contour: Any, grid: Any, visited: Floats) -> Any:
+    """The point of a contour that is furthest from the paths and the frame, for its label."""
+    low, size = np.min(grid, axis=(1, 2)), np.ptp(grid, axis=(1, 2))
+    points = (contour.vertices - low) / size
+    steps = (np.clip(visited[:: 1 + len(visited) // 300], low, low + size) - low) / size
+    taken = np.concatenate(np.linspace(steps[:-1], steps[1:], 8)) if len(steps) > 1 else steps
+    to_path = np.nanmin(np.linalg.norm(points[:, None] - taken, axis=-1), axis=1)
+    room = np.minimum(to_path, 2 * np.minimum(points, 1 - points).min(1))
+    return contour.vertices[room.argmax()] if room.max(initial=0) > 0.1 else None
