@@ -34,8 +34,9 @@ class Finding:
     error: BaseException | None = None  # raised by the function
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "slip", self.slip and Words(self.slip))
-        object.__setattr__(self, "evidence", Words(self.evidence))
+        for name in ("slip", "evidence"):
+            if type(text := getattr(self, name)) is str:
+                object.__setattr__(self, name, Words(text))
 
     def __str__(self) -> str:
         return printable(self.words())

@@ -103,7 +103,8 @@ def grade(
     if clearest.error is not None and found[0] is None and found[1] is clearest:
         hint = "It runs when all layers have one width, so look at the shapes and transposes."
         fields["evidence"] += f"\n{hint}"
-    advice = [_on_layout(call.layout, samples, batch), found[0] and _on_net(*outcomes[0])]
+    other_net = None if found[0] is None else _on_net(*outcomes[0])
+    advice = [_on_layout(call.layout, samples, batch), other_net]
     rows = [(_title(net), finding) for (net, _), finding in zip(outcomes, found, strict=True)]
     return Grade(**fields, nets=rows, samples=call.layout.samples, advice=[*filter(None, advice)])
 

@@ -78,6 +78,11 @@ def decision_boundary(
     return ax
 
 
+def _hue(index: int) -> str:
+    """The colour of a class. A positive output is class 1, and is blue like a positive weight."""
+    return color(1 - index if index < 2 else index)
+
+
 def _margin(points: Floats) -> float:
     return 0.3 if len(points) < 10 else 0.1  # a few points are drawn large
 
@@ -96,11 +101,11 @@ def _samples(
         classes += [label for label in np.unique(labels).tolist() if label not in classes]
     handles: list[Any] = []
     for index, label in enumerate(classes):
-        key: list[Any] = [Patch(color=color(index), alpha=_SHADE, linewidth=0)]
+        key: list[Any] = [Patch(color=_hue(index), alpha=_SHADE, linewidth=0)]
         if labels is not None:
-            style: dict[str, Any] = {"color": color(index), "marker": MARKERS[index % len(MARKERS)]}
-            members = points[labels == label].T
-            ax.scatter(*members, s=size, edgecolors=PAPER, linewidths=0.8, zorder=3, **style)
+            style: dict[str, Any] = {"color": _hue(index), "marker": MARKERS[index % len(MARKERS)]}
+            across, up = points[labels == label].T
+            ax.scatter(across, up, s=size, edgecolors=PAPER, linewidths=0.8, zorder=3, **style)
             key.append(Line2D([], [], linestyle="", **style))
         handles.append(tuple(key))
     names = [literal(f"{label:g}" if isinstance(label, float) else label) for label in classes]
@@ -192,6 +197,6 @@ def _shade(ax: Axes, across: Floats, up: Floats, scores: Floats) -> None:
         # A class's lead over its best rival crosses 0 between grid points: a smooth boundary.
         lead = np.ma.masked_invalid(scores[..., index] - np.delete(scores, index, -1).max(-1))
         if lead.count() and lead.max() > 0:
-            ax.contourf(across, up, lead, [0, lead.max()], colors=[color(index)], alpha=_SHADE)
+            ax.contourf(across, up, lead, [0, lead.max()], colors=[_hue(index)], alpha=_SHADE)
             if lead.min() < 0:
                 ax.contour(across, up, lead, [0], colors=[ink(ax)], linewidths=2)

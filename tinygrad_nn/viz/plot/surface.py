@@ -67,7 +67,7 @@ def descent(
         marker = MARKERS[index % len(MARKERS)]
         lines += ax.plot(*track, marker=marker, ms=5, lw=2, label=literal(name), **style)
         ax.plot(*(axis[:1] for axis in track), "o", ms=11, mfc=PAPER, mew=2.5, **style)
-        ax.plot(*(axis[-1:] for axis in track), "*", ms=20, mec=PAPER, **style | {"zorder": 4})
+        ax.plot(*(axis[-1:] for axis in track), "*", ms=20, mec=PAPER, color=color(index), zorder=4)
     if isinstance(path, Mapping):
         legend(ax, lines)
     return ax
@@ -139,7 +139,7 @@ def _clear_place(contour: Any, grid: Any, visited: Floats) -> Any:
     low, size = np.min(grid, axis=(1, 2)), np.ptp(grid, axis=(1, 2))
     points = (contour.vertices - low) / size
     steps = (np.clip(visited[:: 1 + len(visited) // 300], low, low + size) - low) / size
-    taken = np.concatenate(np.linspace(steps[:-1], steps[1:], 8)) if len(steps) > 1 else steps
+    taken = np.concatenate([steps, *np.linspace(steps[:-1], steps[1:], 8)])
     to_path = np.nanmin(np.linalg.norm(points[:, None] - taken, axis=-1), axis=1)
     room = np.minimum(to_path, 2 * np.minimum(points, 1 - points).min(1))
     return contour.vertices[room.argmax()] if room.max(initial=0) > 0.1 else None
