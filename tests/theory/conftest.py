@@ -8,6 +8,8 @@ from types import SimpleNamespace
 import matplotlib.pyplot as plt
 import pytest
 
+import tinygrad_nn as tn
+
 COURSE = Path(__file__).parents[2] / "examples/course"
 
 
@@ -28,4 +30,10 @@ def _run(name):
 @pytest.fixture
 def lesson():
     """Runs a notebook of the course, once, and gives its variables as they are at the end."""
-    return _run
+
+    def run(name):
+        variables = _run(name)
+        tn.seed(0)  # so that a test draws the same numbers whether or not it was the first to ask
+        return variables
+
+    return run

@@ -66,9 +66,11 @@ def decision_boundary(
     )
     grid = np.stack(np.meshgrid(across, up), -1).reshape(-1, 2)
     classes, scores, note = _scores(model, grid, x, labels, threshold)
+    if labels is not None:
+        classes += [label for label in np.unique(labels).tolist() if label not in classes]
 
     ax = axes(ax)
-    _shade(ax, across, up, scores.reshape(len(up), len(across), -1))
+    _shade(ax, across, up, scores.reshape(len(up), len(across), -1), len(classes))
     _samples(ax, points, labels, classes, note)
     for axis, column in zip(("x", "y"), points.T, strict=True):
         if len(column) and (column % 1 == 0).all():
@@ -78,9 +80,9 @@ def decision_boundary(
     return ax
 
 
-def _hue(index: int) -> str:
-    """The colour of a class. A positive output is class 1, and is blue like a positive weight."""
-    return color(1 - index if index < 2 else index)
+def _hue(index: int, count: int) -> str:
+    """The colour of a class. Of two, the positive one is blue, like a positive weight."""
+    return color(1 - index if count == 2 else index)
 
 
 def _margin(points: Floats) -> float:
@@ -97,13 +99,14 @@ def _samples(
     size = float(np.clip(500 / np.sqrt(len(points) or 1), 12, 200))
     if labels is None:
         ax.scatter(points[:, 0], points[:, 1], s=size, color=ink(ax), zorder=3)
-    else:
-        classes += [label for label in np.unique(labels).tolist() if label not in classes]
     handles: list[Any] = []
     for index, label in enumerate(classes):
-        key: list[Any] = [Patch(color=_hue(index), alpha=_SHADE, linewidth=0)]
+        key: list[Any] = [Patch(color=_hue(index, len(classes)), alpha=_SHADE, linewidth=0)]
         if labels is not None:
-            style: dict[str, Any] = {"color": _hue(index), "marker": MARKERS[index % len(MARKERS)]}
+            style: dict[str, Any] = {
+                "color": _hue(index, len(classes)),
+                "marker": MARKERS[index % len(MARKERS)],
+            }
             across, up = points[labels == label].T
             ax.scatter(across, up, s=size, edgecolors=PAPER, linewidths=0.8, zorder=3, **style)
             key.append(Line2D([], [], linestyle="", **style))
@@ -190,13 +193,15 @@ def _usual_threshold(
     return 0.5 if is_fit else 0.0
 
 
-def _shade(ax: Axes, across: Floats, up: Floats, scores: Floats) -> None:
+def _shade(ax: Axes, across: Floats, up: Floats, scores: Floats, count: int) -> None:
     if scores.shape[-1] == 1:
         scores = np.dstack([scores, scores - 1])
     for index in range(scores.shape[-1]):
         # A class's lead over its best rival crosses 0 between grid points: a smooth boundary.
         lead = np.ma.masked_invalid(scores[..., index] - np.delete(scores, index, -1).max(-1))
         if lead.count() and lead.max() > 0:
-            ax.contourf(across, up, lead, [0, lead.max()], colors=[_hue(index)], alpha=_SHADE)
+            ax.contourf(
+                across, up, lead, [0, lead.max()], colors=[_hue(index, count)], alpha=_SHADE
+            )
             if lead.min() < 0:
                 ax.contour(across, up, lead, [0], colors=[ink(ax)], linewidths=2)
