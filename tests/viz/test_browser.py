@@ -376,7 +376,10 @@ def test_nothing_overlaps_spills_or_is_clipped(show, direction):
         ([wide, tn.rand(784) * -1e-3, np.eye(10)[3]], {}),
     ]:
         drawing = tn.draw(*subjects, **options, direction=direction)
-        for picture in (drawing.html, f'<meta charset="utf-8">{drawing.svg}'):
+        pictures = [f'<meta charset="utf-8">{drawing.svg}']
+        if len(subjects) == 3:  # a net's replay has a layout of its own
+            pictures.append(drawing.html)
+        for picture in pictures:
             page = show(picture, {"width": 4000, "height": 4000})  # tiny text is measured roughly
             assert page.locator("svg").evaluate(FAULTS) == []
 

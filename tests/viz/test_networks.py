@@ -74,7 +74,7 @@ def test_edges_show_sign_and_size():
 def test_wide_layers_are_shortened():
     picture = Picture(tn.draw(nn.MLP(784, [30, 10])))
     assert picture.texts.count("⋮") == 2
-    assert {"784", "30 × relu", "10 × identity", "x784"} <= set(picture.texts)
+    assert {"784", "30 × relu", "10 × identity", "x₇₈₄"} <= set(picture.texts)
     assert len(picture.edges) == 200
     assert tn.draw(nn.MLP(784, [30, 10]), neurons=4).dot.source.count("_end") == 32
 

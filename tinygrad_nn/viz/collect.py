@@ -223,7 +223,7 @@ class _Builder:
                 leaf.note = "" if node.requires_grad else "frozen"
             elif node is not None:
                 leaf.kind, leaf.hint = "input", "x"
-        elif value is not leaf.item.value and not np.array_equal(value, leaf.item.value, True):
+        elif _has_changed(leaf.item.value, value):
             leaf.note = "its value at first; it changed between uses"
         return leaf
 
@@ -312,6 +312,12 @@ class _Builder:
                 item.name = next(name for name in spare[stem] if name not in reserved)
                 reserved.add(item.name)
             taken.add(item.name)
+
+
+def _has_changed(first: Array, later: Array) -> bool:
+    """A mere cast to another dtype is no change."""
+    is_cast = np.result_type(first) != np.result_type(later)
+    return not (first is later or is_cast or np.array_equal(first, later, equal_nan=True))
 
 
 def _as_convolved(layer: Any) -> tuple[str, str]:

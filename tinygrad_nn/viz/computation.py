@@ -38,7 +38,8 @@ class _FromTheData(Interpreter):
 
 def computation(model: nn.Module, x: Any, y: Any, cost: Cost | None) -> Any:
     """What `model` gives for `x`, or with a target its cost."""
-    if _is_plain_data(x):
+    is_array = isinstance(x, np.ndarray) and x.dtype.kind in "biufc"
+    if is_array or (isinstance(x, Tensor) and x._node is None):  # a list may be wanted as a list
         x = Tensor(x, name="x")
     output = _FromTheData().call(model, x, recording=True)
     if y is None:
@@ -55,12 +56,3 @@ def computation(model: nn.Module, x: Any, y: Any, cost: Cost | None) -> Any:
         output = tensors[0]
     with changed_mode(recording=True):
         return {"cost": cost(output, y)}
-
-
-def _is_plain_data(x: Any) -> bool:
-    """Whether `x` is one array of numbers with no name. A model may want a tuple as it is."""
-    if isinstance(x, Tensor):
-        return x._node is None
-    while isinstance(x, list) and x and len({np.shape(row) for row in x}) == 1:
-        x = x[0]
-    return isinstance(x, float | int) or (isinstance(x, np.ndarray) and x.dtype.kind in "biufc")

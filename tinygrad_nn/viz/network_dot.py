@@ -242,7 +242,7 @@ class _Sheet:
             return {"color": colors.LINE}
         color, style = (colors.BLUE, "solid") if weight > 0 else (colors.VERMILION, "dashed")
         if weight == 0 or not np.isfinite(weight):
-            color, style = (colors.ALARM if weight else colors.LINE), "dotted"
+            color, style = (colors.ALARM, "dotted") if weight else (colors.LINE, "solid")
         size = abs(weight) / (self.largest or 1) if np.isfinite(weight) else 1
         color = f"{color}{round(130 + 125 * size):02x}"
         return {"color": color, "style": style, "penwidth": f"{0.7 + 2.8 * size:.2f}"}
@@ -358,7 +358,7 @@ class _Sheet:
 
 
 def _input(index: int) -> str:
-    return f"x{'₁₂₃₄₅₆₇₈₉'[index] if index < 9 else index + 1}"  # several would be too small
+    return "x" + str(index + 1).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
 
 
 def _room(neurons: dict[int, Any]) -> int:

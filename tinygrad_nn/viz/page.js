@@ -14,7 +14,7 @@ let picture = pictures[0], current = 0;
 // The view: the point of the picture at the centre of the stage, and pixels per point.
 
 const view = { x: 0, y: 0, scale: 1 };
-const LEAST = 0.88, ENOUGH = 1.1, MOST = 3;  // scales; the picture's text is 11 or 12 points
+const LEAST = 0.88, ENOUGH = 1.1, MOST = 4;  // scales; the picture's text is 11 or 12 points
 const legible = () => (innerWidth > 720 ? 1.35 : 1.15);
 const MARGIN = 6;  // pixels
 
@@ -104,7 +104,7 @@ function showNumbers() {
   for (const { ids, kind, value } of edges) {
     const size = Number.isFinite(value) ? Math.abs(value) / (largest[kind] || 1) : 1;
     const [color, dashes] = !Number.isFinite(value) ? ["ALARM", "1,5"]
-      : value > 0 ? ["BLUE", "none"] : value < 0 ? ["VERMILION", "5,2"] : ["LINE", "1,5"];
+      : value > 0 ? ["BLUE", "none"] : value < 0 ? ["VERMILION", "5,2"] : ["LINE", "none"];
     for (const id of ids) Object.assign(byId(id).querySelector("path").style, {
       stroke: data.colors[color], strokeDasharray: dashes,
       strokeWidth: 0.7 + 2.8 * size, strokeOpacity: (130 + 125 * size) / 255 });
@@ -206,7 +206,7 @@ function arrange() {  // the text goes below or beside, and the picture lies or 
   const best = choices.reduce((a, b) => (b.merit > a.merit ? b : a));
   if (best.isBeside) main.className = "beside";
   picture = best.each;
-  const spare = height - picture.height * width / picture.width;  // which the picture cannot use
+  const spare = height - picture.height * Math.min(width / picture.width, 2);  // not needed by the picture
   if (!best.isBeside) side.style.height = clamp(Math.min(spare, 0.55 * height), below, ample) + "px";
   stage.replaceChildren(picture.svg);
   fit();
