@@ -19,7 +19,7 @@ class VAE(nn.Module):
     def __init__(self, width=2):
         self.encoder = nn.Sequential(nn.Flatten(), nn.MLP(36, [48, 2 * width], "tanh"))
         self.decoder = nn.Sequential(
-            nn.Linear(width, 48), nn.Tanh(), nn.Linear(48, 72), nn.Tanh(),
+            nn.Linear(width, 48), nn.Tanh(), nn.Linear(48, 72),
             nn.Unflatten(1, (8, 3, 3)), nn.ConvTranspose2d(8, 1, 2, stride=2),  # a logit per pixel
         )  # fmt: skip
 

@@ -37,8 +37,10 @@ if TYPE_CHECKING:
     from .check import gradcheck as gradcheck
     from .compiler import JitError as JitError
     from .compiler import jit as jit
+    from .maths import fft as fft
     from .maths import special as special
     from .maths import stats as stats
+    from .training.batches import batches as batches
     from .training.checkpoint import CheckpointError as CheckpointError
     from .training.checkpoint import load as load
     from .training.checkpoint import save as save
@@ -53,6 +55,7 @@ if TYPE_CHECKING:
     from .training.stepper import DivergenceError as DivergenceError
     from .viz import draw as draw
     from .viz import plot as plot
+    from .viz.film import Film as Film
 
 __version__ = "0.1.0"
 

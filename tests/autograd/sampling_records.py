@@ -24,7 +24,7 @@ RECORDS = [
 
 
 def fraction(digits, base):
-    """Whole numbers as the digits of (3, 4) fractions, so that no two results are likely to agree."""
+    """Whole numbers as the digits of (3, 4) fractions, so that results seldom coincide."""
     digits = digits.reshape(3, 4, -1)
     return digits @ float(base) ** -np.arange(1, digits.shape[-1] + 1)
 

@@ -87,3 +87,10 @@ def test_the_error_vanishes_in_a_deep_sigmoid_net(deep_nets):
 def test_pretraining_and_relu_each_cure_it(deep_nets, cure):
     ratio, accuracy = deep_nets[cure]
     assert ratio > 0.05 and accuracy > 0.9
+
+
+def test_a_variational_autoencoder_draws_new_bars():
+    pytest.importorskip("llvmlite")
+    cost, perfect = example("variational_autoencoder")["main"]()
+    assert np.log(12) < cost < 6  # pixels that ignored the code would cost 16
+    assert perfect > 0.5

@@ -248,3 +248,15 @@ def test_each_mapped_element_has_its_own_dropout(build):
 def test_bad_input_is_named(code, message):
     with pytest.raises((ValueError, TypeError), match=message):
         eval(code, {"nn": nn, "F": F, "x": tn.ones((1, 2, 3, 4))})
+
+
+def test_complex_parameters_are_clipped_and_loaded():
+    model = nn.ParameterList([np.complex64([1, 1j])])
+    model[0].grad = [3, 4j]
+    norm = nn.utils.clip_grad_norm_(model.parameters(), 1)
+    assert (norm.item(), norm.dtype) == (5, np.float32)
+    assert_allclose(model[0].grad.data, [0.6, 0.8j], rtol=1e-5)
+    model.load_state_dict({"0": [0.1j, 2]})
+    assert_allclose(model[0].data, [0.1j, 2])
+    with pytest.raises(ValueError, match="is complex"):
+        nn.ParameterList([[1.0, 2.0]]).load_state_dict(model.state_dict())

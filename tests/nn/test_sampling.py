@@ -121,7 +121,7 @@ def test_compiled_draws_are_native_and_are_the_eager_ones():
         tn.seed(seed)
         assert found == [x.tolist() for x in everything(p)]
     assert compiled.inspect(PROBS).numpy_ops == []
-    with pytest.raises(ValueError, match="one is -0.1"):
+    with pytest.raises(ValueError, match=r"one is -0\.1"):
         compiled(-PROBS)
 
 

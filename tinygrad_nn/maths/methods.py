@@ -228,7 +228,7 @@ for _part in (Values, InGraph, Methods):
         if _name not in vars(Tensor) and not _name.startswith("__static"):
             setattr(Tensor, _name, _member)
 
-# Methods that PyTorch calls with other arguments. The quickest, such as `sum`, check for themselves.
+# Methods that PyTorch calls with other arguments. The quickest, such as `sum`, check their own.
 for _name in hints.CALLED_OTHERWISE.split():
     if _name in vars(Tensor):
         setattr(Tensor, _name, hints.explained(vars(Tensor)[_name]))

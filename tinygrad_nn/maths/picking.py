@@ -56,7 +56,7 @@ class TopkResult(NamedTuple):
 def topk(
     x: TensorLike, k: int, axis: int = -1, largest: bool = True, sorted: bool = True
 ) -> TopkResult:
-    """The `k` largest or smallest elements along an axis, the most extreme first, and their indices.
+    """The `k` largest or smallest elements along an axis, in order, and their indices.
 
     Of equal elements the earlier comes first, and NaN counts as the largest. It always sorts.
     """

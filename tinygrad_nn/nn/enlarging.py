@@ -49,7 +49,7 @@ class _ConvTranspose(Module):
         self.bias: Any = fan_uniform((out_channels,), math.prod(outputs), dtype) if bias else None
 
     def forward(self, x: TensorLike, output_size: Sequence[int] | None = None) -> Tensor:
-        """The enlarged sample or batch. `output_size` picks among the sizes that a stride allows."""
+        """The enlarged sample or batch. `output_size` picks among the sizes a stride allows."""
         x = as_tensor(x)
         extra = self.output_padding if output_size is None else self._padding_for(x, output_size)
         settings = (self.stride, self.padding, extra, self.groups, self.dilation)

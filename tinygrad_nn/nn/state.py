@@ -102,10 +102,12 @@ def _fitted(saved: Any, target: Tensor) -> Tensor:
         raise ValueError(f"the saved shape is {tensor.shape}, but {target.shape} is needed")
     if tensor.dtype == target.dtype:
         return tensor
+    if tensor.dtype.kind == "c" != target.dtype.kind:
+        raise ValueError(f"the saved value is complex, but {target.dtype} is needed")
     value = tensor.numpy()
     with np.errstate(all="ignore"):
         cast = value.astype(target.dtype)
-    kept = np.isfinite(cast) == np.isfinite(value) if target.dtype.kind == "f" else cast == value
+    kept = np.isfinite(cast) == np.isfinite(value) if target.dtype.kind in "fc" else cast == value
     if not kept.all():
         raise ValueError(f"the saved value {value[~kept].flat[0]} does not fit in {target.dtype}")
     return as_tensor(cast)

@@ -58,7 +58,7 @@ def clip_grad_norm_(
     gradients = _gradients(parameters)
     if not gradients:
         return Tensor(0.0)
-    dtype = np.result_type(*(g.dtype for g in gradients.values()))
+    dtype = np.finfo(np.result_type(*(g.dtype for g in gradients.values()))).dtype  # a real one
     norm = _joint_norm([bare(g) for g in gradients.values()], float(norm_type))
     if error_if_nonfinite:
         message = "the gradients' norm is {}, so they cannot be clipped; try tn.detect_anomaly()"
@@ -73,7 +73,7 @@ def clip_grad_norm_(
 
 def _joint_norm(gradients: list[ops.Array], power: float) -> ops.Array:
     """In float64, since an exploding float32 gradient overflows when it is squared."""
-    wide = (ops.astype(g, np.dtype(np.float64)) for g in gradients)
+    wide = (ops.astype(abs(g) if g.dtype.kind == "c" else g, np.dtype(float)) for g in gradients)
     if power == math.inf:
         return np.stack([abs(g).max() for g in wide]).max()
     return sum((g * g if power == 2 else abs(g) ** power).sum() for g in wide) ** (1 / power)

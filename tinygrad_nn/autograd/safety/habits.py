@@ -281,7 +281,8 @@ RAISING: dict[str, list[tuple[str, ...]]] = {
     ("torch.compile(f)", "tn.jit(f)"),
 ],
 "Layers and losses": [
-    ("torch.utils.data.DataLoader(list(zip(x, y)), n)", "tn.batches(x, y, batch_size=n, shuffle=False)"),
+    ("torch.utils.data.DataLoader(list(zip(x, y)), n)",
+     "tn.batches(x, y, batch_size=n, shuffle=False)", "by default it shuffles"),
     ("torch.utils.data.Dataset", "", "keep the data in arrays, for tn.batches or tn.fit"),
     ("nn.DataParallel(model)", "model", _DEVICES),
     ("nn.InstanceNorm1d(n)", "nn.GroupNorm(n, n, affine=False)"),

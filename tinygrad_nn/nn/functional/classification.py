@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ... import maths
 from ...autograd import ops
+from ...autograd.safety.hints import explained
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ..checks import as_indices, bare, number, shaped
 from .dense import class_labels
@@ -55,6 +56,7 @@ def cross_entropy(
     return _reduce_labelled(losses, shares, counted, samples, reduction)
 
 
+@explained
 def nll_loss(
     input: TensorLike,
     target: TensorLike,

@@ -18,8 +18,13 @@ from .windows import Size, check_batch, check_channels, padded, per_axis, shaped
 
 # The number of spatial axes that each mode takes, or None for any.
 MODES = {
-    "nearest": None, "nearest-exact": None, "linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3,
-}  # fmt: skip
+    "nearest": None,
+    "nearest-exact": None,
+    "linear": 1,
+    "bilinear": 2,
+    "bicubic": 2,
+    "trilinear": 3,
+}
 
 
 def conv_transpose1d(

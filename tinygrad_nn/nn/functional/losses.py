@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from ... import maths
 from ...autograd import ops
+from ...autograd.safety.hints import explained
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ...maths.arguments import as_float
 from ..checks import bare, broadcasts_to, number, one_of
@@ -178,6 +179,7 @@ def binary_cross_entropy_with_logits(
     return reduce(_weighted(losses, weight), reduction)
 
 
+@explained
 def binary_cross_entropy(
     input: TensorLike,
     target: TensorLike,
