@@ -80,9 +80,10 @@ def _read(part):
     return " ".join(written.replace("−", "-").split()) if part.tag == "span" else written
 
 
-_PYTHON = {"−": "-", "×": "*", "⊙": "*", "·": "@", "ln": "log"}
+_PYTHON = {"−": "-", "×": "*", "⊙": "*", "·": "@", "ln": "log", "Re": "real"}
 _FUNCTIONS = {
-    name: getattr(np, name) for name in ("array", "abs", "e", "log", "sign", "cos", "sin")
+    name: getattr(np, name)
+    for name in ("array", "abs", "e", "log", "sign", "cos", "sin", "conj", "real")
 }
 
 

@@ -242,6 +242,14 @@ def test_a_constant_that_equals_x_by_chance_stays_a_constant():
     assert " + c<" in tn.draw(model(np.zeros(2))).dot.source
 
 
+def test_drawing_from_the_data_changes_nothing_that_a_model_computes():
+    model = Heads(lambda layer, x: tn.grad(lambda x: layer(x).tanh().sum())(x * (x > 1)))
+    x = np.array([1.0, 2.0])
+    picture = drawn(model, x)
+    np.testing.assert_allclose(picture.numbers("out2", "value"), model(x)[1].data, 5e-4)
+    assert "v1 = greater(x, 1)" in drawn(Heads(lambda f, x: f(x * (x > 1))), x).titles
+
+
 def test_a_model_that_also_returns_none():
     model = Heads(lambda layer, x: None)
     for drawing in (tn.draw(model, [1, 2]), tn.draw(model([1, 2]))):

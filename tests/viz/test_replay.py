@@ -113,6 +113,28 @@ def test_folded_and_cut_graphs_give_the_whole_gradient():
     assert backward_lines((5 * x) * x, last=1)[-1] == "(∂out)/(∂x) = x.grad = 20"
 
 
+@pytest.mark.parametrize("shape", [(), (2,)])
+def test_complex_shares_are_true_and_add_up_to_the_gradient(shape):
+    z, r = Value(np.full(shape, 1 + 2j), "z"), Value(np.full(shape, 0.7), "r")
+    w = (z * z + z.conj() * r).exp() / z
+    if shape:
+        w = Value([[1j, 2], [3 - 1j, 0.5]], "m") @ tn.fft.fft(w + r)
+    out = abs(w).sum() + w.imag.sum()
+    drawing, steps = collect([(None, out)], None, None), steps_of(out)
+    assert checked_sides(steps) >= 15
+    assert "∂out/∂Re z + i ∂out/∂Im z" in steps[-1]["notes"][0]
+    out.backward()
+    totals = {item.name: total for item, total in BackwardPass(drawing).totals.items()}
+    for leaf in (z, r):
+        np.testing.assert_allclose(totals[leaf.name], leaf.grad.data, 1e-12)
+
+
+def test_a_complex_result_is_differentiated_by_its_real_part():
+    steps = steps_of(Value(1 + 2j, "z") * 3j)
+    assert steps[2]["lead"] == "Σ is the sum of the real parts of out."
+    assert steps[3]["lines"][0].endswith("conj(0+3j) = 0-3j")
+
+
 def test_a_rule_that_uses_tensors():
     twice = tn.primitive(lambda a: 2 * a, lambda g, out, a: (Tensor(2.0) * g).data)
     assert backward_lines(twice(Value(1.0)))[-1].endswith("= 1 × 2 = 2")

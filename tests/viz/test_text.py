@@ -97,6 +97,8 @@ def test_arrays_are_written_to_four_digits_or_summarised(array):
     ("value", "lines"),
     [
         (-0.0, ["0"]),
+        (np.array([1.5 - 2j, 1j / 3]), ["[1.5-2j 0+0.3333j]"]),
+        (np.tile([3 + 4j, 1j], 50), ["absolute values:", "1 to 5", "mean 3, std 2"]),
         (np.array([True, False]), ["[True False]"]),
         (np.array([2**62]), [f"[{2**62}]"]),
         (np.zeros((0, 3)), ["empty"]),

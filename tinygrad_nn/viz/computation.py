@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,36 +13,62 @@ from ..autograd.graph import Node
 from ..autograd.interpreter import Interpreter
 from ..autograd.modes import changed_mode
 from ..autograd.ops import Op
-from ..autograd.tensor import Tensor, wrap
+from ..autograd.tensor import Tensor
 from ..nn import functional as F
 from .network import Cost
 
 
 class _FromTheData(Interpreter):
-    """Records the ops on named data too. The engine does not, as they need no gradient."""
+    """Makes nodes for the ops on data alone, which the engine does not record.
+
+    They join the graph only when the model has finished, so they cannot change what it does.
+    """
 
     inspects = True
 
+    def __init__(self) -> None:
+        self.made: dict[int, Node] = {}  # by the id of the value, which the node keeps alive
+        self.recorded: list[Node] = []
+
+    def add(self, node: Node) -> None:
+        node.requires_grad = False
+        self.made.setdefault(id(node.value), node)
+
+    def _parents(self, inputs: Sequence[Any], known: Sequence[Node | None]) -> list[Node | None]:
+        return [node or self.made.get(id(x)) for x, node in zip(inputs, known, strict=True)]
+
     def apply(self, op: Op, args: list[Any]) -> Tensor:
         result = super().apply(op, args)
-        parents = [arg._node if isinstance(arg, Tensor) else None for arg in args]
-        is_data = any(parents) and not any(p is not None and p.requires_grad for p in parents)
-        if result._node is not None or not is_data or not op.differentiable:
-            return result
-        if op is ops.astype and args[0]._node.op is None:  # a layer's cast is not worth a box
-            return wrap(result._value, args[0]._node)
-        inputs = [arg._value if isinstance(arg, Tensor) else arg for arg in args]
-        node = Node(op, tuple(inputs), tuple(parents), result._value)
-        node.requires_grad = False
-        return wrap(result._value, node)
+        if result._node is not None:
+            self.recorded.append(result._node)
+        elif (op.differentiable or op.elementwise) and type(result._value) is not np.bool_:
+            inputs = [arg._value if isinstance(arg, Tensor) else arg for arg in args]
+            parents = self._parents(inputs, [None] * len(args))
+            if any(parents) and not any(getattr(arg, "requires_grad", False) for arg in args):
+                node = Node(op, tuple(inputs), tuple(parents), result._value)
+                # A layer's cast is not worth a box.
+                node.op = ops.identity if op is ops.astype else op
+                self.add(node)
+        return result
+
+    def join(self) -> None:
+        """Put the new nodes behind those that the engine recorded."""
+        for node in self.recorded:
+            if node.op not in (None, ops.identity):
+                node.parents = tuple(self._parents(node.inputs, node.parents))
 
 
 def computation(model: nn.Module, x: Any, y: Any, cost: Cost | None) -> Any:
     """What `model` gives for `x`, or with a target its cost."""
-    is_array = isinstance(x, np.ndarray) and x.dtype.kind in "biufc"
-    if is_array or (isinstance(x, Tensor) and x._node is None):  # a list may be wanted as a list
-        x = Tensor(x, name="x")
-    output = _FromTheData().call(model, x, recording=True)
+    watcher = _FromTheData()
+    is_array = isinstance(x, np.ndarray) and x.dtype.kind in "biufc"  # a list may be wanted as one
+    if is_array or (isinstance(x, Tensor) and not x.requires_grad):
+        name, x = getattr(x, "name", None) or "x", Tensor(x)
+        data = Node(value=x._value)
+        data.name = name
+        watcher.add(data)
+    output = watcher.call(model, x, recording=True)
+    watcher.join()
     if y is None:
         return trees.map_leaves(lambda leaf: leaf if isinstance(leaf, Tensor) else None, output)
     cost = cost or F.quadratic_cost

@@ -66,7 +66,8 @@ class BackwardPass(Interpreter):
             return share  # a copy is drawn as its original, which has had this share already
         item = self.diagram.item_of.get(parent if node is self.start else original(parent))  # type: ignore[arg-type]
         if item is not None and item.needs_gradient:
-            value, g = ops.flat_results(ops.whole(share)), ops.flat_results(g)
+            # A complex .grad is the conjugate of what the rules pass on.
+            value, g = (np.conj(ops.flat_results(x)) for x in (ops.whole(share), g))
             before = self.totals.get(item)
             total = self.totals[item] = value if before is None else before + value
             self.shares.append(_Share(node, position, g, value, item, before, total))
@@ -84,7 +85,9 @@ class GraphReplay:
             assert item is not None
             self._edges[box][position] = item, edge_id(index)
         roots = self._pass.roots
-        self._is_sum = len(roots) != 1 or np.size(roots[0].value) != 1
+        is_complex = any(np.iscomplexobj(item.value) for item in roots)
+        self._summed = "the real parts" if is_complex else "all the elements"
+        self._is_sum = len(roots) != 1 or np.size(roots[0].value) != 1 or is_complex
         self._cost = "Σ" if self._is_sum else roots[0].name
         self._running: dict[Item, list[list[str]]] = defaultdict(list)
 
@@ -170,10 +173,13 @@ class GraphReplay:
         rule = working.Rule(box, share.position, name, use if uses > 1 else None)
         step.equations = [rule.written(share.g, share.value)]
         cost, term = text.term(self._cost), text.term(name)
+        whole = f"∂{cost}/∂{term}"
+        if np.iscomplexobj(share.value):
+            whole = f"∂{cost}/∂Re {term} + i ∂{cost}/∂Im {term}"
         step.notes = [
             f"{term}.grad starts at 0, and += adds a share to it. With "
             + {1: "its one share", 2: "both shares"}.get(uses, f"all {uses} shares")
-            + f" in, it is ∂{cost}/∂{term}."
+            + f" in, it is {whole}."
         ]
         if uses > 1:
             step.notes.append("The slope for one use holds the other uses fixed.")
@@ -190,5 +196,5 @@ class GraphReplay:
         step.notes = [f"A box's grad is how fast {self._cost} changes as that box's value does."]
         if self._is_sum:
             names = ", ".join(item.name for item in items[:8]) + ", …" * (len(items) > 8)
-            step.lead = f"Σ is the sum of all the elements of {names}."
+            step.lead = f"Σ is the sum of {self._summed} of {names}."
         return step

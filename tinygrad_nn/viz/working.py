@@ -69,7 +69,7 @@ def role(box: Box, position: int) -> str:
 
 def total(name: str, cost: str, value: Array, is_whole: bool, added: tuple[Array, ...] = ()) -> str:
     """What a gradient now holds, as the sum of what was `added` if that is given."""
-    whole = "(∂ {cost})/(∂ {name}) =" * is_whole
+    whole = "(∂ {cost})/(∂ {name}) =" * (is_whole and not np.iscomplexobj(value))
     sides = f"{whole} {{grad}} = {'{0} + {1} =' * bool(added)} {{value}}"
     names = {"cost": mathml.name(cost), "name": mathml.name(name), "grad": _grad(name)}
     template = sides if is_whole else f'{sides} "so far"'
@@ -87,21 +87,28 @@ class Rule:
         if use is not None:
             operand = formula(f'{{0}}_("use {use}")', operand)
         self.fields = {"target": _grad(name), "g": _grad(out), "out": mathml.name(out)}
+        self.fields["operand"] = operand
         self.fields["local"] = formula("(∂ {0})/(∂ {1})", mathml.name(out), operand)
 
     def written(self, g: Array, share: Array) -> str:
         """The way from the op's gradient `g` to the operand's `share`."""
         node, fields = self.node, self.fields
         fields |= {"G": factor(g, self.rows), "share": array(share, self.rows)}
-        if node.op.elementwise or not np.ndim(ops.flat_results(node.value)):
-            sides = self._by_slope(g, share)
-        elif self.kind in ("linear", "matmul") and all(np.ndim(v) < 3 for v in node.inputs):
+        has_slope = node.op.elementwise or not np.ndim(ops.flat_results(node.value))
+        is_product = self.kind in ("linear", "matmul") and max(map(np.ndim, node.inputs)) < 3
+        is_complex = np.iscomplexobj(g) or np.iscomplexobj(share)
+        sides = []
+        if has_slope:
+            sides = (self._by_complex_slope if is_complex else self._by_slope)(g, share)
+        elif is_product:
             sides = self._by_product(g)
-        else:
+        if not sides:
             fields["op"] = mathml.name(text.printable(node.op.name))
             sides = ['{g} "taken back through " {op}']
             if self.kind in formulas.SHARES and self.position == 0:
                 sides = [formulas.SHARES[self.kind]]
+        if np.iscomplexobj(g) and not np.iscomplexobj(share):
+            sides = [f"Re({side})" for side in sides]
         return equation(f"{{target}} += {' = '.join(sides)} = {{share}}", *self.names, **fields)
 
     def _by_slope(self, g: Array, share: Array) -> list[str]:
@@ -125,6 +132,23 @@ class Rule:
             sides[-1] += ' "for the elements that the result uses"'
         return sides
 
+    def _by_complex_slope(self, g: Array, share: Array) -> list[str]:
+        """Nothing, if the op has no complex derivative, as `conj` has none."""
+        slope = _local_slope(self.node, self.position)
+        product = g * np.conj(slope)
+        product = product if np.iscomplexobj(share) else product.real
+        if np.shape(product) != np.shape(share) or not np.allclose(product, share, 1e-4, 0):
+            return []
+        times = "⊙" if np.ndim(g) and np.ndim(slope) else "×"
+        local, worked = "conj({local})", "conj({slope})"
+        if not np.iscomplexobj(g):
+            local = "((∂ {out})/(∂ Re({operand})) + i (∂ {out})/(∂ Im({operand})))"
+            slope, worked = np.conj(slope), "({slope})" if not np.ndim(slope) else "{slope}"
+        elif self.kind in ("conj", "from_parts"):
+            return []
+        self.fields["slope"] = array(slope, self.rows)
+        return [f"{{g}} {times} {local}", f"{{G}} {times} {worked}"]
+
     def _by_product(self, g: Array) -> list[str]:
         position = self.position
         if position == 2:
@@ -135,6 +159,8 @@ class Rule:
             )
         gradient = self.fields["g"], g
         other = self.names[1 - position], self.node.inputs[1 - position]
+        if np.iscomplexobj(other[1]):
+            other = formula("conj({0})", other[0]), np.conj(other[1])
         is_vector = np.ndim(self.node.inputs[position]) == 1
         if is_vector:  # its gradient is a column too
             is_plain = (self.kind, position) == ("matmul", 0)
