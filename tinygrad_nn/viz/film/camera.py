@@ -27,7 +27,7 @@ from .undisturbed import undisturbed
 
 _MOST_PARTS, _MOST_PICTURES, _MOST_CONFUSED = 48, 36, 20
 _MATRIX = 24  # rows and columns of a weight that is shown as a picture
-_REPLAYED = 4500  # layers, over all the frames and samples: a few seconds of work
+_REPLAYED = 9000  # layers, over all the frames and samples: a few seconds of work
 # Beyond these, the slope is under a fifth of its largest.
 _SATURATED = {"sigmoid": (0.05, 0.95), "tanh": (-0.9, 0.9)}
 
@@ -62,7 +62,7 @@ class Camera:
             self._scene = scene = Scene(model, loss, samples, image, len(set(rows)))
             self.about = scene.described(next(iter(column_names(y)), "y"))
             work = frames * (len(scene.first.layers) + self.about["parameters"] // 100_000) + 1
-            replayed = scene.chosen[: max(_REPLAYED // work, len(set(rows)), 2)]
+            replayed = scene.chosen[: max(_REPLAYED // work, len(set(rows)), 1)]
             with contextlib.suppress(*REFUSALS):
                 self.replays = Replays(model, scene.first, scene.samples.take(replayed), loss)
         if scene.image:

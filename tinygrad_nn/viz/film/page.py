@@ -26,15 +26,18 @@ def page(camera: Camera, shots: list[Shot], unit: str) -> str:
     folder = resources.files(__package__)
     template = Template(folder.joinpath("page.html").read_text("utf-8"))
     script = "".join(folder.joinpath(name).read_text("utf-8") for name in _SCRIPTS)
-    about = camera.about | {"unit": unit} | (camera.replays.scene if camera.replays else {})
-    frames = [shot.frame | (shot.replays() if about["replays"] else {}) for shot in shots]
-    most = len(frames)
+    about, fixed = camera.about | {"unit": unit}, {}
+    if camera.replays and camera.replays.html:
+        about["replays"] = camera.replays.count
+        fixed["replayPage"] = np.frombuffer(camera.replays.html.encode(), np.uint8)[None]
+    if camera.thumbnails is not None:
+        fixed["thumbnails"] = camera.thumbnails
+    most = len(shots)
     while True:
-        kept = evenly(len(frames), most)
-        scene, arrays = staged(about, [frames[k] for k in kept])
-        if camera.thumbnails is not None:
-            arrays["thumbnails"] = camera.thumbnails
-        data = scene | {"steps": [shots[k].step for k in kept]} | _packed(arrays)
+        kept = [shots[k] for k in evenly(len(shots), most)]
+        frames = [shot.frame | (shot.replays() if about["replays"] else {}) for shot in kept]
+        scene, arrays = staged(about, frames)
+        data = scene | {"steps": [shot.step for shot in kept]} | _packed(arrays | fixed)
         text = template.substitute(
             title=html.escape(f"{scene['model']} learning"),
             # With no < in it, the data cannot close its script element.

@@ -48,7 +48,7 @@ function showReplay(isOpen) {
   byId("tip").hidden = true;
   replay.hidden = byId("close").hidden = !isOpen;
   document.body.classList.toggle("replaying", isOpen);
-  if (isOpen && !replay.srcdoc) replay.srcdoc = film.replay;
+  if (isOpen && !replay.srcdoc) replay.srcdoc = new TextDecoder().decode(now("replayPage", 0));
   draw();
   (isOpen ? replay : byId("open")).focus();
 }

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from .pictures import Frame, stored
 from .samples import Samples
 from .undisturbed import undisturbed
 
-_MOST_LAYERS = 16
+_MOST_LAYERS = 64
 _SMALL = 30_000  # parameters, up to which each frame can keep them all
 
 
@@ -47,7 +46,9 @@ class Replays:
         self._loss = loss if is_ours else _on_rows(loss, first.result.shape, samples.y.shape)
         # Most frames are thinned out, so their numbers are put off, if nothing else goes into them.
         self._can_wait = is_ours and size <= _SMALL
-        self._replay = NetworkReplay(self._network(0, samples.names or None))
+        neurons = 10 if len(layers) <= 12 else 4  # in a layer of the picture
+        self._replay = NetworkReplay(self._network(0, samples.names or None), neurons)
+        self.count = len(samples.x)
 
     def _dense(self, found: list[Layer]) -> list[Dense]:
         """A plain stack says what it is. Any other model is taken to be what it was seen to do."""
@@ -79,7 +80,7 @@ class Replays:
             with undisturbed(self._twin):
                 for twin, layer in zip(self._layers, layers, strict=True):
                     _fill(twin, layer)
-                networks = list(map(self._network, range(len(self._samples.x))))
+                networks = list(map(self._network, range(self.count)))
                 weights = self._replay.weights(networks[0])
                 samples = np.stack(list(map(self._replay.sample, networks)))
         except ValueError:  # a loss may refuse the outputs of a run that has diverged
@@ -87,13 +88,13 @@ class Replays:
         return {"replayWeights": stored(weights), "replaySamples": stored(samples)}
 
     @functools.cached_property
-    def scene(self) -> dict[str, Any]:
-        """What the film's page needs. Without Graphviz there is no replay."""
+    def html(self) -> str:
+        """The replay's page. It is empty if there is no Graphviz to lay it out."""
         try:
             with undisturbed(self._twin):
-                return {"replay": self._replay.html, "replays": len(self._samples.x)}
+                return self._replay.html
         except ModuleNotFoundError:
-            return {}
+            return ""
 
 
 def _twin(layer: Dense) -> nn.Layer:

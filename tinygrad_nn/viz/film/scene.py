@@ -20,7 +20,7 @@ from .layers import Layer, watch
 from .samples import FEWEST_ROWS, MOST_CHOSEN, MOST_CLASSES, Samples, image_shape, read_task
 
 MOST_OUTPUTS = 10
-_MOST_LAYERS, _MOST_UNITS, _MOST_TILES = 32, 16, 96
+_MOST_LAYERS, _MOST_UNITS, _MOST_TILES = 22, 16, 96
 _MOST_POINTS = 400
 _WORK = 4_000_000  # numbers that a frame's forward pass may make
 _FIELD = 10_000  # numbers for the model's outputs over the plane
@@ -73,13 +73,23 @@ class Scene:
 
     def _affordable(self, samples: Samples) -> Samples:
         """As many as the model can take quickly. A flat x is a column, if the model wants that."""
-        if samples.x.ndim == 1 and not (len(samples.x) > 1 and self._takes(samples.x)):
+        if samples.x.ndim == 1 and not self._takes_flat(samples):
             samples = samples._replace(x=samples.x[:, None])
         try:
             work = watch(self.model, samples.x[:FEWEST_ROWS]).work
         except REFUSALS:  # it may need all the rows. If that is not why, it will say so again.
             return samples
         return samples.take(slice(max(_WORK * FEWEST_ROWS // (work + 1), FEWEST_ROWS)))
+
+    def _takes_flat(self, samples: Samples) -> bool:
+        """A formula such as a * x + b does, and its loss then pairs it with a flat y."""
+        if samples.y.ndim > 1 or len(samples.x) == 1 or not self._takes(samples.x):
+            return False
+        try:
+            self.cost(watch(self.model, samples.x).result, samples.y)
+        except REFUSALS:
+            return False
+        return True
 
     def _takes(self, x: Array) -> bool:
         try:
