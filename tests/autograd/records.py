@@ -9,7 +9,7 @@
 import numpy as np
 from scipy import special
 
-from tests.autograd import references, special_records
+from tests.autograd import complex_records, references, sampling_records, special_records
 from tests.autograd.record import (
     Record,
     between,
@@ -494,3 +494,5 @@ DRAWS = [
     for function, op in [("rand", "uniform"), ("randn", "normal")]
     for name in (function, op)
 ]
+RECORDS += sampling_records.RECORDS + complex_records.RECORDS
+DRAWS += sampling_records.DRAWS

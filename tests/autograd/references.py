@@ -38,6 +38,18 @@ def _scipys(name, function):
     return either
 
 
+def _real_if_possible(function):
+    """Later versions of NumPy give complex results even for a real spectrum."""
+
+    def call(a):
+        out = function(a)
+        if isinstance(a, tn.Tensor) or np.iscomplexobj(a) or np.linalg.eigvals(a).imag.any():
+            return out
+        return tuple(x.real for x in out) if isinstance(out, tuple) else out.real
+
+    return call
+
+
 _SCIPY = {
     "expm": scipy.linalg.expm,
     "sqrtm": _batched(scipy.linalg.sqrtm, "(n,n)->(n,n)"),
@@ -48,6 +60,8 @@ _SCIPY = {
 }
 _EXTRAS = {
     **{name: _scipys(name, function) for name, function in _SCIPY.items()},
+    "eig": _real_if_possible(np.linalg.eig),
+    "eigvals": _real_if_possible(np.linalg.eigvals),
     "relu": lambda x: np.maximum(x, 0),
     "step": lambda x: (x >= 0).astype(x.dtype),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),

@@ -130,6 +130,8 @@ def test_repeated_values_give_the_true_gradient(loss, a):
     (expected,) = tools.by_differences(lambda a: loss(NUMPY, a), [a])
     for transform in (tn.grad, lambda f: tn.jit(tn.grad(f))):
         assert_close(transform(lambda a: loss(tn, a))(a), expected, 1e-7)
+    along = np.resize(G, a.shape)
+    assert_close(tn.jvp(lambda a: loss(tn, a), a, along)[1], (expected * along).sum(), 1e-7)
     for dtype, tolerance in [(np.float64, 1e-7), (np.float32, 1e-4)]:
         (found,) = tools.by_backward(lambda a: loss(tn, a), [a.astype(dtype)])
         assert_close(found, expected, tolerance)
@@ -147,14 +149,12 @@ REFUSED = [
     (through_eigh(tn.log, np.ones((4, 4))), np.eye(4), "both it and its vectors"),
     (through_eigh(tn.log, CORNER), np.eye(4), "both it and its vectors"),
     (through_eigh(tn.log, CORNER + np.diag([0, 0, 1, 0])), np.diag([1.0, 1, 2, 1]), "both it"),
-    (lambda a: tn.grad(lambda a: (tn.eigvalsh(a) ** 2).sum())(a)[1, 0], np.eye(2), "second"),
     (lambda a: tn.eigvals(a).sum(), np.array([[1.0, 1], [0, 1]]), "full set"),
     (lambda a: tn.svd(a)[0][:, -1] @ G[0], G[:, :2], "full_matrices=False"),
     (lambda a: tn.qr(a)[0].sum(), np.ones((3, 2)), "dependent"),
     (lambda a: tn.sqrtm(a).sum(), np.diag([1.0, 0]), "singular matrix"),
     (lambda a: tn.sqrtm(a).sum(), np.zeros((2, 2)), "singular matrix"),
-    (lambda a: tn.sqrtm(a).sum(), np.diag([1.0, -1]), "no real"),
-    (lambda a: np.linalg.eigvals(a).sum(), np.array([[0.0, 1], [-1, 0]]), "complex"),
+    (lambda a: tn.sqrtm(a).sum(), np.array([[0.0, 1], [0, 0]]), "no square root"),
 ]  # fmt: skip
 
 
@@ -162,11 +162,93 @@ REFUSED = [
 def test_a_gradient_that_cannot_be_known_is_refused(loss, a, words):
     for run in (
         lambda: loss(Value(a)).backward(),
+        lambda: tn.jvp(loss, a, np.resize(G, a.shape)),
         lambda: tn.vmap(tn.grad(loss))(a[None]),
         lambda: tn.vmap(loss)(Value([a])).sum().backward(),
     ):
         with pytest.raises(LinAlgError, match=words):
             run()
+
+
+def symmetric(a):
+    return tn.tril(a) + tn.tril(a, -1).T
+
+
+def gram(a):
+    return a.T @ a
+
+
+# Each loss, the same with no factorisation, and a matrix with repeated values.
+TRUE_HESSIANS = [
+    (lambda a: (tn.eigvalsh(a) ** 2).sum(), lambda a: (symmetric(a) ** 2).sum(), np.eye(2)),
+    (lambda a: tn.eigvalsh(a).sum(), tn.trace, np.eye(3)),
+    (lambda a: tn.eigh(a)[0].prod(), lambda a: tn.det(symmetric(a)), turned(1, 1, 2, 2)),
+    (
+        lambda a: tn.logsumexp(tn.eigvalsh(a)),
+        lambda a: tn.expm(symmetric(a)).trace().log(),
+        turned(1, 1, 1, 3),
+    ),
+    (
+        lambda a: ((tn.eigvalsh(a) - 1) ** 2).sum(),
+        lambda a: ((symmetric(a) - np.eye(4)) ** 2).sum(),
+        Q @ Q.T,
+    ),
+    (
+        lambda a: tn.eigvalsh(a).log().sum() * a[0, 1],
+        lambda a: tn.slogdet(symmetric(a))[1] * a[0, 1],
+        turned(1, 2, 2, 3),
+    ),
+    (lambda a: tn.norm(a, "nuc"), lambda a: tn.sqrtm(gram(a)).trace(), Q[:, :3]),
+    (lambda a: (tn.svdvals(a.T) ** 4).sum(), lambda a: (gram(a) ** 2).sum(), Q[:, :3] * [1, 2, 1]),
+    (
+        lambda a: (tn.svdvals(a + 1j * Q) ** 4).sum(),
+        lambda a: (abs((a - 1j * Q).T @ (a + 1j * Q)) ** 2).sum(),
+        Q,
+    ),
+    (
+        lambda a: tn.eigvalsh(a + 1j * (a - a.T)).exp().sum(),
+        lambda a: tn.expm(symmetric(a) + 1j * (a - a.T)).trace().real,
+        np.eye(3),
+    ),
+]
+
+
+@pytest.mark.parametrize(("loss", "same", "a"), TRUE_HESSIANS)
+def test_repeated_values_give_the_true_second_derivative(loss, same, a):
+    expected, along = tn.hessian(same)(a).numpy(), np.resize(G, a.shape)
+    assert_close(tn.hessian(loss)(a), expected, 1e-11)
+    assert_close(tn.vmap(tn.hessian(loss))(np.stack([a + along, a]))[1], expected, 1e-11)
+    assert_close(tn.jvp(tn.grad(loss), a, along)[1], np.tensordot(expected, along), 1e-11)
+    assert_close(tn.hessian(loss)(a.astype("f4")), expected, 1e-3)
+
+
+@pytest.mark.parametrize("first", [np.eye(2), np.diag([1.0, 2])])
+def test_a_compiled_second_derivative_meets_repeated_values(first):
+    compiled = tn.jit(tn.hessian(lambda a: tn.eigvalsh(a).prod()))
+    for a in (first, np.eye(2), np.diag([1.0, 3])):
+        assert_close(compiled(a), tn.hessian(lambda a: tn.det(symmetric(a)))(a).numpy(), 1e-14)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda a: ((tn.eigvalsh(a) - 1) ** 2) @ np.array([1.0, 2]),
+        lambda a: tn.eigvalsh(a) @ tn.eigvalsh(a),
+        lambda a: tn.eigvalsh(a) @ a.diagonal(),
+        lambda a: tn.grad(lambda a: (tn.eigvalsh(a) ** 3).sum())(a).sum(),
+    ],
+)
+def test_a_higher_derivative_that_cannot_be_known_is_refused(loss):
+    with pytest.raises(LinAlgError, match="repeated"):
+        tn.grad(lambda a: tn.grad(loss)(a)[1, 0])(np.eye(2))
+
+
+@pytest.mark.parametrize("name", ["eigvalsh", "svdvals"])
+def test_values_that_are_well_apart_take_less_work(name):
+    def job(a):
+        return lambda: getattr(tn, name)(Value(a)).sum().backward()
+
+    assert tools.work(job(turned(1, 2, 3, 4))) < tools.work(job(turned(1, 1, 3, 4))) / 2
 
 
 def test_the_extra_vectors_may_be_left_out_or_used_as_a_space():
@@ -175,8 +257,9 @@ def test_the_extra_vectors_may_be_left_out_or_used_as_a_space():
         return (u[:, 2:] @ u[:, 2:].T * G).sum() + u[:, 0] @ Q @ u[:, 0]
 
     assert_close(gradients(loss, G[:, :2]), tools.by_differences(loss, [G[:, :2]])[0], 1e-7)
-    with pytest.raises(LinAlgError, match="full_matrices=False"):
-        tn.jvp(loss, G[:, :2], Q[:, :2])
+    assert_close(
+        tn.jvp(loss, G[:, :2], Q[:, :2])[1], tools.difference(loss, [G[:, :2]], [Q[:, :2]]), 1e-7
+    )
 
 
 @pytest.mark.parametrize(("dtype", "noise", "tolerance"), [("f8", 1e-8, 1e-4), ("f4", 0.1, 1e-3)])
@@ -200,7 +283,7 @@ def test_roots_that_are_real_and_eigenvalues_that_are_not():
     rotation = np.array([[0.0, 1], [-1, 0]])
     for a in (rotation, np.ones((3, 3)), turned(0, 0, 1, 2)):
         assert_close(tn.sqrtm(a) @ tn.sqrtm(a), a, 1e-14)
-    assert np.linalg.eigvals(Tensor(rotation)).tolist() == [1j, -1j]  # no gradient is at stake
+    assert np.linalg.eigvals(Tensor(rotation)).tolist() == [1j, -1j]
 
 
 @pytest.mark.parametrize("order", ["nuc", 2, -2])

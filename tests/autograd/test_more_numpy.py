@@ -30,7 +30,7 @@ ODD = np.array([1.0, np.nan, np.inf, -np.inf, 0.0])
         "np.atleast_3d(m[0])", "np.atleast_3d(m[0, 0])", "np.rot90(m, 2)", "np.rot90(m, 4)",
         "np.rollaxis(m[None], 2, -2)", "np.meshgrid(m[0], m[:, 0], sparse=True)[1]",
         "np.meshgrid(m[0], [1, 2], indexing='ij')[0]", "np.meshgrid(m)[0]", "np.kron(m, 2)",
-        "np.kron(m[0], m[None])", "np.cross(m[:, :2], m[0, :2])", "np.cross(m[:, :2], m[0, :3])",
+        "np.kron(m[0], m[None])",
         "np.select([m > 2, m > 0], [1, 2])", "np.select([m > 2], [m.astype('f4')], 0.5)",
         "np.gradient(m, 2, [0, 1, 3, 7])[1]", "np.gradient(m, edge_order=2)[0]",
         "np.gradient(m[:2], axis=0)", "np.gradient(odd[[0, 1, 4]])", "np.trapezoid(m, m, axis=0)",
@@ -135,3 +135,8 @@ def test_a_series_is_data():
 def test_a_conversion_names_its_cure(function, words):
     with pytest.raises(TypeError, match=words):
         function(Value(0.5))
+
+
+def test_cross_takes_vectors_of_length_two():
+    assert tn.cross([1, 2], [3, 4]).item() == -2
+    assert tn.cross([1, 2], [3, 4, 5]).tolist() == [10, -5, -2]

@@ -49,7 +49,7 @@ class AsMethods:
     """A namespace whose `f(x, ...)` is `x.f(...)`, where there is such a method."""
 
     def __getattr__(self, name):
-        method = None if name == "sort" else getattr(Tensor, name, None)  # which is in place
+        method = None if name in ("sort", "norm") else getattr(Tensor, name, None)  # they differ
         function = getattr(tn, name)
         return lambda x, *rest, **keywords: (
             method if method and isinstance(x, Tensor) else function

@@ -1,8 +1,6 @@
 """Writes: each means what it means in NumPy, or raises, and none spoils a gradient."""
 
-import copy
 import operator
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -11,199 +9,14 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import tinygrad_nn as tn
-from tests.autograd.tools import assert_close, assert_equal, gradients, work
+from tests.autograd.tools import assert_close, assert_equal, gradients
+from tests.autograd.writing import (
+    MODES,
+    as_function,
+    called,
+    refused,
+)
 from tinygrad_nn import Tensor, Value, nn
-
-scaled = tn.primitive(lambda x, k: x * k[0], lambda g, out, x, k: g * k[0])
-
-
-@pytest.mark.parametrize(
-    ("use", "data", "expected"),
-    [
-        (lambda w, a: w * a, [2.0, 3.0], [2, 3]),
-        (lambda w, a: a * w, [2.0, 3.0], [2, 3]),
-        (lambda w, a: w * Tensor(a), [2.0, 3.0], [2, 3]),
-        (lambda w, a: w * Tensor(a, dtype=float), [2.0, 3.0], [2, 3]),
-        (lambda w, a: w @ a, [2.0, 3.0], [2, 3]),
-        (lambda w, a: np.einsum("i,i", w, a), [2.0, 3.0], [2, 3]),
-        (lambda w, a: w[a], [1, 1], [0, 2]),
-        (lambda w, a: w[a], [False, True], [0, 1]),
-        (lambda w, a: w.take(a), [1, 1], [0, 2]),
-        (lambda w, a: w.repeat(a), [1, 2], [1, 2]),
-        (lambda w, a: tn.where(a, w, 0), [False, True], [0, 1]),
-        (scaled, [2.0, 3.0], [2, 2]),
-    ],
-)
-@pytest.mark.parametrize("holder", [np.array, list, Tensor])
-def test_data_changed_after_the_forward_pass(use, data, expected, holder):
-    w, held = Value([1.0, 1.0]), holder(data)
-    y = use(w, held).sum()
-    held[0] = held[1] = type(data[0])(0)  # it is still writable
-    y.backward()
-    assert_equal(w.grad, expected)
-
-
-@pytest.mark.parametrize("holder", [np.array, Tensor])
-def test_a_slices_end_changed_after_the_forward_pass(holder):
-    w, end = Value([1.0, 1.0, 1.0]), holder(2)
-    y = w[:end].sum() + w[::end].sum() + w[end]
-    end[()] = 1
-    y.backward()
-    assert_equal(w.grad, [2, 1, 2])
-
-
-def by_data(p):
-    p.data -= np.array([1.0, 2.0])
-
-
-def by_data_and_tensor(p):
-    p.data -= Tensor([1.0, 2.0])
-
-
-def by_new_data(p):
-    p.data = [2, 2]
-
-
-def by_a_number(p):
-    p.data = 2
-
-
-@tn.no_grad()
-def in_place(p):
-    p -= [1, 2]
-
-
-@tn.no_grad()
-def by_item(p):
-    p[0] = 2
-    p[1] -= 2
-
-
-@tn.no_grad()
-def by_iteration(p):
-    for k, row in enumerate(p[:, None]):
-        row -= k + 1
-
-
-@tn.no_grad()
-def by_views_taken_earlier(p):
-    whole, second = p[:], p[1:]
-    second -= 1
-    whole -= 1
-
-
-def by_a_name_for_the_data(p):
-    data = p.data
-    data -= 1
-    data -= [0, 1]
-
-
-def by_the_data_of_a_view(p):
-    p[:1].data -= 1
-    p[::-1][:1].data = 2
-
-
-def called(function):
-    return function
-
-
-def unrecorded(function):
-    return tn.no_grad()(function)
-
-
-def in_a_module(function):
-    return type("Calling", (nn.Module,), {"forward": staticmethod(function)})()
-
-
-def in_a_module_under_no_grad(function):
-    return unrecorded(in_a_module(function))
-
-
-MODES = pytest.mark.parametrize(
-    "mode", [called, unrecorded, in_a_module, in_a_module_under_no_grad, tn.jit]
-)
-
-
-@pytest.mark.parametrize("mode", [called, tn.jit])
-@pytest.mark.parametrize(
-    "update",
-    [
-        by_data, by_data_and_tensor, by_new_data, by_a_number, in_place, by_item, by_iteration,
-        by_views_taken_earlier, tn.no_grad()(by_data), by_a_name_for_the_data,
-        by_the_data_of_a_view,
-    ],
-)  # fmt: skip
-def test_an_update_takes_effect_and_leaves_earlier_graphs_alone(update, mode):
-    p = Tensor([3, 4], requires_grad=True, dtype="float32")
-    y, kept = (p * p).sum(), p.data
-    mode(update)(p)
-    y.backward()
-    assert_equal(p, [2, 2])
-    assert_equal(p.grad, [6, 8])
-    assert_equal(kept, [3, 4])
-    assert p.is_leaf and p.dtype == np.float32
-
-
-@pytest.mark.parametrize(
-    "name", ["add", "sub", "mul", "truediv", "pow", "floordiv", "mod", "matmul", "and", "or", "xor"]
-)
-def test_every_augmented_operator(name):
-    a = np.array([[5, 6], [7, 8]], int if name in ("and", "or", "xor") else float)
-    b = (a - 3).T
-    augmented = getattr(operator, f"i{name}")
-    expected = augmented(a.copy(), b)
-    t, other = Tensor(a), Tensor(a)
-    assert augmented(t, b) is t
-    assert_equal(t, expected)
-    assert_equal(augmented(other.data.astype(a.dtype), b), expected)
-    assert_equal(other, a)
-    assert_equal(augmented(other.data, b), expected)
-    assert_equal(other, expected)
-
-
-def refused(statement, error, words, **names):
-    """Check that a statement on the matrix `o` raises, and leaves `o` as it was."""
-    before = names["o"].numpy()
-    with pytest.raises(error, match=words):
-        exec(statement, {"np": np, "tn": tn, **names})
-    assert_equal(names["o"], before)
-
-
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "o.data[0] = 1", "o.data[0][1] = 1", "o.data[0] -= 1", "o.data.T[0] = 1", "o.data.fill(1)",
-        "for row in o.data: row -= 1", "o.data.sort()", "np.add.at(o.data, [0], 1)",
-        "np.add(o.data, 1, out=o.data)", "np.asarray(o)[0] = 1", "np.add(1, 1, out=o)",
-        "np.fill_diagonal(o, 1)", "np.copyto(o, 1)", "np.put(o, [0], 1)", "o.data.flat[0] = 1",
-    ],
-)  # fmt: skip
-def test_numpy_cannot_write_to_a_tensor(statement):
-    refused(statement, ValueError, "read-only", o=Tensor([[4.0, 3.0], [2.0, 0.0]]))
-
-
-def test_ufunc_at_is_refused():
-    refused("np.add.at(o, [0], 1)", TypeError, r"t\[index\] =", o=tn.zeros(2))
-
-
-@pytest.mark.parametrize("mode", [called, tn.jit])
-def test_data_is_read_only_and_never_stale_when_written(mode):
-    def by_a_part(o):
-        o.data[0][1] = 1
-
-    def by_old_data(o):
-        data = o.data
-        o += 0
-        data += 1
-
-    for function, words in [(by_a_part, "read-only"), (by_old_data, "before the tensor changed")]:
-        refused("function(o)", ValueError, words, function=mode(function), o=tn.zeros((2, 2)))
-
-
-def as_function(statement, result="o"):
-    names = {"np": np, "tn": tn, "__name__": "statement"}
-    exec(f"def function(o):\n    {statement}\n    return {result}", names)
-    return names["function"]
 
 
 @MODES
@@ -419,108 +232,6 @@ def test_the_cures_for_a_list():
     assert_equal(tn.grad(lambda a: (2 * a + a * a).sum())([2.0, 3.0]), [6, 8])
 
 
-def by_rows(out, w):
-    for t in range(len(out)):
-        out[t] = w * t
-
-
-def by_recurrence(out, w):
-    for t in range(1, len(out)):
-        out[t, 1:-1] = (out[t - 1, 2:] + out[t - 1, :-2]) / 2 + w[1:-1]
-
-
-def by_views(out, w):
-    out += w
-    for row in out:
-        row /= row.sum()
-
-
-def by_columns(out, w):
-    for t, column in enumerate(out.T[: len(out)]):
-        column += w[t]
-
-
-def by_chained_indices(out, w):
-    for t in range(len(out)):
-        out[t][3] = w[t]
-
-
-def by_index_arrays(out, w):
-    for t in range(len(out)):
-        out[[t, 0]] = w * t
-
-
-def filled(fill, m, rows, w):
-    out = m.zeros((rows, len(w)))
-    fill(out, w)
-    return (out * out).sum()
-
-
-@pytest.mark.parametrize(
-    "fill", [by_rows, by_recurrence, by_views, by_columns, by_chained_indices, by_index_arrays]
-)
-@pytest.mark.parametrize("how", ["backward", "second derivative", "compiled"])
-def test_filling_a_tensor_takes_memory_in_proportion_to_it(fill, how):
-    rows, array = 150, np.linspace(1, 2, 2000)
-    cost = lambda w: filled(fill, tn, rows, w)  # noqa: E731
-    tn.jit(abs)(array)
-    tracemalloc.start()
-    try:
-        w = Value(array)
-        if how == "compiled":
-            gradient = tn.jit(tn.grad(cost))(array)
-        else:
-            (cost(w) if how == "backward" else (gradient := tn.grad(cost)(w)).sum()).backward()
-            gradient = w.grad if how == "backward" else gradient
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert peak < 50 * rows * array.nbytes  # a copy for each row would be 300
-    slope = (filled(fill, np, rows, array + 1e-6) - filled(fill, np, rows, array - 1e-6)) / 2e-6
-    assert gradient.sum().item() == pytest.approx(slope, rel=1e-5)
-
-
-def test_filling_element_by_element_takes_linear_time():
-    def fill(n):
-        out, x = tn.zeros(n), Value(0.5)
-        for k in range(1, n):
-            out[k] = out[k - 1] * x + 1
-        out.sum().backward()
-
-    assert work(lambda: fill(2000)) < 2.3 * work(lambda: fill(1000))
-
-
-def test_a_log_that_is_never_read_does_not_grow():
-    log = tn.zeros(1000)
-    tracemalloc.start()
-    for k in range(3000):
-        log[k % 7] = k
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 20 * log.size * 8 and log[:7].max() == 2999
-
-
-@pytest.mark.parametrize("kind", [nn.Parameter, nn.Buffer, Value])
-def test_a_large_leaf_stays_what_it_is_while_it_is_updated(kind):
-    p = kind(np.zeros((50, 10)))
-    with tn.no_grad():
-        for k, row in enumerate(p[:6]):
-            row += k
-    assert p[5].requires_grad == (kind is not nn.Buffer)
-    twin = copy.deepcopy(p)
-    assert type(twin) is type(p) is type(kind([0.0])) and p.is_leaf
-    assert_equal(twin[:7, 0], [0, 1, 2, 3, 4, 5, 0])
-
-
-def test_a_write_that_fails_leaves_a_draft_as_it_was():
-    o = tn.zeros((50, 10))
-    o[0] = 1
-    for index, values in [(1, [1.0, 2.0]), (50, 1.0), ([50], 1.0), ((1, 2, 3), 1.0)]:
-        with pytest.raises((ValueError, IndexError)):
-            o[index] = values
-    assert o.sum() == 10
-
-
 def test_a_long_chain_of_views():
     o = view = tn.zeros(3)
     for _ in range(20_000):
@@ -553,24 +264,6 @@ def test_a_copy_can_be_written_to(separate):
     twin[0] = 1
     assert twin.sum() >= 1
     assert_equal(o, [0, 0])
-
-
-@pytest.mark.parametrize(
-    "prepare",
-    [
-        lambda w: (w * w).backward(),
-        lambda w: tn.grad(tn.square)(w),
-        lambda w: setattr(w, "grad", 0),
-    ],
-)
-def test_a_loop_that_would_update_nothing_is_refused(prepare):
-    w = Value(1.0)
-    prepare(w)
-    refused("for w in [o]: w -= 0.1", ValueError, r"p\.data -=.*no_grad", o=w)
-
-
-def test_a_parameter_is_never_rebound_by_an_augmented_assignment():
-    refused("o -= 0.1", ValueError, "no_grad", o=nn.Parameter(1.0))
 
 
 def test_a_running_total_records_its_additions():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Never
+
 import numpy as np
 
 from .graph import Node, backpropagate, history
@@ -9,16 +11,19 @@ from .modes import current_mode
 from .op import Array
 from .ops import COMPLEX, conj
 from .passes import careful_gradients, check_start, interpreted_backward
+from .safety.hints import refuse
 from .safety.unselected import may_have_leaked
 from .tensor import Tensor, TensorLike
 
 
-def backward(self: Tensor, gradient: TensorLike | None = None) -> None:
+def backward(self: Tensor, gradient: TensorLike | None = None, **unknown: Never) -> None:
     """Find the gradient of this tensor with respect to every tensor behind it.
 
     Leaves add it to their `.grad`; inner tensors keep that of the latest pass. `gradient`
     weights the elements of a tensor that has more than one.
     """
+    if unknown:
+        refuse("backward", unknown)
     root, seed = check_start(self, gradient)  # the seed is 1, unless `gradient` is given
     nodes = history([root])
     if current_mode().interpreter is None:

@@ -24,9 +24,6 @@ def tensor_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     return resolved
 
 
-real_dtype = tensor_dtype
-
-
 def copy_in(data: Any, dtype: DTypeLike | None = None) -> Array:
     """A private copy of `data`: an array, or a NumPy scalar if it has no axes."""
     if type(data) is not np.ndarray and hasattr(data, "_mask") and np.ma.is_masked(data):

@@ -17,6 +17,7 @@ from .several import results_of
 from .tensor import Tensor, as_tensor, constant, wrap
 
 _ARRAYS = (np.ndarray, np.generic)
+_FACTORISATIONS = frozenset((ops.eigh, ops.svd))
 
 
 def check_start(tensor: Tensor, gradient: Any) -> tuple[Node, Tensor]:
@@ -126,7 +127,12 @@ def gradients_as_tensors(nodes: list[Node], seed: Tensor) -> dict[Node, Array]:
         return stand_in, g if isinstance(g, Tensor) else _as_tensors(g)
 
     def run(nodes: list[Node]) -> dict[Node, Array]:
-        return backpropagate(nodes, seed, _watched(unselected.masked_pull(nodes, seed, lifted)))
+        pull = unselected.masked_pull(nodes, seed, lifted)
+        if not _FACTORISATIONS.isdisjoint(map(attrgetter("op"), nodes)):
+            from .repeated import with_limits
+
+            pull = with_limits(pull, gradients_as_tensors)
+        return backpropagate(nodes, seed, _watched(pull))
 
     grads = _whole_pass(run, nodes)
     is_folded = any(map(attrgetter("op.opened"), filter(attrgetter("parents"), nodes)))

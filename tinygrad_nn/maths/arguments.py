@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ..autograd import ops
 from ..autograd.modes import is_tracing
 from ..autograd.op import Shape
+from ..autograd.safety.hints import about_call
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ..autograd.writes.views import view
 
@@ -28,6 +29,8 @@ def some_axes(axis: Axes, ndim: int) -> Shape:
         axes = tuple([normalize_axis_index(each, ndim) for each in axis])
         if len(set(axes)) == len(axes):
             return axes
+    if isinstance(axis, Tensor) and (axis.ndim or axis.dtype.kind == "f"):  # as in max(a, b)
+        raise TypeError(about_call(about_call("an axis is an int, not a tensor", "max"), "min"))
     return normalize_axis_tuple(axis, ndim)
 
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..autograd import ops
+from ..autograd.fast.factorisations import are_plainly_apart
+from ..autograd.modes import current_mode
 from ..autograd.several import results_of
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from .arguments import as_inexact, as_matrices
@@ -37,7 +39,10 @@ class QRResult(NamedTuple):
 
 
 def _factors(op: ops.Op, *args: Any) -> list[Tensor]:
-    return ops.factors(results_of(apply(op, *args)))
+    bundle = apply(op, *args)
+    if current_mode().interpreter is None and are_plainly_apart(op, bundle._value[0]):
+        return [apply(ops.result, bundle, k) for k in range(len(bundle._value) // 2)]
+    return ops.factors(results_of(bundle))
 
 
 def eigh(a: TensorLike, UPLO: str = "L") -> EigResult:

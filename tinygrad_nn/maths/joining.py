@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
 from ..autograd import ops
+from ..autograd.safety.hints import refuse
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ..autograd.writes.views import view
 from .arguments import Axes, along, as_shape, one_axis
@@ -22,8 +23,10 @@ def _tensors(parts: Iterable[TensorLike], function: str) -> list[Tensor]:
     return tensors
 
 
-def concatenate(parts: Iterable[TensorLike], axis: int | None = 0) -> Tensor:
+def concatenate(parts: Iterable[TensorLike], axis: int | None = 0, **unknown: Never) -> Tensor:
     """Join tensors along an axis that they have."""
+    if unknown:
+        refuse("concatenate", unknown)
     tensors = _tensors(parts, "concatenate")
     if axis is None:
         tensors = [tensor.ravel() for tensor in tensors]
@@ -35,8 +38,10 @@ def concatenate(parts: Iterable[TensorLike], axis: int | None = 0) -> Tensor:
     return apply(ops.concatenate, axis, starts, *tensors)
 
 
-def stack(parts: Iterable[TensorLike], axis: int = 0) -> Tensor:
+def stack(parts: Iterable[TensorLike], axis: int = 0, **unknown: Never) -> Tensor:
     """Join tensors of one shape along a new axis."""
+    if unknown:
+        refuse("stack", unknown)
     stacked = apply(ops.stack, *_tensors(parts, "stack"))
     return stacked if axis == 0 else moveaxis(stacked, 0, axis).copy()
 

@@ -157,7 +157,7 @@ def _accepts(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bo
         call = inspect.signature(function).bind(*args, **kwargs)
     except TypeError:
         return False
-    return "options" not in call.arguments  # a constructor's own, such as name, are not NumPy's
+    return not call.arguments.keys() & {"options", "unknown"}  # neither holds NumPy's keywords
 
 
 def call_ufunc_method(

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import builtins
 import math
+from typing import Never
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..autograd import ops
 from ..autograd.ops import Op, count
+from ..autograd.safety.hints import refuse
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from .arguments import Axes, as_float, as_inexact, as_real, one_axis, some_axes
 
@@ -19,30 +21,48 @@ def _reduce(op: Op, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
 
 
 def sum(
-    x: TensorLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    x: TensorLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    **unknown: Never,
 ) -> Tensor:
     """Add up the elements along some axes, or all."""
+    if unknown:
+        refuse("sum", unknown)
     total = _reduce(ops.sum, as_tensor(x, dtype), axis, keepdims)
     return total if dtype is None else as_tensor(total, dtype)
 
 
 def mean(
-    x: TensorLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    x: TensorLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    **unknown: Never,
 ) -> Tensor:
     """The average along some axes, or all."""
+    if unknown:
+        refuse("mean", unknown)
     x = as_inexact(as_tensor(x, dtype))
     if x._value.itemsize == 2:  # a sum of float16 would overflow
         return _reduce(ops.mean, x.astype(np.float32), axis, keepdims).astype(np.float16)
     return _reduce(ops.mean, x, axis, keepdims)
 
 
-def max(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def max(x: TensorLike, axis: Axes = None, *, keepdims: bool = False, **unknown: Never) -> Tensor:
     """The largest element. Ties share the gradient equally."""
+    if unknown:
+        refuse("max", unknown)
     return _reduce(ops.max, as_tensor(x), axis, keepdims)
 
 
-def min(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def min(x: TensorLike, axis: Axes = None, *, keepdims: bool = False, **unknown: Never) -> Tensor:
     """The smallest element. Ties share the gradient equally."""
+    if unknown:
+        refuse("min", unknown)
     return _reduce(ops.min, as_tensor(x), axis, keepdims)
 
 
@@ -109,25 +129,37 @@ def logsumexp(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Te
     return out if keepdims else out.squeeze(axes)
 
 
-def softmax(x: TensorLike, axis: Axes = -1) -> Tensor:
+def softmax(x: TensorLike, axis: Axes = -1, **unknown: Never) -> Tensor:
     """exp(x), scaled to add up to 1 along an axis."""
+    if unknown:
+        refuse("softmax", unknown)
     x = as_float(x)
     return apply(ops.softmax, x, some_axes(axis, x.ndim)) if x.size else x.copy()
 
 
-def log_softmax(x: TensorLike, axis: Axes = -1) -> Tensor:
+def log_softmax(x: TensorLike, axis: Axes = -1, **unknown: Never) -> Tensor:
     """log(softmax(x)), without overflow."""
+    if unknown:
+        refuse("log_softmax", unknown)
     x = as_float(x)
     return apply(ops.log_softmax, x, some_axes(axis, x.ndim)) if x.size else x.copy()
 
 
-def argmax(x: TensorLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def argmax(
+    x: TensorLike, axis: int | None = None, *, keepdims: bool = False, **unknown: Never
+) -> Tensor:
     """The index of the first largest element."""
+    if unknown:
+        refuse("argmax", unknown)
     return apply(ops.argmax, as_real(x, "argmax"), axis, keepdims)
 
 
-def argmin(x: TensorLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def argmin(
+    x: TensorLike, axis: int | None = None, *, keepdims: bool = False, **unknown: Never
+) -> Tensor:
     """The index of the first smallest element."""
+    if unknown:
+        refuse("argmin", unknown)
     return apply(ops.argmin, as_real(x, "argmin"), axis, keepdims)
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Never
 
 from ..autograd import ops
+from ..autograd.safety.hints import refuse
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ..autograd.writes.views import is_diagonal, origin, view
 from .arguments import Axes, as_shape, one_axis, some_axes
@@ -64,8 +66,10 @@ def moveaxis(
     return transpose(x, order)
 
 
-def squeeze(x: TensorLike, axis: Axes = None) -> Tensor:
+def squeeze(x: TensorLike, axis: Axes = None, **unknown: Never) -> Tensor:
     """Drop axes of length 1."""
+    if unknown:
+        refuse("squeeze", unknown)
     x = as_tensor(x)
     axes = some_axes(axis, x.ndim)
     if axis is not None and any(x.shape[k] != 1 for k in axes):

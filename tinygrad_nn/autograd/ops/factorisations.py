@@ -6,7 +6,7 @@ limit is 0 provided that the loss uses only the values or only the vectors. If i
 V f(Λ) Vᵀ does, the limit depends on f', which no rule is told. The rules refuse what they cannot
 know, and `noted` tells them which results were used, since a gradient of 0 does not.
 
-For complex matrices the rules are the textbook's, at the conjugates of the factors. A complex
+For complex matrices the rules are the textbook's, at the conjugates of the vectors. A complex
 vector is fixed only up to a phase, and the one chosen here makes its largest element real.
 """
 
@@ -82,7 +82,8 @@ def _is_rounding(x: Array, beside: Array) -> Array:
     return ~(abs(x) > np.finfo(x.dtype).eps ** 0.5 * beside)
 
 
-def _is_zero(gaps: Array, values: Array) -> Array:
+def is_zero_beside(gaps: Array, values: Array) -> Array:
+    """Whether each gap is no more than the rounding of a row of values."""
     noise = max(4 * float(np.finfo(values.dtype).eps), 2e-15 * values.shape[-1] ** 0.5)
     return abs(gaps) <= noise * _largest(values)
 
@@ -126,7 +127,7 @@ def _over_gaps(turns: Array, size: Array, values: Array, g: Results, kind: str) 
     `values` is a row, and `size` is that of the vectors' gradient.
     """
     eye, gaps, gw = np.eye(values.shape[-1], dtype=bool), values - values.mT, g[0][..., None, :]
-    is_equal = _is_zero(gaps, values)
+    is_equal = is_zero_beside(gaps, values)
     is_tied = is_equal & ~eye
     unknown = _unknown(is_tied, values, g, kind)
     is_smooth = _is_rounding(turns, size) & _are_alike(gw - gw.mT, gaps, values, gw)
@@ -179,8 +180,9 @@ def _eig(a: Array) -> Results:
 def _eig_rule(g: Array, out: Array, a: Array) -> Array:
     if not a.size:
         return a
-    w, v = map(conjugated, factors(out))
-    w, gv, spans = w[..., None, :], _phase_held(v, g[1]), np.linalg.svdvals(v)
+    w, v = factors(out)
+    w, v = w[..., None, :], conjugated(v)
+    gv, spans = _phase_held(v, g[1]), np.linalg.svdvals(v)
     is_basis = spans[..., None, -1:] > 4 * np.finfo(v.dtype).eps ** 0.5
     require(is_basis, _largest(w), LinAlgError, _DEFECTIVE)
     gv = gv - v * (conjugated(v) * gv).sum(-2, keepdims=True)  # each vector keeps length 1
@@ -210,7 +212,7 @@ def _svd_rule(g: Array, out: Array, a: Array, full: bool) -> Array:
     inner = _over_gaps(together, size, s, g, "singular value")
 
     # A singular value of 0 meets its own negative, and the zeros that a long matrix implies.
-    is_zero, are_zero = _is_zero(s, s), _is_zero(s + s.mT, s)
+    is_zero, are_zero = is_zero_beside(s, s), is_zero_beside(s + s.mT, s)
     require(~is_zero | _uses_both(g) | _are_alike(gs, s, s, gs), s, LinAlgError, _ZERO)
     require(~are_zero | _is_rounding(apart, size), s, LinAlgError, _ZERO)
     share = u @ (inner + _over(apart, s + s.mT, are_zero)) @ adjoint(v)

@@ -1,0 +1,50 @@
+"""Quick forms for eigenvalues and singular values that are well apart, and so need no care."""
+
+import numpy as np
+
+from .. import ops
+from ..op import Array, Op
+from .registry import PLAIN_RULES, quick_rule
+
+_APART = 1e-5  # of the largest value, and far more than float32 loses in rounding
+
+
+def are_plainly_apart(op: Op, values: Array) -> bool:
+    """True only for plain values of eigh or svd, with no two near, and no singular value near 0."""
+    if type(values) is not np.ndarray or op is ops.eig or not values.size:
+        return False
+    least = _APART * abs(values).max(-1, keepdims=True)
+    gaps = abs(values[..., 1:] - values[..., :-1])  # they are sorted
+    return bool((gaps > least).all() and (op is ops.eigh or (values > least).all()))
+
+
+def _is_easy(op: Op, out: Array, a: Array) -> bool:
+    return not ops.is_complex(a) and are_plainly_apart(op, out[0])
+
+
+def _over_gaps(turns: Array, values: Array, slopes: Array) -> Array:
+    """The antisymmetric part of `turns` over the gaps, with `slopes` on the diagonal."""
+    eye = np.eye(values.shape[-1], dtype=values.dtype)
+    gaps = values[..., None, :] - values[..., None]
+    return (turns - turns.mT) / (2 * gaps + eye) + eye * slopes[..., None]
+
+
+@quick_rule(ops.eigh)
+def _eigh_rule(g: Array, out: Array, a: Array) -> Array:
+    if not _is_easy(ops.eigh, out, a):
+        return PLAIN_RULES[ops.eigh][0](g, out, a)
+    w, v = out[:2]
+    return ops.to_lower_triangle(v @ _over_gaps(v.mT @ g[1], w, g[0]) @ v.mT)
+
+
+@quick_rule(ops.svd)
+def _svd_rule(g: Array, out: Array, a: Array, full: bool) -> Array:
+    if not _is_easy(ops.svd, out, a):
+        return PLAIN_RULES[ops.svd][0](g, out, a, full)
+    (s, u, v), (gs, gu, gv) = out[:3], g[:3]
+    row, left, right = s[..., None, :], u.mT @ gu, v.mT @ gv
+    apart = left - right
+    share = u @ (_over_gaps(left + right, s, gs) + (apart - apart.mT) / (2 * (row + row.mT))) @ v.mT
+    if a.shape[-2] > a.shape[-1]:
+        return share + (gu - u @ left) / row @ v.mT
+    return share + u @ ((gv - v @ right) / row).mT if a.shape[-2] < a.shape[-1] else share
