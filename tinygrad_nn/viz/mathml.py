@@ -61,8 +61,8 @@ def name(words: str) -> str:
 
 
 def words(phrase: str) -> str:
-    """Plain text within a formula."""
-    return f"<mtext>{html.escape(phrase)}</mtext>"
+    """Plain text within a formula. A sign beside an <mtext> would lose its spacing."""
+    return f'<mi mathvariant="normal">{html.escape(phrase)}</mi>'
 
 
 def number(value: Array, attributes: str = "") -> str:
@@ -131,7 +131,8 @@ def _atoms(tokens: Iterator[str], fields: Mapping[str, str], end: str | None) ->
             break
         if token in _CLOSING:
             inner = _row(_atoms(tokens, fields, _CLOSING[token]))
-            left, right = (f'<mo stretchy="false">{b}</mo>' for b in (token, _CLOSING[token]))
+            grows = str("<mtable" in inner or "<mfrac" in inner).lower()
+            left, right = (f'<mo stretchy="{grows}">{b}</mo>' for b in (token, _CLOSING[token]))
             whole = f"<mrow>{left}{inner}{right}</mrow>"
             atoms.append(_Atom(whole, inner if token == "(" else whole))
         elif token in _RAISED:

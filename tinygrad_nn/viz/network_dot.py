@@ -213,8 +213,8 @@ class _Sheet:
                     self.dot.edge(name, neuron_id(layer, j), color=colors.LINE)
         for name, j, k in plan.weights(layer) if layer else ():
             stops = [neuron_id(layer - 1, k), *[f"{name}_tag"] * plan.has_tags, neuron_id(layer, j)]
-            for edge, ends in zip(plan.edges(name), itertools.pairwise(stops), strict=True):
-                self.dot.edge(*ends, id=edge, **self._stroke(self._weight(layer, j, k)))
+            for part, ends in zip(plan.edges(name), itertools.pairwise(stops), strict=True):
+                self.dot.edge(*ends, id=part, **self._stroke(self._weight(layer, j, k)))
 
         heading = self._heading(layer)
         clearance = (heading.height if self.is_upright else heading.width) / 2 + 2
@@ -339,7 +339,20 @@ class _Sheet:
         network = self.network
         if self.plan.is_symbolic:
             z, w, a, b = ("z", "l", "j"), ("w", "l", "jk"), ("a", "l", "j"), ("b", "l", "j")
-            terms = [z, "=", ("Σ", "", "k"), w, ("a", "l−1", "k"), "+", b, "  ", a, "=", "φ(", z]
+            terms: list[Any] = [
+                z,
+                "=",
+                ("Σ", "", "k"),
+                w,
+                ("a", "l−1", "k"),
+                "+",
+                b,
+                "  ",
+                a,
+                "=",
+                "φ(",
+                z,
+            ]
             rows = [f"<td>{_symbols([*terms, ')']).label[1:-1]}</td>"]
             meaning = _symbols([w, " joins neuron k of layer l−1 to neuron j of layer l"], size=12)
             rows.append(f"<td>{meaning.label[1:-1]}</td>")

@@ -78,7 +78,13 @@ _COSTS = {
         "1/{n} ({a} − {y}) / ({a} × (1 − {a}))",
     ),
     "binary_cross_entropy_with_logits": _Cost(
-        "the binary cross-entropy", "−", "1/{n}", _BINARY, *["1/{n} ({p} − {y})"] * 2, "sigmoid"
+        "the binary cross-entropy",
+        "−",
+        "1/{n}",
+        _BINARY,
+        "1/{n} ({p} − {y})",
+        "1/{n} ({p} − {y})",
+        "sigmoid",
     ),
     "cross_entropy": _Cost(
         "the cross-entropy", "−", "", "{y} × ln {p}", "{p} − {y}", "{p} − {y}", "softmax"
@@ -303,7 +309,7 @@ class NetworkReplay:
         if layer.kind == "softmax":
             fields |= {"values": self._column(n, "a"), "row": self._row(n)}
             laws.append(
-                f"δ^[{n}] = {{a}} ⊙ ({incoming} − {{a}}ᵀ {incoming}) "
+                f"δ^[{n}] = {{a}} ⊙ ({incoming} − ({{a}})ᵀ {incoming}) "
                 "= {values} ⊙ ({by_a} − {row} · {by_a}) = {delta}"
             )
             step.notes += ["Softmax ties its neurons together, so it has no φ′ for each.", HADAMARD]

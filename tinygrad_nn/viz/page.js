@@ -45,7 +45,9 @@ function zoom(factor, dx, dy) {  // the point (dx, dy) from the centre stays put
   pan(-dx, -dy);
 }
 function region(ids) {  // round some nodes, in points
-  const boxes = ids.map(byId).filter((part) => part.matches(".node")).map((part) => part.getBBox());
+  // A turned picture has its headings to the side, where there is no room to spare.
+  const wanted = picture === pictures[0] ? ".node" : ".node:not([id^=heading])";
+  const boxes = ids.map(byId).filter((part) => part.matches(wanted)).map((part) => part.getBBox());
   const shift = picture.svg.querySelector(".graph").transform.baseVal.consolidate().matrix;
   const left = Math.min(...boxes.map((b) => b.x)), right = Math.max(...boxes.map((b) => b.x + b.width));
   const top = Math.min(...boxes.map((b) => b.y)), bottom = Math.max(...boxes.map((b) => b.y + b.height));
@@ -200,7 +202,7 @@ function arrange() {  // the text goes below or beside, and the picture lies or 
       const scale = (most, parts) => Math.min(most, ...parts.flatMap((r) => [across / r.width, down / r.height]));
       // What matters most is that each step fits, and then that the whole picture does.
       const merit = scale(legible(), regions) * Math.sqrt(scale(1.5, [each]));
-      return { each, isBeside, merit: merit * liking * (turned ? 0.75 : 1) };
+      return { each, isBeside, merit: merit * liking * (turned && width > height ? 0.75 : 1) };
     });
   });
   const best = choices.reduce((a, b) => (b.merit > a.merit ? b : a));

@@ -130,8 +130,8 @@ class GraphReplay:
         last: dict[Item, object] = {}
         for share in self._pass.shares:
             box = self._diagram.ran_in.get(share.node)
-            key = box or share.node is self._pass.start
-            groups[(box, share.position) if box and box.op else key][share.item] = share
+            source = box or share.node is self._pass.start
+            groups[(box, share.position) if box and box.op else source][share.item] = share
         for key, group in groups.items():
             last |= dict.fromkeys(group, key)
         uses = Counter(item for group in groups.values() for item in group)
