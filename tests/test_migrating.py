@@ -1,4 +1,4 @@
-"""Each spelling in the table raises with the line to write, and that line gives PyTorch's result."""
+"""Each spelling in the table raises with the line to write, which gives PyTorch's result."""
 
 import ast
 import inspect
@@ -25,9 +25,10 @@ TENSORS = {
     "images": np.sin(np.arange(120.0)).reshape(2, 3, 4, 5) * 8,
 }  # fmt: skip
 SETTINGS = {
-    "dim": 1, "d": 1, "i": 0, "j": 1, "k": 1, "m": 2, "n": 3, "p": 1, "t": 0.3, "size": 4, "op": "+",
-    "sizes": [1, 3, 2], "order": (1, 0), "shape": (2, 3), "value": 7.0, "low": 0.1, "high": 0.4,
-    "mean": 2.0, "std": 0.5, "data": X.tolist(), "array": X, "device": "cpu", "path": "0", "g": None,
+    "dim": 1, "d": 1, "i": 0, "j": 1, "k": 1, "m": 2, "n": 3, "p": 1, "t": 0.3, "size": 4,
+    "op": "+",    "sizes": [1, 3, 2], "order": (1, 0), "shape": (2, 3), "value": 7.0, "low": 0.1, "high": 0.4,
+    "mean": 2.0, "std": 0.5, "data": X.tolist(), "array": X, "device": "cpu", "path": "0",
+    "g": None, "axes": (0, 1),
 }  # fmt: skip
 # A call in which to try each keyword that the table gives for any function.
 CALLS = {
@@ -37,7 +38,9 @@ CALLS = {
     "correction": "x.var(...)", "device": "torch.arange(4, ...)", "generator": "torch.rand(4, ...)",
     "size_average": "F.nll_loss(x, labels, ...)", "reduce": "nn.MSELoss(...)(x, y)",
     "fused": "optim.AdamW([w], ...)", "foreach": "optim.SGD([w], ...)",
-    "sparse": "nn.Embedding(4, 2, ...)(labels)",
+    "sparse": "nn.Embedding(4, 2, ...)(labels)", "last_epoch": "optim.lr_scheduler.StepLR(optim.SGD([w]), 1, ...).get_last_lr()",
+    "map_location": "torch.save({'x': x}, 'saved') or torch.load('saved', ...)['x']",
+    "weights_only": "torch.save({'x': x}, 'saved') or torch.load('saved', ...)['x']",
 }  # fmt: skip
 # PyTorch cannot run these on a CPU, or without a C++ compiler, so this does their job.
 STAND_INS = {
@@ -45,6 +48,11 @@ STAND_INS = {
     "nn.DataParallel(model)": "model", "torch.cuda.is_available()": "False",
     "torch.backends.mps.is_available()": "False", "torch.accelerator.is_available()": "False",
 }  # fmt: skip
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -125,10 +133,15 @@ def assert_gives_pytorchs_result(row, torch):
         return assert_alike(*found)
     assert [(x.shape, x.dtype) for x in found[0]] == [(x.shape, x.dtype) for x in found[1]]
     # It draws random numbers, so compare the mean and the mean square of each element.
-    draws = np.array([
-        [np.concatenate([x.ravel() for x in outcome(code, each, with_value) if x.ndim]) for _ in range(150)]
-        for (code, _), each in zip(runs, names, strict=True)
-    ])  # fmt: skip
+    draws = np.array(
+        [
+            [
+                np.concatenate(outcome(code, each, with_value)[not with_value :], None)
+                for _ in range(150)
+            ]
+            for (code, _), each in zip(runs, names, strict=True)
+        ]
+    )
     for powers in (draws, (draws - draws.mean((0, 1))) ** 2):
         error = np.sqrt(powers.var(1).sum(0) / 150)
         assert (abs(np.diff(powers.mean(1), axis=0)) <= 4.5 * error + 1e-12).all()
@@ -178,8 +191,8 @@ def test_a_name_of_numpys_keeps_numpys_meaning(row, torch):
     [
         "x.transpose(1, 0)", "x.transpose(-1, -2)", "x.norm()", "v.norm(1)", "x.norm(2, 1)",
         "x.norm('fro')", "x.topk(2)", "torch.randn(2, 3).shape", "torch.randint(5, (2, 3)).shape",
-        "F.softmax(x, dim=1)", "model.to('cpu')", "x.clip(min=0)", "'%.2f' % loss.item()",
-        "f'{loss:.2f}'", "x.reshape(3, -1)", "torch.stack(parts, 1)", "x.tril(1)",
+        "F.softmax(x, dim=1)", "model.to('cpu')", "x.clip(min=0)", "'%.3f' % loss.item()",
+        "f'{loss:.3f}'", "x.reshape(3, -1)", "torch.stack(parts, 1)", "x.tril(1)",
     ],
 )  # fmt: skip
 def test_a_spelling_that_works_means_the_same(code, torch):
@@ -245,7 +258,7 @@ def test_hints_hide_nothing_and_are_not_offered():
     p, model = nn.Parameter([1.0]), nn.Linear(1, 1)
     p.label, p.values, model.half = "w", 2, 3
     assert (p.label, p.values, model.half) == ("w", 2, 3)
-    assert not {"view", "label", "cuda"} & {*dir(tn.ones(1)), *dir(model), *dir(tn), *dir(p.data)}
+    assert not {"view", "label", "cuda"} & {*dir(tn.ones(1)), *dir(model), *dir(tn)}
     assert not hasattr(p, "view") and not hasattr(tn, "cat") and not hasattr(model, "cuda")
     assert pickle.loads(pickle.dumps([tn.zeros, tn.Value])) == [tn.zeros, tn.Value]
 

@@ -89,12 +89,19 @@ _LAZY = {
     "MLPRegressor": "training.estimators:MLPRegressor",
 }
 
+
+def _explain(name: str) -> None:
+    globals()[name] = _hints.explained(globals()[name])
+    globals()[name].__module__ = __name__  # where pickle will look for it
+
+
 # A spelling from PyTorch raises with the line to write.
+for _name in globals().keys() & {*_hints.CALLED_OTHERWISE.split(), "transpose"}:
+    _explain(_name)
 _missing = _hints.missing_from(__name__, "torch")
 vars(_autograd)["__getattr__"] = _hints.missing_from(_autograd.__name__, "autograd")
-for _name in globals().keys() & {*_hints.CALLED_OTHERWISE.split(), "transpose"}:
-    globals()[_name] = _hints.explained(globals()[_name])
-    globals()[_name].__module__ = __name__  # where pickle will look for it
+vars(linalg)["__getattr__"] = _hints.missing_from(linalg.__name__, "linalg")
+vars(linalg)["norm"] = globals()["norm"]
 
 
 def __getattr__(name: str) -> Any:
@@ -103,6 +110,8 @@ def __getattr__(name: str) -> Any:
     path, _, attribute = _LAZY[name].partition(":")
     module = importlib.import_module(f"{__name__}.{path}")
     globals()[name] = getattr(module, attribute) if attribute else module
+    if name == "load":
+        _explain(name)
     return globals()[name]
 
 

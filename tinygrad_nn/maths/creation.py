@@ -135,7 +135,7 @@ def _below(count: int, shape: Any) -> Tensor:
 
 
 def randint(
-    low: int,
+    low: int = 0,
     high: int | Sequence[int] | None = None,
     size: int | Sequence[int] | None = None,
     dtype: DTypeLike = int,

@@ -32,6 +32,7 @@ from . import (
 )
 from . import elementwise as each
 from .arguments import Axes, getitem, index_parts, one_axis, some_axes
+from .linalg import norm
 
 _Binary = Callable[[Any, Any], Tensor]
 
@@ -184,7 +185,7 @@ class Methods(Values, InGraph, Operand):
         if not (ord is None or isinstance(ord, str)) and len(some_axes(axis, self.ndim)) > 1:
             problem = f"x.norm({ord}) could be the norm of the elements, or that of a matrix"
             raise ValueError(hints.about_call(problem, "norm"))
-        return linalg.norm(self, ord, axis, keepdims)
+        return norm(self, ord, axis, keepdims)
 
     def flatten(self: Any) -> Tensor:
         """A copy with one axis."""
@@ -228,10 +229,11 @@ for _part in (Values, InGraph, Methods):
         if _name not in vars(Tensor) and not _name.startswith("__static"):
             setattr(Tensor, _name, _member)
 
+_NOT_ON_ARRAYS = "abs detach exp log log10 norm numpy relu sigmoid sign softmax sqrt tanh topk"
 # Methods that PyTorch calls with other arguments. The quickest, such as `sum`, check their own.
 for _name in hints.CALLED_OTHERWISE.split():
     if _name in vars(Tensor):
         setattr(Tensor, _name, hints.explained(vars(Tensor)[_name]))
 Tensor.size = property(hints.size)  # type: ignore[assignment]
-hints.add_hints(FrozenArray, "x", [*hints.OF_TENSORS.split(), "abs", "detach", "norm", "numpy"])
+hints.add_hints(FrozenArray, "x", f"{hints.OF_TENSORS} {_NOT_ON_ARRAYS}".split())
 hints.add_hints(Tensor, "x", hints.OF_TENSORS.split())

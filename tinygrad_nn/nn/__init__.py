@@ -125,6 +125,7 @@ __all__ = [
 
 # A spelling from PyTorch raises with the line to write.
 _hints.add_hints(Module, "model", _hints.OF_MODULES.split())
+Module.to = _hints.explained(Module.to)  # type: ignore[method-assign]
 _hints.explain_constructors([globals()[name] for name in __all__], Module)
 __getattr__ = _hints.missing_from(__name__, "nn")
 for _file, _owner in ((functional, "F"), (init, "init"), (utils, "utils")):

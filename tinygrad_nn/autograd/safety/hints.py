@@ -12,31 +12,36 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeVar, cast
 
+import numpy as np
+from numpy.exceptions import AxisError
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # The attributes that the table has rows for. A `__getattr__` would need no list, but would slow
 # every attribute of every tensor.
 OF_TENSORS = """
-_backward _op _prev abs_ acos add add_ addcdiv_ addcmul_ allclose amax amin asin atan atan2
-bernoulli bernoulli_ bincount bmm bool byte chunk clamp clamp_ clamp_max clamp_min clone contiguous
-copy_ cpu cuda detach_ device dim div div_ double eq equal erf exp_ expand expand_as fill_ float
-gather ge grad_fn gt half index_add_ index_select indices int inverse is_cuda isclose label le lerp
-lerp_ lgamma log_ long lt masked_fill masked_fill_ masked_select median mm movedim mul mul_
-multinomial mv narrow ndimension ne neg neg_ nelement new_full new_ones new_tensor new_zeros nonzero
-normal_ numel permute pin_memory pow pow_ register_hook relu_ remainder repeat_interleave
-requires_grad_ reshape_as retain_grad rsqrt scatter_ sigmoid_ split sqrt_ squeeze_ sub sub_ t
-take_along_dim tanh_ to type type_as unbind unflatten uniform_ unique unsqueeze unsqueeze_ values
-view view_as where zero_
+_backward _op _prev abs_ acos add add_ addcdiv_ addcmul_ addmm allclose amax amin asin atan atan2
+bernoulli bernoulli_ bincount bmm bool byte chunk clamp clamp_ clamp_max clamp_min clip_ clone
+contiguous copy_ count_nonzero cpu cuda detach_ device dim div div_ divide double eq equal erf exp_
+expand expand_as exponential_ fill_ fill_diagonal_ float gather ge grad_fn gt half index_add_
+index_fill_ index_select indices int inverse is_contiguous is_cuda is_floating_point isclose label
+le lerp lerp_ lgamma log_ logit long lt masked_fill masked_fill_ masked_select median mm movedim mul
+mul_ multinomial multiply mv nan_to_num narrow ndimension ne neg neg_ nelement new new_empty
+new_full new_ones new_tensor new_zeros nonzero normal_ numel permute pin_memory pow pow_ quantile
+random_ register_hook relu_ remainder repeat_interleave requires_grad_ reshape_as retain_grad round_
+rsqrt scatter scatter_ scatter_add_ select sigmoid_ split sqrt_ squeeze_ sub sub_ subtract t t_
+take_along_dim tanh_ to transpose_ tril_ triu_ type type_as unbind unflatten unfold uniform_ unique
+unsqueeze unsqueeze_ values view view_as where zero_
 """
 OF_MODULES = """
-cpu cuda get_submodule half register_forward_hook register_forward_pre_hook
-register_full_backward_hook
+cpu cuda flatten_parameters from_pretrained get_parameter get_submodule half register_forward_hook
+register_forward_pre_hook register_full_backward_hook reset_parameters share_memory type
 """
 # The functions and methods to which it has rows that pass other arguments.
 CALLED_OTHERWISE = """
-Value all any arange argsort cumprod cumsum diag diff eye flatten flip full full_like linspace
+Value all any arange argsort cross cumprod cumsum diag diff eye flatten flip full full_like linspace
 logsumexp median norm ones ones_like permutation prod rand rand_like randint randn randn_like repeat
-roll sort split std take_along_axis tile topk tril triu var zeros zeros_like
+roll sort split std take_along_axis tile topk trapezoid tril triu var zeros zeros_like
 """
 
 
@@ -70,17 +75,21 @@ def explained(function: _Function) -> _Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
             return function(*args, **kwargs)
-        except TypeError as error:
-            if type(error) is TypeError and "\n" not in (problem := str(error)):
-                known = inspect.signature(function).parameters if "keyword" in problem else kwargs
-                name = type(args[0]).__name__ if call.__name__ == "__init__" else call.__name__
-                error.args = (about_call(problem, name, [k for k in kwargs if k not in known]),)
-            raise
+        except (TypeError, ValueError) as error:
+            problem = str(error)
+            if type(error) not in (TypeError, ValueError, AxisError) or "\n" in problem:
+                raise  # it is not about an argument, or has been explained
+            known = inspect.signature(function).parameters if "keyword" in problem else kwargs
+            name = type(args[0]).__name__ if call.__name__ == "__init__" else call.__name__
+            message = about_call(problem, name, [k for k in kwargs if k not in known])
+            if message == problem:
+                raise
+            raise type(error)(message) from None
 
     return cast(_Function, call)
 
 
-def explain_constructors(members: Iterable[Any], base: type) -> None:
+def explain_constructors(members: Iterable[Any], base: type | tuple[type, ...]) -> None:
     """Make `explained` the constructor of each subclass of `base` among `members`."""
     kinds = {kind for each in members if isinstance(each, type) for kind in each.__mro__}
     for kind in kinds:
@@ -138,9 +147,7 @@ class _Missing:
 
     def __get__(self, instance: object, kind: type) -> Any:
         problem = f"{'a module' if self.owner == 'model' else 'a tensor'} has no .{self.name}"
-        if instance is None:  # as when a tool lists the class
-            raise AttributeError(problem)
-        if hasattr(instance, "__array_interface__") and not hasattr(instance, "_node"):
+        if isinstance(instance, np.ndarray):
             problem = f"x.data is a NumPy array, which has no .{self.name}; use x or x.detach()"
         raise AttributeError(about_name(problem, self.owner, self.name))
 

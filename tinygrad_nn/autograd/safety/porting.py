@@ -10,7 +10,18 @@ from typing import NamedTuple
 from . import habits
 
 # What stands before a dot in a row. Anything else is a tensor.
-_OWNERS = {"torch", "autograd", "nn", "F", "init", "utils", "optim", "model"}
+_OWNERS = {
+    "torch",
+    "autograd",
+    "nn",
+    "F",
+    "init",
+    "utils",
+    "optim",
+    "model",
+    "lr_scheduler",
+    "linalg",
+}
 
 
 class Row(NamedTuple):
