@@ -66,8 +66,10 @@ function bringIntoView(target) {
 function follow() {  // whatever was done to the view, a step shows its nodes, large enough to read
   const { lit, near } = steps[current];
   if (!lit.length) return fit();
-  const all = region([...lit, ...near]);
-  const target = scaleToFit(all, MARGIN) >= LEAST ? all : region(lit);
+  const kept = [...lit];  // and as many of the others as there is room for
+  for (const id of near.filter((id) => byId(id).matches(".node")).slice(0, 60))
+    if (scaleToFit(region([...kept, id]), MARGIN) >= LEAST) kept.push(id);
+  const target = region(kept);
   const whole = Math.min(scaleToFit(picture), MOST);
   const wanted = Math.max(view.scale, whole >= ENOUGH ? whole : legible());
   view.scale = Math.min(wanted, Math.max(scaleToFit(target, MARGIN), whole, LEAST));
