@@ -166,6 +166,36 @@ def test_bare_matrices_are_layers_whichever_way_they_are_turned():
     assert scene["replays"]
 
 
+class Columns(Raw):
+    def forward(self, x):
+        return (self.V @ tn.tanh(self.W.T @ x.T + self.b[:, None])).T
+
+
+class OneByOne(Raw):
+    def forward(self, x):
+        return tn.stack([Raw.forward(self, row) for row in x])
+
+
+@pytest.mark.parametrize("kind", [Columns, OneByOne])
+def test_the_same_net_written_in_another_way_has_the_same_film(kind):
+    def film_of(make):
+        tn.seed(0)
+        return read(tn.Film(make(), *points(), "cross_entropy"))[1]
+
+    found, wanted = film_of(kind), film_of(Raw)
+    for name in ("weights0", "slopes1", "responses0", "counts0", "tiles0", "replaySamples"):
+        np.testing.assert_allclose(found[name], wanted[name], 1e-6)
+
+
+def test_activations_are_named_through_norms_and_groups():
+    model = nn.Sequential(
+        nn.Conv2d(2, 4, 3, groups=2), nn.BatchNorm2d(4), nn.GELU(), nn.Flatten(),
+        nn.Linear(4, 3), nn.LayerNorm(3), nn.Tanh(), nn.Layer(3, 2, lambda z: z * z),
+    )  # fmt: skip
+    scene, _ = read(tn.Film(model, np.ones((2, 2, 3, 3)), [0, 1], "cross_entropy"))
+    assert [layer["about"] for layer in scene["layers"]] == ["4 gelu", "3 tanh", "2 φ"]
+
+
 def test_only_a_model_that_is_its_dense_layers_has_a_replay():
     normalised = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3), nn.ReLU(), nn.Linear(3, 2))
     for model in (Raw(skip=1), normalised):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import nn
+from ...autograd import ops
 from ...autograd.backward import gradients
 from ...autograd.graph import history
 from ...autograd.modes import changed_mode, no_grad
@@ -18,7 +19,7 @@ from ...autograd.safety.undo import Snapshot
 from ...autograd.tensor import Tensor
 from ...nn.named_losses import Score
 from . import pictures
-from .layers import BOUNDED, Layer, Pass, watch
+from .layers import BOUNDED, Layer, Pass, real, watch
 from .pictures import Frame
 from .replays import Replays
 from .samples import column_names, read_samples
@@ -108,7 +109,7 @@ class Camera:
             cost = Tensor(np.nan)
         else:
             grads = _gradients(cost)
-        frame = {"loss": cost.numpy()}
+        frame = {"loss": real(cost.numpy())}
         for k, layer in self._shown(run):
             found = self._of_units(layer) | self._of_weights(layer, scene.layers[k], grads)
             frame |= {f"{name}{k}": values for name, values in found.items()}
@@ -142,8 +143,12 @@ class Camera:
             "isdead": is_dead[:most],
             "responses": responses[:, :most],
         }
-        if layer.kind == "convolution" and scene.image and len(layer.a) == len(scene.samples.x):
-            maps = layer.a[scene.chosen[0], :most]
+        if (
+            layer.kind == "convolution"
+            and scene.image
+            and layer.units.shape[:-3] == scene.samples.rows.shape
+        ):
+            maps = np.moveaxis(layer.units[scene.chosen[0], ..., :most], -1, 0)
             frame["tiles"] = pictures.shades(pictures.small(maps, 24), each=True)
         return frame
 
@@ -151,14 +156,19 @@ class Camera:
         self, layer: Layer, about: dict[str, Any], grads: dict[Any, Array] | None
     ) -> Frame:
         def gradient(weight: Tensor) -> Array:
-            missing = np.broadcast_to(np.nan if grads is None else 0.0, weight.shape)
-            return (grads or {}).get(weight._node, missing)
+            node, is_turned = weight._node, False
+            # Each use of W.T has a node of its own, but only W has the sum over them.
+            while node is not None and node.op is ops.transpose:
+                node, is_turned = node.parents[0], not is_turned
+            if grads is None or node not in grads:
+                return np.broadcast_to(np.nan if grads is None else 0.0, weight.shape)
+            return grads[node].T if is_turned else grads[node]
 
         if about["joined"]:
             side, matrices = self._scene.most, [layer.matrix, layer.in_rows(gradient(layer.seen))]
         else:
             whole = np.atleast_2d(layer.weights[0]._value, gradient(layer.weights[0]))
-            side, matrices = _MATRIX, [values.reshape(len(values), -1) for values in whole]
+            side, matrices = _MATRIX, [real(values).reshape(len(values), -1) for values in whole]
         return {
             "weights": matrices[0][:side, :side],
             "slopes": matrices[1][:side, :side],

@@ -164,7 +164,8 @@ class _Still:
         elif scene["view"] == "line":
             self.canvas.line([box.x, box.x + box.width], [box.y + box.height, box.y], INK, 1.5)
         elif scene["view"] == "plane":
-            ramp = self.shades[shades(np.linspace(*scene["limits"][index], 16))]
+            low, high = scene["limits"][index]
+            ramp = self.shades[shades(np.linspace(low, high, 16))]
             self.canvas.picture(box, ramp[::-1, None] if index else ramp[None], smooth=True)
         if scene["inputs"] and scene["view"]:
             self.canvas.text(
@@ -222,7 +223,8 @@ class _Still:
                     "r",
                     size=10,
                 )
-        edges = violin.up(np.linspace(*now[f"ends{k}"].astype(float), len(counts) + 1), axis)
+        least, most = now[f"ends{k}"].tolist()
+        edges = violin.up(np.linspace(least, most, len(counts) + 1), axis)
         for reach, low, high in zip(
             half * np.sqrt(counts / counts.max()), edges, edges[1:], strict=False
         ):

@@ -6,6 +6,7 @@ shape before the next weight, so `F.relu(self.fc(x))` in a `forward` counts as o
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -17,13 +18,10 @@ from ...autograd.modes import current_scope
 from ...autograd.op import Array, Op
 from ...autograd.tensor import Tensor
 
-# The ops that name an activation. Those that only scale, shift or move values do not.
-_BENDS = {
-    "abs", "cos", "elu", "exp", "gate", "leaky_relu", "log_softmax", "maximum", "normal_cdf",
-    "relu", "sigmoid", "sin", "softmax", "softplus", "step", "tanh", "where",
-}  # fmt: skip
-_COMPOSED = {"normal_cdf gate": "gelu", "sigmoid gate": "silu", "where": "φ", "gate": "φ"}
-_PRODUCTS = ("linear", "matmul")
+# Ops on each element that are no activation. With a constant, neither is a product or a quotient.
+_STRAIGHT = {"add", "astype", "detach", "identity", "negative", "noted", "subtract"}
+_UNNAMED = ("divide", "gate", "maximum", "minimum", "multiply", "power", "where")
+_COMPOSED = {"normal_cdf gate": "gelu", "sigmoid gate": "silu"} | dict.fromkeys(_UNNAMED, "φ")
 BOUNDED = {"sigmoid": (0, 1), "softmax": (0, 1), "step": (0, 1), "tanh": (-1, 1)}
 
 
@@ -37,11 +35,12 @@ class Layer:
     kind: str = ""  # "dense", "convolution" or neither
     seen: Any = None  # a dense layer's weight, as its op took it
     is_turned: bool = False  # that has a column for each unit, as in x @ W
+    takes_columns: bool = False  # as in W @ x
     bias: Array = None  # what is added to the product, in a dense layer
     source: Layer | None = None  # whose activations it takes, if they are one layer's
-    uses: int = 0
     z: Array = None
     a: Array = None
+    earlier: list[Array] = field(default_factory=list)  # `a` of its other uses
     bends: list[str] = field(default_factory=list)
 
     @property
@@ -51,7 +50,7 @@ class Layer:
 
     def in_rows(self, values: Array) -> Array:
         """An array in the shape of `seen`, with a row for each unit."""
-        return np.atleast_2d(values.T if self.is_turned else values)
+        return np.atleast_2d(real(values.T if self.is_turned else values))
 
     @property
     def activation(self) -> str:
@@ -61,12 +60,24 @@ class Layer:
         name = " ".join(self.bends)
         return _COMPOSED.get(name, "φ" if len(self.bends) > 1 else name)
 
-    @property
+    @functools.cached_property
     def units(self) -> Array:
-        """The activations, with the units on the last axis."""
+        """The activations of all its uses, with the samples first and the units last."""
+        uses = [real(a) for a in (*self.earlier, self.a) if a.shape == self.a.shape]
         if self.kind == "convolution":
-            return np.moveaxis(self.a, 1, -1)
-        return self.a if self.a.ndim > 1 else self.a.reshape(-1, 1)
+            uses = [np.moveaxis(a, 1, -1) for a in uses]
+        elif self.takes_columns and self.a.ndim > 1:
+            uses = [a.swapaxes(-1, -2) for a in uses]
+        is_one_sample = self.a.ndim == (self.seen.ndim - 1 if self.kind == "dense" else 0)
+        if is_one_sample:  # as in [model(row) for row in x]
+            return np.reshape(uses, (len(uses), -1))
+        uses = [a if a.ndim > 1 else a[:, None] for a in uses]
+        return uses[0] if len(uses) == 1 else np.stack(uses, 1)
+
+
+def real(values: Array) -> Array:
+    """Complex numbers are shown by their sizes."""
+    return np.abs(values) if np.iscomplexobj(values) else values
 
 
 class Pass(NamedTuple):
@@ -144,7 +155,7 @@ class _Watcher(Interpreter):
         elif flows:
             self.work += value.size
             scope = current_scope()
-            if whole := scope and self._wholes.get(id(scope[0]())):
+            if scope and (whole := self._wholes.get(id(scope[0]()))):
                 self._begin(whole, value)
                 flow = _Flow(frozenset([whole]))
             elif weighted:
@@ -161,32 +172,44 @@ class _Watcher(Interpreter):
         return out
 
     def _begin(self, layer: Layer, z: Array) -> None:
-        if not layer.uses:
+        if layer.z is None:
             self.used.append(layer)
-        layer.uses += 1
+        elif layer.whole is None:
+            layer.earlier.append(layer.a)
         layer.z, layer.a, layer.bends = z, z, []
 
     def _meet(self, layer: Layer, op: Op, args: list[Any], z: Array, flow: _Flow) -> None:
         self._begin(layer, z)
-        if op.name in (*_PRODUCTS, "convolve"):
-            self.work += z.size * (layer.weights[0].size // max(len(layer.weights[0]), 1)) // 100
         layer.source = next(iter(flow.layers)) if len(flow.layers) == 1 else None
-        if op.name == "convolve":
-            layer.kind = "convolution"
-        elif op.name in _PRODUCTS and id(args[0]._value) in self._flows and args[1].ndim <= 2:
-            layer.kind, layer.seen, layer.is_turned = "dense", args[1], op.name == "matmul"
-            layer.bias = getattr(args[2], "_value", None) if op.name == "linear" else None
+        if op.name in ("linear", "matmul", "convolve"):
+            self.work += z.size * (layer.weights[0].size // max(len(layer.weights[0]), 1)) // 100
+            is_first = id(args[0]._value) not in self._flows
+            weight = args[not is_first]
+            if op.name == "convolve":
+                layer.kind = "convolution"
+            elif weight.ndim <= 2 and not (is_first and op.name == "linear"):
+                layer.kind, layer.seen, layer.takes_columns = "dense", weight, is_first
+                layer.is_turned = op.name == "matmul" and not is_first
+                layer.bias = getattr(args[2], "_value", None) if op.name == "linear" else None
 
     def _follow(self, op: Op, flows: list[_Flow], value: Array) -> _Flow:
-        flow = _joined(flows, op.name in _BENDS)
-        is_first_bend = op.name in _BENDS and not all(each.is_bent for each in flows)
+        is_straight = op.name in _STRAIGHT or (
+            op.name in ("multiply", "divide") and len(flows) == 1
+        )
+        bends = op.name.endswith("softmax") or (op.elementwise and not is_straight)
+        bends &= value.dtype.kind in "fc"
+        is_kept = value.dtype.kind in "fc" and op.name not in ("transpose", "getitem", "roll")
+        is_z = not all(each.is_bent for each in flows)
+        flow = _joined(flows, bends)
         for layer in flow.layers:
+            is_same = value.shape == layer.a.shape
+            if layer.kind == "convolution" and is_z and op.name == "concatenate":  # of its groups
+                layer.z, layer.earlier, is_same = value, [], True
             # Pooling may come between a convolution and its activation.
             is_pooled = layer.kind == "convolution" and value.shape[:2] == layer.z.shape[:2]
-            is_same = value.shape == layer.a.shape or (is_first_bend and is_pooled)
-            if is_same and layer.whole is None and value.dtype.kind == "f":
+            if (is_same or (bends and is_z and is_pooled)) and layer.whole is None and is_kept:
                 layer.a = value
-                layer.bends += [op.name] * (op.name in _BENDS)
+                layer.bends += [op.name] * bends
         return flow
 
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ...autograd.op import Array
-from .layers import Layer
+from .layers import Layer, real
 
 Frame: TypeAlias = dict[str, Array]  # each array has the same shape in every frame
 
@@ -64,7 +64,7 @@ def of_weights(layer: Layer, image: tuple[int, int, int] | None) -> Array:
     if image is None:
         return None
     if layer.kind == "convolution" and layer.weights[0].ndim == 4:
-        return _grey_or_colour(layer.weights[0]._value)
+        return _grey_or_colour(real(layer.weights[0]._value))
     if layer.kind == "dense" and layer.matrix.shape[1] == math.prod(image):
         return _grey_or_colour(layer.matrix.reshape(-1, *image))
     return None
@@ -72,7 +72,7 @@ def of_weights(layer: Layer, image: tuple[int, int, int] | None) -> Array:
 
 def of_samples(images: Array) -> Array:
     """Bytes from 0 for the lowest value to 255 for the highest."""
-    images = small(_grey_or_colour(images.astype(float)))
+    images = small(_grey_or_colour(real(images).astype(float)))
     return np.round(255 * (images - images.min()) / (np.ptp(images) or 1)).astype(np.uint8)
 
 

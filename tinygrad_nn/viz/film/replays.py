@@ -54,7 +54,7 @@ class Replays:
         """A plain stack says what it is. Any other model is taken to be what it was seen to do."""
         if network := read_network(self._model, None, None, None):
             return network.layers
-        if not all(layer.kind == "dense" and layer.uses == 1 for layer in found):
+        if not all(layer.kind == "dense" for layer in found):
             return []
         phis = [getattr(F, layer.activation or "identity", None) for layer in found]
         pairs = zip(found, phis, strict=True) if all(phis) else ()

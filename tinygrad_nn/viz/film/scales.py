@@ -109,7 +109,7 @@ def _axis(ends: Array, layer: dict[str, Any]) -> Array:
     if layer["activation"] in BOUNDED:
         low, high = BOUNDED[layer["activation"]]
         if not ((ends < low) | (ends > high)).any():
-            return np.tile(np.float32([low, high]), (len(ends), 1))
+            return np.tile(np.array([low, high], np.float32), (len(ends), 1))
     sizes = np.nan_to_num(np.abs(ends), posinf=0).max(1).astype(float)
     sizes[sizes == 0] = 1
     power = 10 ** np.floor(np.log10(sizes))

@@ -16,7 +16,7 @@ from ...nn.named_losses import Score, plain_loss
 from ..models import activation_name
 from ..text import printable
 from . import pictures
-from .layers import Layer, watch
+from .layers import Layer, real, watch
 from .samples import FEWEST_ROWS, MOST_CHOSEN, MOST_CLASSES, Samples, image_shape, read_task
 
 MOST_OUTPUTS = 10
@@ -109,7 +109,8 @@ class Scene:
     def _lay_grid(self) -> None:
         x, outputs = self.first.x, self.first.outputs
         is_ids = any(isinstance(module, nn.Embedding) for module in self.model.modules())
-        if x[0].size > 2 or x.ndim > 2 or is_ids or self.image or outputs is None:
+        is_real = x.dtype.kind != "c"
+        if x[0].size > 2 or x.ndim > 2 or is_ids or not is_real or self.image or outputs is None:
             return
         limits = [pictures.around(column) for column in x.reshape(len(x), -1).T.astype(float)]
         fields = outputs.shape[1] if self.task.kind == "classes" else 1
@@ -140,7 +141,8 @@ class Scene:
 
     def _is_joined(self, layer: Layer, before: Layer | None) -> bool:
         """Whether each of a layer's weights is an edge from a unit of the column before."""
-        if layer.kind != "dense" or layer.source is not before:
+        is_dense = layer.kind == "dense" and len(layer.matrix) == layer.units.shape[-1]
+        if not is_dense or layer.source is not before:
             return False
         if before is None:
             return not self.image and self.first.x.shape[1:] == layer.matrix.shape[1:]
@@ -163,7 +165,7 @@ class Scene:
             "limits": self.limits,
             "shape": x.shape[1:] or (1,),
             "inputs": samples.names[:count] or numbered,
-            "x": x.reshape(len(x), -1)[:, :count].astype(float).tolist(),
+            "x": real(x).reshape(len(x), -1)[:, :count].astype(float).tolist(),
             "output": output,
             "depth": len(first.layers),
             "layers": self.layers,
