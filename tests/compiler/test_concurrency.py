@@ -4,6 +4,7 @@ import functools
 import multiprocessing
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -18,7 +19,7 @@ import tinygrad_nn as tn
 from tests.compiler.tools import Trainer, assert_as_eager, assert_same, batch, normal
 from tests.compiler.workout import arrays, workout
 from tinygrad_nn.compiler import machine
-from tinygrad_nn.compiler.passes import split
+from tinygrad_nn.compiler.passes import phases, split
 
 SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -38,10 +39,11 @@ def test_every_kind_of_kernel_can_be_split(monkeypatch, threads):
     monkeypatch.setattr(split, "_LEAST_PROGRAM_CYCLES", 0)
     monkeypatch.setattr(split, "_LEAST_PIECE_CYCLES", 100)
     monkeypatch.setattr(split, "_LARGE_CYCLES", 0)
+    monkeypatch.setattr(phases, "_LEAST_PHASE_CYCLES", 0)
     calls = [arrays(np.float64, rows=37, seed=seed) for seed in range(3)]
     kernels = assert_as_eager(workout, *calls).inspect(*calls[0]).kernels
     for kind in ("product", "loop", "transposition"):
-        assert f"threads, each a {kind}" in kernels
+        assert re.search(rf"thread 1, kernel\d+: {kind}", kernels)
 
 
 def test_only_large_programs_use_threads(monkeypatch):
