@@ -26,9 +26,9 @@ TENSORS = {
 }  # fmt: skip
 SETTINGS = {
     "dim": 1, "d": 1, "i": 0, "j": 1, "k": 1, "m": 2, "n": 3, "p": 1, "t": 0.3, "size": 4,
-    "op": "+",    "sizes": [1, 3, 2], "order": (1, 0), "shape": (2, 3), "value": 7.0, "low": 0.1, "high": 0.4,
-    "mean": 2.0, "std": 0.5, "data": X.tolist(), "array": X, "device": "cpu", "path": "0",
-    "g": None, "axes": (0, 1),
+    "sizes": [1, 3, 2], "order": (1, 0), "axes": (0, 1), "shape": (2, 3), "value": 7.0, "low": 0.1,
+    "high": 0.4, "mean": 2.0, "std": 0.5, "data": X.tolist(), "array": X, "device": "cpu",
+    "path": "0", "g": None, "op": "+",
 }  # fmt: skip
 # A call in which to try each keyword that the table gives for any function.
 CALLS = {
@@ -38,7 +38,8 @@ CALLS = {
     "correction": "x.var(...)", "device": "torch.arange(4, ...)", "generator": "torch.rand(4, ...)",
     "size_average": "F.nll_loss(x, labels, ...)", "reduce": "nn.MSELoss(...)(x, y)",
     "fused": "optim.AdamW([w], ...)", "foreach": "optim.SGD([w], ...)",
-    "sparse": "nn.Embedding(4, 2, ...)(labels)", "last_epoch": "optim.lr_scheduler.StepLR(optim.SGD([w]), 1, ...).get_last_lr()",
+    "sparse": "nn.Embedding(4, 2, ...)(labels)",
+    "last_epoch": "optim.lr_scheduler.StepLR(optim.SGD([w]), 1, ...).get_last_lr()",
     "map_location": "torch.save({'x': x}, 'saved') or torch.load('saved', ...)['x']",
     "weights_only": "torch.save({'x': x}, 'saved') or torch.load('saved', ...)['x']",
 }  # fmt: skip
@@ -133,6 +134,7 @@ def assert_gives_pytorchs_result(row, torch):
         return assert_alike(*found)
     assert [(x.shape, x.dtype) for x in found[0]] == [(x.shape, x.dtype) for x in found[1]]
     # It draws random numbers, so compare the mean and the mean square of each element.
+    skip = not with_value  # the None that a statement gives
     draws = np.array(
         [
             [

@@ -10,18 +10,7 @@ from typing import NamedTuple
 from . import habits
 
 # What stands before a dot in a row. Anything else is a tensor.
-_OWNERS = {
-    "torch",
-    "autograd",
-    "nn",
-    "F",
-    "init",
-    "utils",
-    "optim",
-    "model",
-    "lr_scheduler",
-    "linalg",
-}
+_OWNERS = "torch autograd linalg nn F init utils optim lr_scheduler model"
 
 
 class Row(NamedTuple):
@@ -34,7 +23,7 @@ class Row(NamedTuple):
     def names(self) -> set[tuple[str, str]]:
         """Each (owner, attribute) that the spelling mentions. A tensor is "x"."""
         pairs = re.findall(r"(\w*)\.(?=([A-Za-z_]\w*))", self.theirs)
-        return {(owner if owner in _OWNERS else "x", name) for owner, name in pairs}
+        return {(owner if owner in _OWNERS.split() else "x", name) for owner, name in pairs}
 
     def calls(self, function: str) -> bool:
         """Whether the spelling is one call, of a function or method of this name."""
