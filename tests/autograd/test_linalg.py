@@ -154,7 +154,6 @@ REFUSED = [
     (lambda a: tn.qr(a)[0].sum(), np.ones((3, 2)), "dependent"),
     (lambda a: tn.sqrtm(a).sum(), np.diag([1.0, 0]), "singular matrix"),
     (lambda a: tn.sqrtm(a).sum(), np.zeros((2, 2)), "singular matrix"),
-    (lambda a: tn.sqrtm(a).sum(), np.array([[0.0, 1], [0, 0]]), "no square root"),
 ]  # fmt: skip
 
 
@@ -249,6 +248,11 @@ def test_values_that_are_well_apart_take_less_work(name):
         return lambda: getattr(tn, name)(Value(a)).sum().backward()
 
     assert tools.work(job(turned(1, 2, 3, 4))) < tools.work(job(turned(1, 1, 3, 4))) / 2
+
+
+@pytest.mark.parametrize("triangle", "LU")
+def test_eigenvectors_have_numpys_signs(triangle):
+    assert_close(tn.eigh(G, triangle)[1], np.linalg.eigh(G, triangle)[1], 1e-14)
 
 
 def test_the_extra_vectors_may_be_left_out_or_used_as_a_space():
@@ -346,3 +350,9 @@ def test_batches_and_forward_mode(record):
     )
     _, change = tn.jvp(record.function, tuple(draws[0]), tuple(along))
     assert_close(change, tools.difference(record.expected, draws[0], along), 1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:Matrix is singular")
+def test_a_matrix_with_no_square_root_is_refused():
+    with pytest.raises(LinAlgError, match="no square root"):
+        tn.sqrtm([[0.0, 1], [0, 0]])

@@ -1,5 +1,7 @@
 """The tests that every record in records.py generates."""
 
+import operator
+
 import numpy as np
 import pytest
 
@@ -42,11 +44,15 @@ def test_every_op_has_a_record_that_runs_it():
 
 def test_every_function_has_a_record():
     assert set(maths.__all__) - {r.subject for r in RECORDS + DRAWS} == set()
+    assert set(tn.fft.__all__) - {r.subject for r in RECORDS} == {"fftfreq", "rfftfreq"}
     assert len({r.name for r in RECORDS}) == len(RECORDS)
 
 
 class AsMethods:
     """A namespace whose `f(x, ...)` is `x.f(...)`, where there is such a method."""
+
+    fft = tn.fft
+    real, imag = (staticmethod(operator.attrgetter(name)) for name in ("real", "imag"))
 
     def __getattr__(self, name):
         method = None if name in ("sort", "norm") else getattr(Tensor, name, None)  # they differ

@@ -174,3 +174,15 @@ def test_a_far_or_impossible_vector_has_density_0():
 def test_bad_vectors_are_refused(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_a_normal_distribution_within_a_subspace(rank):
+    factor = np.array([[1.0, 0.5, 0], [0, 2, 0.3], [1, -1, 1]])[:, :rank]
+    z = np.array([0.3, -1.0, 0.2])[:rank]
+    x, cov = np.stack([factor @ z, np.ones(3)]), factor @ factor.T
+    found = tn.stats.multivariate_normal(np.zeros(3), cov, allow_singular=True).logpdf(x)
+    assert_close(found, scipy.stats.multivariate_normal.logpdf(x, np.zeros(3), cov, True), 1e-12)
+    assert tn.gradcheck(
+        lambda f, z: tn.stats.multivariate_normal.pdf(f @ z, None, f @ f.T, True), factor, z
+    )

@@ -50,7 +50,8 @@ def eigh(a: TensorLike, UPLO: str = "L") -> EigResult:
     if UPLO.upper() not in ("L", "U"):
         raise ValueError(f"UPLO is 'L' or 'U', not {UPLO!r}")
     a = as_matrices(a, "eigh", square=True)
-    return EigResult(*_factors(ops.eigh, a if UPLO.upper() == "L" else ops.adjoint(a)))
+    is_upper = UPLO.upper() == "U"
+    return EigResult(*_factors(ops.eigh, ops.adjoint(a) if is_upper else a, is_upper))
 
 
 def eigvalsh(a: TensorLike, UPLO: str = "L") -> Tensor:

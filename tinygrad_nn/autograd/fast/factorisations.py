@@ -30,9 +30,9 @@ def _over_gaps(turns: Array, values: Array, slopes: Array) -> Array:
 
 
 @quick_rule(ops.eigh)
-def _eigh_rule(g: Array, out: Array, a: Array) -> Array:
+def _eigh_rule(g: Array, out: Array, a: Array, was_upper: bool) -> Array:
     if not _is_easy(ops.eigh, out, a):
-        return PLAIN_RULES[ops.eigh][0](g, out, a)
+        return PLAIN_RULES[ops.eigh][0](g, out, a, was_upper)
     w, v = out[:2]
     return ops.to_lower_triangle(v @ _over_gaps(v.mT @ g[1], w, g[0]) @ v.mT)
 

@@ -149,8 +149,9 @@ def _phase_held(v: Array, gv: Array, *others: tuple[Array, Array]) -> Array:
     return gv - _over(torque * 1j, v, ~is_held)
 
 
-def _eigh(a: Array) -> Results:
-    w, v = np.linalg.eigh(a)
+def _eigh(a: Array, was_upper: bool) -> Results:
+    # The triangle that LAPACK is shown decides the signs of the vectors, and nothing else.
+    w, v = np.linalg.eigh(adjoint(a), "U") if was_upper else np.linalg.eigh(a)
     return _with_marks(w, v / _phases(v) if is_complex(v) and v.size else v)
 
 
@@ -160,7 +161,7 @@ def to_lower_triangle(g: Array) -> Array:
     return g * (2 * np.tri(size, dtype=g.dtype) - np.eye(size, dtype=g.dtype))
 
 
-def _eigh_rule(g: Array, out: Array, a: Array) -> Array:
+def _eigh_rule(g: Array, out: Array, a: Array, was_upper: bool) -> Array:
     if not a.size:
         return a
     w, v = map(conjugated, factors(out))

@@ -13,7 +13,7 @@ from .. import special
 from ..arguments import as_float
 from ..elementwise import exp, isinf, isnan, log, sqrt, where
 from ..joining import concatenate
-from ..linalg import cholesky, solve
+from ..linalg import cholesky, eigvalsh, norm, pinv, solve
 from .continuous import is_positive_power
 from .distribution import Frozen, in_double
 
@@ -22,22 +22,54 @@ class MultivariateNormal:
     """The normal distribution of vectors, whose components lie along the last axis of x.
 
     `cov` is a variance, a vector of them, or a positive definite matrix. As in SciPy, only a
-    matrix's lower triangle is read.
+    matrix's lower triangle is read. With `allow_singular`, the density is that within the
+    subspace that `cov` spans.
     """
 
-    def __call__(self, mean: TensorLike | None = None, cov: TensorLike = 1) -> Frozen:
-        return Frozen(self, mean, cov)
+    def __call__(
+        self, mean: TensorLike | None = None, cov: TensorLike = 1, allow_singular: bool = False
+    ) -> Frozen:
+        return Frozen(self, mean, cov, allow_singular)
 
-    def logpdf(self, x: TensorLike, mean: TensorLike | None = None, cov: TensorLike = 1) -> Tensor:
+    def logpdf(
+        self,
+        x: TensorLike,
+        mean: TensorLike | None = None,
+        cov: TensorLike = 1,
+        allow_singular: bool = False,
+    ) -> Tensor:
         """The logarithm of the density."""
-        return in_double(_log_normal, x, cov, *[] if mean is None else [mean])
+        formula = functools.partial(_log_normal, _least_share(cov) if allow_singular else None)
+        return in_double(formula, x, cov, *[] if mean is None else [mean])
 
-    def pdf(self, x: TensorLike, mean: TensorLike | None = None, cov: TensorLike = 1) -> Tensor:
+    def pdf(
+        self,
+        x: TensorLike,
+        mean: TensorLike | None = None,
+        cov: TensorLike = 1,
+        allow_singular: bool = False,
+    ) -> Tensor:
         """The density."""
-        return exp(self.logpdf(x, mean, cov))
+        return exp(self.logpdf(x, mean, cov, allow_singular))
 
 
-def _log_normal(x: Tensor, cov: Tensor, mean: Tensor | None = None) -> Tensor:
+def _least_share(cov: TensorLike) -> float:
+    """As in SciPy, a variance below this share of the largest counts as 0."""
+    return 1e3 * 2.0**-23 if as_float(cov).dtype == np.float32 else 1e6 * 2.0**-52
+
+
+def _in_subspace(gaps: Tensor, cov: Tensor, cut: float) -> Tensor:
+    cov = ops.hermitian_from_lower(cov) if cov.ndim == 2 else cov * np.eye(gaps.shape[-1])
+    variances = eigvalsh(cov)
+    least = cut * variances[-1].detach()
+    ops.require(variances >= -least, variances, ValueError, "cov has the eigenvalue {}")
+    weighted = gaps @ pinv(cov, cut)
+    logs = log(2 * math.pi * where(variances > least, variances, 1 / (2 * math.pi)))
+    is_outside = norm((gaps - weighted @ cov).detach(), axis=-1) > 1e3 * cut * sqrt(least / cut)
+    return where(is_outside, -math.inf, -0.5 * ((weighted * gaps).sum(-1) + logs.sum()))
+
+
+def _log_normal(cut: float | None, x: Tensor, cov: Tensor, mean: Tensor | None = None) -> Tensor:
     size = mean.size if mean is not None else len(cov) if cov.ndim else 1
     if x.ndim == 0 or (x.ndim == 1 and size == 1):
         x = x[..., None]
@@ -49,6 +81,12 @@ def _log_normal(x: Tensor, cov: Tensor, mean: Tensor | None = None) -> Tensor:
         )
     gaps = (x if mean is None else x - mean.ravel()).reshape(-1, size)
     is_far, gaps = isinf(gaps).any(-1), where(isinf(gaps), 0, gaps)
+    out = _in_whole_space(gaps, cov) if cut is None else _in_subspace(gaps, cov, cut)
+    return where(is_far & ~isnan(out), -math.inf, out).reshape(x.shape[:-1]).squeeze()
+
+
+def _in_whole_space(gaps: Tensor, cov: Tensor) -> Tensor:
+    size = gaps.shape[-1]
     if cov.ndim == 2:
         factor = cholesky(cov)
         scales, z = factor.diagonal(), solve(factor, gaps.T).T
@@ -56,8 +94,7 @@ def _log_normal(x: Tensor, cov: Tensor, mean: Tensor | None = None) -> Tensor:
         ops.require(cov > 0, cov, ValueError, "a variance must be positive, but one is {}")
         scales = sqrt(cov).broadcast_to((size,))
         z = gaps / scales
-    out = -0.5 * (z * z).sum(-1) - log(scales).sum() - size / 2 * math.log(2 * math.pi)
-    return where(is_far & ~isnan(out), -math.inf, out).reshape(x.shape[:-1]).squeeze()
+    return -0.5 * (z * z).sum(-1) - log(scales).sum() - size / 2 * math.log(2 * math.pi)
 
 
 class Dirichlet:
