@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import tinygrad_nn as tn
+from tests.compiler.sealing import sealed_at_once  # noqa: F401
 from tests.compiler.tools import Trainer, assert_same, batch, normal, traces
 from tinygrad_nn import nn
 

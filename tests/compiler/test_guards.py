@@ -15,6 +15,7 @@ import pandas as pd
 import pytest
 
 import tinygrad_nn as tn
+from tests.compiler.sealing import sealed_at_once  # noqa: F401
 from tests.compiler.tools import assert_same, traces
 from tinygrad_nn import nn
 from tinygrad_nn.compiler import RetraceWarning

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
+from tests.compiler.sealing import sealed_at_once  # noqa: F401
 from tests.compiler.tools import assert_same, normal, traces
 from tinygrad_nn import nn, optim
 from tinygrad_nn.nn import functional as F

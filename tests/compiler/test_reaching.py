@@ -32,6 +32,7 @@ import pandas as pd
 import pytest
 
 import tinygrad_nn as tn
+from tests.compiler.sealing import sealed_at_once
 from tests.compiler.tools import assert_same, traces
 from tinygrad_nn import nn, optim
 

@@ -19,7 +19,7 @@ import numpy as np
 from ..autograd.modes import Mode, current_mode, interpreters
 from ..maths.for_scipy import is_scipy
 from ..transforms.batching import Batching
-from . import machine
+from . import cpython, machine
 from .capture.effects import Effects
 from .capture.recording import Interface, Recording
 from .capture.state import GENERATOR
@@ -27,7 +27,7 @@ from .errors import JitError, RetraceWarning, refusal
 from .inspection import Inspection
 from .mapping import call_outside, on_batch
 from .origins import Origin, origin_of
-from .runtime.entry import Outcome, entry
+from .runtime.entry import Entry, Outcome
 from .runtime.native import runtime
 from .runtime.program import LOCK, Program
 
@@ -35,6 +35,7 @@ MOST_PROGRAMS = 32
 MOST_BYTES = 2**27  # for the programs of one function, beyond the two that it used last
 _TRACES_BEFORE_WARNING = 8
 _MOST_VAIN_TRACES = 4
+CALLS_BEFORE_SEAL = 256  # making one takes as long as some hundreds of calls save
 _BURST_SECONDS = 0.02  # native code does not see Ctrl-C, so it comes back this often
 _MISSED, _FAILED = Outcome.MISSED, Outcome.FAILED
 
@@ -48,13 +49,40 @@ class _Variant:
 
     def __init__(self, interface: Interface, function: Callable[..., Any]) -> None:
         self.program = Program(interface.trace, machine.host(), machine.thread_count())
-        self.enter = entry(interface, self.program, function)
+        self._entry = Entry(interface, self.program, function)
+        self.enter = self._enter_fully = self._entry.function(self._entry.tests)
+        self.is_intact: Callable[[], bool] | None = None  # set while it has a seal
+        self.shortcut: Any = None
+        self.calls_before_seal = self._wait = CALLS_BEFORE_SEAL
         self.can_repeat = interface.is_steady and not (
             self.program.has_calls or self.program.has_loops
         )
         self.burst = 1  # how many steps fit in one native call
         self.sizes = self.program.sizes | {id(interface.guards): interface.guards.size}
         self._guards, self._sources = interface.guards, interface.sources
+
+    def seal(self) -> None:
+        """Have native code check the guards and, if it can, make the whole call."""
+        from .runtime import direct, shortcuts, words  # most programs never get this far
+
+        if words.is_layout_known():
+            library = direct.direct(Compiled, Compiled._call)
+            seal = shortcuts.Seal(self._entry, library.function("is_unchanged_for_python"))
+            enter, shortcut = self._entry.function(seal.rest), seal.shortcut()
+            self._seal, self.is_intact, self.enter = seal, seal.is_intact, enter
+            self.shortcut = shortcut
+            if shortcut and Compiled.__call__ is Compiled._call:
+                Compiled.__call__ = cpython.method(library.function("call"))  # type: ignore[method-assign]
+
+    def call(self, args: Any, kwargs: Any, mode: Mode, repeats: int) -> Any:
+        """The result of the program, or an `Outcome`."""
+        if self.is_intact is None or self.is_intact():
+            return self.enter(args, kwargs, mode, repeats)
+        result = self._enter_fully(args, kwargs, mode, repeats)
+        if result is not _MISSED and self.is_intact and not self.is_intact():  # something moved
+            self.shortcut, self.enter, self.is_intact = None, self._enter_fully, None
+            self.calls_before_seal = self._wait = 2 * self._wait
+        return result
 
     def difference(self, **call: Any) -> str:
         """What keeps a call from using this program."""
@@ -77,28 +105,37 @@ class _Variant:
 class Compiled:
     """What `tn.jit` returns. Call it as you would the function."""
 
+    __slots__ = ("__dict__", "__weakref__", "_shortcut")
+
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
+        self._shortcut: Any = None  # that of the latest program, for the native `__call__`
         self._binds = isinstance(function, types.FunctionType)  # a model does not become a method
         self._variants: list[_Variant] = []  # the most recently used first
         self._effects: Effects | None = None  # those of the last call, if it was traced
         self._traces = 0
         self._vain_traces = 0  # under transforms, since a program was last of use there
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         mode = current_mode()
         if mode.interpreter is not None or mode.transforming:
             return self._transformed(args, kwargs, mode)
         with LOCK: return self._run(args, kwargs, mode, self._trace)  # noqa: E701 # fmt: skip
 
+    __call__ = _call
+
     def _run(self, args: Any, kwargs: Any, mode: Mode, trace: Callable[..., Any]) -> Any:
         for variant in self._variants:
-            result = variant.enter(args, kwargs, mode, 1)
+            result = variant.call(args, kwargs, mode, 1)
             if result is _MISSED:
                 continue
+            variant.calls_before_seal -= 1
+            if not variant.calls_before_seal:
+                variant.seal()
             if variant is not self._variants[0] or self._effects:
                 self._use(variant)
+            self._shortcut = variant.shortcut
             return self._explain(args, kwargs) if result is _FAILED else result
         if args and type(args[0]) is float and is_scipy(sys._getframe(2)):
             return self(np.float64(args[0]), *args[1:], **kwargs)  # a time, which is data
@@ -156,7 +193,7 @@ class Compiled:
     def _trace(self, args: Any, kwargs: Any, mode: Mode) -> Any:
         call = {"args": args, "kwargs": kwargs, "mode": mode}
         runtime()  # a host that cannot run machine code says so before the function has run
-        self._traces += 1
+        self._traces, self._shortcut = self._traces + 1, None
         if self._traces == _TRACES_BEFORE_WARNING:
             self._warn(call)
         suspects = self._effects.standing(**call) if self._effects else set()
@@ -219,7 +256,7 @@ class Compiled:
         if not self._variants or not (variant := self._variants[0]).can_repeat:
             return 0, None
         count, start = min(most, variant.burst), time.perf_counter()
-        result = variant.enter(args, kwargs, mode, count)
+        result = variant.call(args, kwargs, mode, count)
         if isinstance(result, Outcome):
             return variant.program.repeats_done if result is _FAILED else 0, None
         seconds = max(time.perf_counter() - start, 1e-7)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import keyword
 import operator
 import pickle
+import re
 import types
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -18,6 +19,7 @@ from ...autograd.tensor import Tensor
 from .writing import delete_attribute, set_attribute, set_item, set_node
 
 ABSENT = object()
+OF_THE_CALL = re.compile(r"(?<![.'\w])(args|kwargs|mode)\b")  # in a test that is not of state
 ATOMS = (int, float, complex, str, bytes, range, slice, type(None), bool, np.generic, np.dtype)
 CONTAINERS = (list, deque, set, dict, types.MappingProxyType)
 _BY_VALUE = (int, float, complex, str, bytes, range, slice, np.generic)

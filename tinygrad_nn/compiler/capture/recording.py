@@ -272,6 +272,9 @@ class Recording:
         self._places |= self._arguments.pinned
         self._live = live_views(self._result, self._is_older)
         made.result = self._expression(self._result, made)
+        if made.names.keys() == {id(self._result)}:
+            made.lone_result = len(made.sources) - 1
+            made.has_lost_graph = self._result.requires_grad and not self.is_differentiable
         made.trace = without_dead_steps(Trace(made.trace.call_arrays, tracer.steps))
         if not self.is_differentiable:
             guards.add("not mode.transforming", "a transform")
@@ -382,6 +385,8 @@ class Interface:
         self.sources: list[Source] = []
         self.writes = writes  # statements to run after a call that succeeds
         self.result = "None"
+        self.lone_result: int | None = None  # its call array, if it is one new tensor
+        self.has_lost_graph = False  # which is said of that tensor
         self.pullback: Pullback | None = None  # if some results have a graph
         self.names: dict[int, str] = {}  # of the tensors in the result
         self.is_steady = not writes  # a call leaves its own guards true

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from ...autograd import ops
 from ...autograd.data import copy_in
 from ...autograd.tensor import Tensor
 from ...autograd.writes.leaves import stored_value
+from ...transforms.trace import CallArray
+from ..capture.guards import Guards
 from ..capture.recording import Interface, Source
 from ..passes.memory import aligned_array
 from .graphs import Differentiable
@@ -54,38 +57,62 @@ def enter(args, kwargs, mode, repeats):
 """
 
 
-def entry(interface: Interface, program: Program, function: Any) -> Callable[..., Any]:
-    """The function `enter(args, kwargs, mode, repeats)`."""
-    guards, sources = interface.guards, interface.sources
-    arrays = []
-    for call_array, (owner, attribute, _) in zip(program.call_arrays, sources, strict=True):
-        shape, dtype = call_array.var.shape, canonical(call_array.var.dtype)
-        if owner is None:  # a result; one with no axes leaves its array as a NumPy scalar
-            fresh = f"empty({shape}, {guards.name(dtype)})"
-            arrays.append(fresh if shape else guards.name(np.empty((), dtype)))
-        elif (
-            attribute == "grad" and call_array.after is None
-        ):  # it may have been wrapped in a tensor
-            arrays.append(f"{guards.name(stored_value)}({owner})")
-        else:
-            arrays.append(f"{owner}.{attribute}" if attribute else owner)
-    text = _TEMPLATE.format(
-        tests="\n and ".join(dict.fromkeys(guard.test for guard in guards.all if guard.on_calls)),
-        arrays=", ".join(arrays),
-        is_simple=not (program.has_calls or program.draws),
-        owners="".join(f"{source.owner}, " for source in sources),
-        reset="program.progress[0] = 0" if interface.writes else "",
-        writes="; ".join(interface.writes) or "pass",
-        begin="call = begin(args, kwargs)" if interface.pullback else "",
-        result=f"call.finish({interface.result})" if interface.pullback else interface.result,
-    )
-    finish = _SlowPath(program, sources).finish
-    namespace = {**guards.namespace, "MISSED": Outcome.MISSED}
-    namespace.update(empty=np.empty, program=program, run=program.run, finish=finish)
-    if interface.pullback:
-        namespace["begin"] = Differentiable(function, interface, bool(program.draws)).begin
-    exec(compile(text, "<tn.jit>", "exec"), namespace)
-    return namespace.pop("enter")  # type: ignore[no-any-return]
+class Entry:
+    """The Python round a program. `function` gives `enter(args, kwargs, mode, repeats)`."""
+
+    def __init__(self, interface: Interface, program: Program, function: Any) -> None:
+        guards, self.program = interface.guards, program
+        self.sources, self.result = interface.sources, interface.result
+        self.tests = list(dict.fromkeys(guard.test for guard in guards.all if guard.on_calls))
+        self.arrays = list(map(partial(_array, guards), program.call_arrays, self.sources))
+        self._writes, self._has_graph = interface.writes, interface.pullback is not None
+        self._is_simple = not (program.has_calls or program.draws)
+        self.is_one_native_call = self._is_simple and not (
+            program.has_loops or self._writes or self._has_graph
+        )
+        self.lone_result, self.has_lost_graph = interface.lone_result, interface.has_lost_graph
+        self.namespace = {**guards.namespace, "MISSED": Outcome.MISSED, "empty": np.empty}
+        finish = _SlowPath(program, self.sources).finish
+        self.namespace.update(program=program, run=program.run, finish=finish)
+        if self._has_graph:
+            self.namespace["begin"] = Differentiable(function, interface, bool(program.draws)).begin
+
+    def name(self, value: Any) -> str:
+        """An expression for this very object."""
+        self.namespace[name := f"_at{id(value)}"] = value
+        return name
+
+    def define(self, text: str) -> Callable[..., Any]:
+        made: dict[str, Callable[..., Any]] = {}
+        exec(compile(text, "<tn.jit>", "exec"), self.namespace, made)
+        return made.popitem()[1]
+
+    def function(self, tests: Sequence[str]) -> Callable[..., Any]:
+        """The way in, for a call that passes these tests."""
+        text = _TEMPLATE.format(
+            tests="\n and ".join(tests),
+            arrays=", ".join(self.arrays),
+            is_simple=self._is_simple,
+            owners="".join(f"{source.owner}, " for source in self.sources),
+            reset="program.progress[0] = 0" if self._writes else "",
+            writes="; ".join(self._writes) or "pass",
+            begin="call = begin(args, kwargs)" if self._has_graph else "",
+            result=f"call.finish({self.result})" if self._has_graph else self.result,
+        )
+        return self.define(text)
+
+
+def _array(guards: Guards, call_array: CallArray, source: Source) -> str:
+    """An expression for one of a call's arrays."""
+    shape, dtype = call_array.var.shape, canonical(call_array.var.dtype)
+    owner, attribute, _ = source
+    if owner is None:  # a result; one with no axes leaves its array as a NumPy scalar
+        return (
+            f"empty({shape}, {guards.name(dtype)})" if shape else guards.name(np.empty((), dtype))
+        )
+    if attribute == "grad" and call_array.after is None:  # it may have been wrapped in a tensor
+        return f"{guards.name(stored_value)}({owner})"
+    return f"{owner}.{attribute}" if attribute else owner
 
 
 class _SlowPath:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,11 +24,10 @@ from ...transforms.control.recomputing import Recomputed, Run, generator_at
 from ...transforms.control.watching import Found
 from .. import machine
 from ..capture.arguments import is_record
+from ..capture.guards import OF_THE_CALL
 from ..capture.pullbacks import Pullback, outputs_in
 from ..capture.recording import Interface
 from .program import LOCK, Program, canonical
-
-_OF_THE_CALL = re.compile(r"\b(args|kwargs|mode)\b")
 
 
 class Differentiable:
@@ -50,7 +48,7 @@ class Differentiable:
 
     def outputs(self, /, *args: Any, **kwargs: Any) -> list[Tensor]:
         """Those of a call in Python, which must find the state that the program was made for."""
-        state = (x for x in self._guards.all if x.on_calls and not _OF_THE_CALL.search(x.test))
+        state = (x for x in self._guards.all if x.on_calls and not OF_THE_CALL.search(x.test))
         for guard in self._guards.broken(state):
             raise RuntimeError(
                 f"this derivative has to run a compiled function again, but {guard.about} has "
