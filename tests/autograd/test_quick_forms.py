@@ -139,6 +139,19 @@ def test_a_norm_is_right_on_both_sides_of_the_range_that_needs_no_scaling(dtype)
         np.testing.assert_allclose(x.grad.data, [0.6, 0.8], rtol=1e-6)
 
 
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_a_large_sort_is_stable_with_every_kind_of_number(axis):
+    numbers = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-45, -1e-45, 1, -1, 3], "f")
+    a = np.random.default_rng(0).choice(numbers, (9, 31, 23)).transpose(1, 0, 2)
+    assert np.array_equal(tn.argsort(a, axis).data, np.argsort(a, axis, kind="stable"))
+
+
+@pytest.mark.parametrize("rows", [np.arange(40), np.arange(-20, 70).reshape(9, 10) % 60 - 20])
+def test_the_gradient_of_many_rows_with_and_without_repeats(rows):
+    data = np.random.default_rng(0).normal(size=(40, 130))
+    assert_same_without_quick_forms(lambda x: x[rows] ** 2, [data])
+
+
 def test_a_jacobian_keeps_one_outputs_infinity_from_the_others():
     found = tn.jacobian(lambda x: x.sqrt())([0.0, 4.0])
     assert found.tolist() == [[np.inf, 0], [0, 0.25]]

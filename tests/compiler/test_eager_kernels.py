@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-import tinygrad_nn.kernels
 from tests.autograd import tools
 from tests.autograd.records import RECORDS
 from tinygrad_nn import Tensor, Value
@@ -36,6 +35,9 @@ FUNCTIONS = {
     "layer_norm": lambda x: F.layer_norm(x, x.shape[-1]),
     "batch_norm": lambda x: F.batch_norm(x, None, None, training=True),
     "huber": lambda x: F.huber_loss(x, np.zeros(x.shape), "none"),
+    "cumsum": lambda x: x.cumsum(1),
+    "cumsum down": lambda x: x.cumsum(0),
+    "mse": lambda x: F.mse_loss(x, np.ones(x.shape)),
     "erf": lambda x: tn.special.erf(x),
 }
 

@@ -26,12 +26,9 @@ def _sigmoid_rule(g: Array, out: Array, z: Array) -> Array:
 @quick_forward(ops.relu)
 def _relu(z: Array) -> Array:
     """Against a lone 0, np.maximum takes one element at a time."""
-    if z.dtype.kind != "f":
-        return np.maximum(z, 0)
-    if z.size <= SMALL:
-        return np.maximum(z, filled(0, z.shape, z.dtype))
-    zeros = np.zeros_like(z)
-    return np.maximum(z, zeros, out=zeros)
+    if z.dtype.kind != "f" or z.size > 2 * SMALL:
+        return ops.relu.definition(z)
+    return np.maximum(z, filled(0, z.shape, z.dtype))
 
 
 @quick_rule(ops.relu)

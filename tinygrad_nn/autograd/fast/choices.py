@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from .. import ops
 from ..op import Array, Shape
-from .registry import PLAIN_RULES, quick_forward, quick_rule
+from .registry import quick_forward
 from .tools import SMALL
 
 _BITS = {np.dtype(f"f{size}"): np.dtype(f"i{size}") for size in (4, 8)}
@@ -21,13 +21,9 @@ def _where(condition: Array, a: Array, b: Array) -> Array:
 
     Multiplying the bits by the condition chooses with no branch, and without the NaN of inf * 0.
     """
-    if type(condition) is ndarray and condition.size > _MANY:
-        if type(b) is int and not b and type(a) is ndarray and (bits := _BITS.get(a.dtype)):
-            return (a.view(bits) * condition).view(a.dtype)
-        if condition.size > SMALL and (bits := _BITS.get(dtype := np.result_type(a, b))):
-            first: Array = np.asarray(a, dtype).view(bits)
-            second: Array = np.asarray(b, dtype).view(bits)
-            return ((first ^ second) * condition ^ second).view(dtype)
+    is_many = type(condition) is type(a) is ndarray and condition.size > _MANY
+    if is_many and type(b) is int and not b and (bits := _BITS.get(a.dtype)):
+        return (a.view(bits) * condition).view(a.dtype)
     chosen: Array = np.where(condition, a, b)
     return chosen if chosen.ndim else chosen[()]
 
@@ -37,17 +33,19 @@ def only_where(condition: Array, g: Array) -> Array:
     return (_where if type(condition) is type(g) is ndarray else ops.where)(condition, g, 0)
 
 
-def _register_extreme(op: ops.Op, position: int, wins: Any) -> None:
-    @quick_rule(op, position)
-    def rule(g: Array, out: Array, a: Array, b: Array) -> Array:
-        if type(g) is ndarray and not np.count_nonzero(a == b):  # no tie to share
-            return only_where(wins(a, b), g)
-        return PLAIN_RULES[op][position](g, out, a, b)
-
-
-for _position, (_larger, _smaller) in enumerate([(np.greater, np.less), (np.less, np.greater)]):
-    _register_extreme(ops.maximum, _position, _larger)
-    _register_extreme(ops.minimum, _position, _smaller)
+@quick_forward(ops.argsort)
+def _argsort(a: Array, axis: int | None) -> Array:
+    """NumPy's stable sort has no vector code. With its place in its low bits, no key has a tie."""
+    if a.size <= SMALL or a.size >> 32 or a.dtype != np.float32 or axis is None:
+        return ops.argsort.definition(a, axis)
+    rows = np.moveaxis(a, axis, -1)
+    sizes = np.minimum(rows.view(np.int32) & 0x7FFFFFFF, 0x7F800001)  # every NaN is one
+    keys = np.multiply(sizes, 1 - 2 * (rows < 0).view(np.int8), dtype=np.int64, order="C")
+    keys <<= 32
+    keys |= np.arange(rows.shape[-1])
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return np.moveaxis(keys.astype(np.intp, copy=False), -1, axis)
 
 
 @functools.lru_cache(256)
@@ -75,6 +73,22 @@ def _most_hits(index: tuple[Any, ...]) -> int:
     return hits
 
 
+def _add_rows(out: Array, rows: Array, values: Array, is_empty: bool) -> None:
+    """As for an embedding. One use of each row is assigned, which is far quicker than adding."""
+    width = out.shape[1]
+    values = values.reshape(len(rows), width)
+    if is_empty and values.size > SMALL:
+        uses, chosen = np.arange(len(rows)), np.empty(len(out), np.intp)
+        chosen[rows] = uses
+        is_left = chosen[rows] != uses
+        if not is_left.any():
+            out[rows] = values
+            return
+        out[rows[~is_left]] = values[~is_left]
+        rows, values = rows[is_left], values[is_left]
+    np.add.at(out.ravel(), ((rows * width)[:, None] + np.arange(width)).ravel(), values.ravel())
+
+
 @quick_forward(ops.scatter)
 def _scatter(shape: Shape, ends: dict[int, int], *parts: Any) -> Array:
     """np.add.at is quick only in one dimension, and is needed only if an index may repeat."""
@@ -98,9 +112,8 @@ def _scatter(shape: Shape, ends: dict[int, int], *parts: Any) -> Array:
             else:
                 out[index] = values  # there is nothing to add to yet
         elif len(index) == 1 and index[0].dtype != bool and out.ndim > 1 and out.size:
-            width = out.size // len(out)  # whole rows, as for an embedding
-            cells = (index[0].astype(np.intp) * width)[..., None] + np.arange(width)
-            np.add.at(out.reshape(-1), cells.reshape(-1), values.reshape(-1))
+            rows = index[0].astype(np.intp).ravel()
+            _add_rows(out.reshape(len(out), -1), rows, values, is_empty=not start)
         elif len(index) == out.ndim > 1 and all(map(_is_integers, index)) and out.size:
             cells = np.ravel_multi_index(index, shape, "wrap")  # they were checked on the way out
             np.add.at(out.reshape(-1), cells.reshape(-1), values.reshape(-1))

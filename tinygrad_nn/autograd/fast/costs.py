@@ -50,19 +50,6 @@ def _log_loss_rule(g: Array, out: Array, a: Array, y: Array) -> Array:
     return PLAIN_RULES[ops.log_loss][0](g, out, a, y)
 
 
-@quick_forward(ops.huber)
-def _huber(error: Array, delta: float) -> Array:
-    near = error.clip(-delta, delta)  # one quick pass in place of two slow ones
-    return near * (error - near * 0.5)
-
-
-@quick_rule(ops.huber)
-def _huber_rule(g: Array, out: Array, error: Array, delta: float) -> Array:
-    if type(error) is ndarray:
-        return g * error.clip(-delta, delta)
-    return PLAIN_RULES[ops.huber][0](g, out, error, delta)
-
-
 @quick_forward(ops.require_within)
 def _require_within(values: Array, least: float, most: float, error: type, message: str) -> Array:
     if is_plainly_within(values, least, most):

@@ -23,12 +23,15 @@ def kernels(formula: Callable[..., Any], operands: Sequence[Any], settings: Any)
 
 
 def in_one_pass(formula: Callable[..., Any], operands: Sequence[Any], settings: Any = ()) -> Array:
-    """`formula(*operands, *settings)` from a kernel, or None if there is none for it."""
+    """`formula(*operands, *settings)` from a kernel, or None if there is none for it.
+
+    Besides the laws of a rule, the formula may not branch on a length.
+    """
     return kernels(formula, operands, settings) if IS_ON.get() else None
 
 
-def _forward(op: Op) -> None:
-    small, count = op.forward, len(op.rules)
+def _forward(op: Op, operands: int = 0) -> None:
+    small, count = op.forward, operands or len(op.rules)
     formula = op.definition if op.composite else op
 
     @quick_forward(op)
@@ -39,8 +42,8 @@ def _forward(op: Op) -> None:
         return small(*args) if out is None else out
 
 
-def _rule(op: Op, position: int) -> None:
-    small, count = op.rules[position], 2 + len(op.rules)
+def _rule(op: Op, position: int, operands: int = 0) -> None:
+    small, count = op.rules[position], 2 + (operands or len(op.rules))
     formula = PLAIN_RULES.get(op, op.rules)[position]
 
     @quick_rule(op, position)
@@ -55,11 +58,14 @@ def register() -> None:
     """Put a kernel before each form that takes NumPy several passes, or one slow one."""
     both = """
         sigmoid relu leaky_relu softplus elu gate normal_cdf logaddexp where logistic_loss log_loss
-        huber max min length logsumexp softmax log_softmax standardize
+        huber max min cumsum length logsumexp softmax log_softmax standardize
         logit gammaln digamma trigamma erf erfc erfcx log_ndtr normal_hazard
     """
-    for name in [*both.split(), "through_tanh", "tanh_bend"]:
+    for name in [*both.split(), "prod", "through_tanh", "tanh_bend"]:
         _forward(ops.OPS[name])
+    _forward(ops.squared_error, 3)  # its scale depends on the shapes, so it is an operand too
+    for position in (0, 1):
+        _rule(ops.squared_error, position, 3)
     for name in [*both.split(), "maximum", "minimum", "abs"]:
         for position, rule in enumerate(ops.OPS[name].rules):
             if rule is not None:

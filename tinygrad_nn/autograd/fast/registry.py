@@ -4,6 +4,7 @@ A quick forward sees only arrays and numbers; a quick rule may see tensors too. 
 does not cover, each calls the plain form.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -40,7 +41,8 @@ def unless_extreme(op: Op) -> Callable[[_Form], _Form]:
                 pass
             return op.definition(a, *others)
 
-        op.forward = forward
+        if sys.platform != "emscripten":  # WebAssembly takes no such notes
+            op.forward = forward
         return form
 
     return register

@@ -17,7 +17,7 @@ from ..passes.split import parts_of
 from ..runtime.native import runtime
 from ..runtime.program import canonical, header, shared
 from ..views import Buffer
-from .patterns import PRIMES, Pass, Pattern, StandIn, pattern_for, real, stored_axes
+from .patterns import PRIMES, Pass, Pattern, StandIn, pattern_for, real, start_of, stored_axes
 
 _MOST_SHAPES = 512
 _LEAST_PIECE_CYCLES = 30_000  # the other thread is likely to be asleep
@@ -118,7 +118,9 @@ class _Call:
             if buffer.call_array is None:
                 words.append(buffer.constant.ctypes.data)  # type: ignore[union-attr]
             else:
-                start = first * self._real(strides[axis]) * buffer.dtype.itemsize
+                steps = list(map(self._real, strides))
+                start = start_of(list(map(self._real, loop.shape)), steps) + first * steps[axis]
+                start *= buffer.dtype.itemsize
                 words += [buffer.call_array + 1, self._start_of(buffer) + start]
         words += [*shape, *map(self._real, loop.strides)]
         return [loop.code.address, 2 + len(words), *words]

@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextvars
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +22,9 @@ from ...autograd.tensor import Tensor, as_tensor, wrap
 from ...transforms.trace import CallArray, Step, Trace, Var
 from ..capture.tracer import Tracer
 from ..errors import JitError
-from ..ir import PUTS, Loop, views_of
+from ..ir import PUTS, Loop, Routine, views_of
 from ..llvm.codegen import MachineCode, long_strides, machine_code, template_of
+from ..llvm.functions import FUNCTIONS
 from ..lower import lower
 from ..machine import host
 from ..passes.fuse import fuse
@@ -34,6 +35,7 @@ from ..views import View
 PRIMES = (5, 7, 11, 13, 17)
 _OTHER_LENGTHS = dict(zip(PRIMES, (6, 8, 9, 10, 12), strict=True))
 _MOST_PATTERNS = 128
+_CYCLES_TO_ADD = 3  # for each element of a running total
 
 
 class StandIn(NamedTuple):
@@ -106,6 +108,10 @@ def pattern_for(
         return None
 
 
+def _values(x: Any) -> Any:
+    return x if not isinstance(x, Var) else None if x.constant is None else {*x.constant.flat}
+
+
 def _other(shape: Shape) -> Shape:
     return tuple(real(n, _OTHER_LENGTHS) for n in shape)
 
@@ -114,8 +120,8 @@ def _with_counts(step: Step, again: Step, counts: dict[Count, Var]) -> Step:
     """A number that differs between the traces, as in a mean, becomes one more operand."""
 
     def general(x: Any, other: Any) -> Any:
-        if isinstance(x, Var):
-            if x.constant is None or {*x.constant.flat} == {*other.constant.flat}:
+        if isinstance(x, Var) or isinstance(other, Var) or step.op is not again.op:
+            if step.op is again.op and _values(x) == _values(other):
                 return x
         elif not step.op.elementwise or x == other or x != x:
             return x
@@ -170,29 +176,36 @@ def _compiled(
             buffer.call_array = places.index(buffer.call_array)
     templates = [template_of(loop, takes_any_size=True) for loop in loops]
     code = machine_code((template for template, _ in templates), host())
-    passes = [
-        Pass(
-            code[template], loop.shape, long_strides(loop), views, _free_axis(loop),
-            cycles(loop, host()) / math.prod(loop.shape),
-        )
-        for loop, (template, views) in zip(loops, templates, strict=True)
-    ]  # fmt: skip
+    passes = [_pass(x, code[key], views) for x, (key, views) in zip(loops, templates, strict=True)]
     return Pattern(used, list(counts), outputs, isinstance(results, tuple), passes)  # type: ignore[arg-type]
 
 
-def _takes_any_size(loop: Any) -> bool:
-    """Whether a statement is a loop over whole vectors, with nothing fixed by the stand-ins."""
-    if not isinstance(loop, Loop) or any(x.function in ("take", *PUTS) for x in loop.assigns):
+def _takes_any_size(statement: Any) -> bool:
+    """Whether a statement only runs over its operands, with nothing fixed by the stand-ins."""
+    if isinstance(statement, Loop):
+        is_indexed = any(assign.function in ("take", *PUTS) for assign in statement.assigns)
+        if is_indexed or any(abs(view.strides[-1]) > 1 for view in views_of(statement)):
+            return False
+    elif not (isinstance(statement, Routine) and statement.name in FUNCTIONS):  # running totals
         return False
     return all(
-        view.offset == 0
-        and view.strides[-1] in (0, 1)
+        view.offset == start_of(view.shape, view.strides)
         and (view.buffer.constant is None or view.buffer.size == 1)
-        and all(real(n, dict.fromkeys(PRIMES, 1)) in (0, 1) for n in (*view.shape, *view.strides))
-        for view in views_of(loop)
+        and all(abs(real(n, dict.fromkeys(PRIMES, 1))) <= 1 for n in (*view.shape, *view.strides))
+        for view in views_of(statement)
     )
 
 
-def _free_axis(loop: Loop) -> int | None:
-    kept = (k for k in range(len(loop.shape)) if all(x.target.strides[k] for x in loop.assigns))
-    return next(kept, None)
+def start_of(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """The offset of a view of a whole array, in which some axes may be reversed."""
+    return sum((1 - n) * step for n, step in zip(shape, strides, strict=True) if step < 0)
+
+
+def _pass(statement: Loop | Routine, code: MachineCode, operands: list[View]) -> Pass:
+    shape = operands[0].shape
+    if isinstance(statement, Routine):
+        axis, cost = (0 if shape[0] > 1 else None), _CYCLES_TO_ADD
+    else:
+        kept = (k for k in range(len(shape)) if all(x.target.strides[k] for x in statement.assigns))
+        axis, cost = next(kept, None), cycles(statement, host()) / math.prod(shape)
+    return Pass(code, shape, long_strides(statement), operands, axis, cost)

@@ -52,7 +52,7 @@ class Template(NamedTuple):
     kind: type  # tuples of different classes can be equal
     statement: Native
     parameters: tuple[Parameter, ...]
-    takes_any_size: bool  # a loop's record goes on with its shape, and then its long strides
+    takes_any_size: bool  # its record goes on with its shape, and then its long strides
 
 
 class MachineCode(NamedTuple):
@@ -81,23 +81,25 @@ def template_of(statement: Native, takes_any_size: bool = False) -> tuple[Templa
     return template, [view for _, view in found.values() if not view.buffer.in_registers]
 
 
-def long_strides(loop: Loop) -> list[int]:
-    """Those of a loop's strides that depend on the lengths of its arrays."""
-    return sorted({stride for view in views_of(loop) for stride in view.strides} - {0, 1})
+def long_strides(statement: Native) -> list[int]:
+    """Those of a statement's strides that depend on the lengths of its arrays."""
+    return sorted({stride for view in views_of(statement) for stride in view.strides} - {0, 1, -1})
 
 
-def _of_any_size(code: Kernel, loop: Loop) -> Loop:
-    given = [code.next_number() for _ in loop.shape]
-    shape: Any = tuple(1 if n == 1 else x for n, x in zip(loop.shape, given, strict=True))
-    steps: Any = {0: 0, 1: 1} | {stride: code.next_number() for stride in long_strides(loop)}
-    return with_views(loop, lambda x: View(x.buffer, shape, tuple(map(steps.get, x.strides))))  # type: ignore[no-any-return]
+def _of_any_size(code: Kernel, statement: Native) -> Any:
+    lengths = [(n, code.next_number()) for n in views_of(statement)[0].shape]
+    shape: Any = tuple(1 if n == 1 else given for n, given in lengths)
+    steps: Any = {stride: code.next_number() for stride in long_strides(statement)}
+    return with_views(
+        statement, lambda x: View(x.buffer, shape, tuple(steps.get(k, k) for k in x.strides))
+    )
 
 
 def _kernel(template: Template, machine: Machine) -> Kernel:
     code, statement = Kernel(template.parameters, machine), template.statement
-    match statement:
+    match statement := _of_any_size(code, statement) if template.takes_any_size else statement:
         case Loop():
-            emit_loop(code, _of_any_size(code, statement) if template.takes_any_size else statement)
+            emit_loop(code, statement)
         case Product():
             emit_product(code, statement)
         case Transpose():

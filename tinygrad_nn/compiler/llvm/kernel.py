@@ -187,5 +187,10 @@ class Kernel(Builder):
         self.loop(size, width, block, ())
 
 
+def at_most(length: Index) -> int:
+    """A bound on a length. One that comes with each call may be any."""
+    return 2**31 if isinstance(length, Value) else length
+
+
 def _in_memory(dtype: DType) -> DType:
     return BYTE if dtype == np.bool_ else dtype

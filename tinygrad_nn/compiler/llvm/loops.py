@@ -10,7 +10,7 @@ from ..ir import PUTS, Assign, Loop, views_of
 from ..views import View
 from .builder import DType, Value
 from .functions import FUNCTIONS
-from .kernel import Carried, Index, Kernel, Lanes, Position
+from .kernel import Carried, Index, Kernel, Lanes, Position, at_most
 
 _LONG_SUM = 256  # more float32 terms than this in one lane are added up in float64
 
@@ -21,7 +21,9 @@ def emit_loop(code: Kernel, loop: Loop) -> None:
     reductions = [assign for assign in loop.assigns if assign.reduces]
     reduced = [k for k in range(last + 1) if reductions and not reductions[0].target.strides[k]]
     vector = Lanes(last, _lane_count(code, loop, reduced))
-    terms = math.prod(_known(shape[k]) for k in reduced) // (vector.width if last in reduced else 1)
+    terms = math.prod(at_most(shape[k]) for k in reduced) // (
+        vector.width if last in reduced else 1
+    )
     invariants = _invariants(code, loop, vector)
 
     def elements(position: Position, lanes: Lanes, totals: Carried) -> Carried:
@@ -63,11 +65,6 @@ def emit_loop(code: Kernel, loop: Loop) -> None:
     code.over_axes(shape, [k for k in range(last) if k not in reduced], {}, results)
 
 
-def _known(length: Index) -> int:
-    """A length that comes with each call may be any."""
-    return _LONG_SUM**2 if isinstance(length, Value) else length
-
-
 def _lane_count(code: Kernel, loop: Loop, reduced: list[int]) -> int:
     first, length = loop.assigns[0], loop.shape[-1]
     if first.function in PUTS and not first.target.strides[-1]:
@@ -77,7 +74,7 @@ def _lane_count(code: Kernel, loop: Loop, reduced: list[int]) -> int:
         return 1  # in another order than NumPy's, part of a product may overflow
     dtypes = [view.dtype for view in views_of(loop)]
     widest = max([dtype for dtype in dtypes if dtype.kind == "f"] or dtypes, key=_size)
-    count = code.machine.lanes(widest, _known(length))
+    count = code.machine.lanes(widest, at_most(length))
     # A short reduction waits for its own total, so several vectors go side by side.
     is_long = not isinstance(length, Value) and length >= 16 * count
     return count * 4 if reduced and len(loop.assigns) < 4 and is_long else count

@@ -14,7 +14,7 @@ from ..ir import Routine
 from ..views import View
 from .builder import BOOL, INT32, INT64, Value
 from .functions import FUNCTIONS
-from .kernel import Carried, Index, Kernel, Lanes, Position
+from .kernel import Carried, Index, Kernel, Lanes, Position, at_most
 
 _MOST_UNROLLED = 12  # elements of a matrix
 _DOUBLE, _SCALAR = np.dtype(np.float64), Lanes(0, 1)
@@ -168,10 +168,12 @@ _ON_MATRICES: dict[str, Callable[..., Value]] = {
 def _running(code: Kernel, function: str, target: View, source: View) -> None:
     """Totals run along the last axis, and vectors along the one before."""
     *outer, across, along = range(len(target.shape))
-    length = target.shape[along]
+    length = at_most(target.shape[along])
     dtype = for_totals(target.dtype, length) if function == "add" else target.dtype
     is_dense = target.strides[across] == 1 == source.strides[across]
-    vector = Lanes(across, code.machine.lanes(dtype, target.shape[across]) if is_dense else 1)
+    vector = Lanes(
+        across, code.machine.lanes(dtype, at_most(target.shape[across])) if is_dense else 1
+    )
 
     def totals(position: Position, lanes: Lanes) -> Carried:
         def step(at: Position, before: Carried) -> Carried:
