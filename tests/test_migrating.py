@@ -137,10 +137,7 @@ def assert_gives_pytorchs_result(row, torch):
     skip = not with_value  # the None that a statement gives
     draws = np.array(
         [
-            [
-                np.concatenate(outcome(code, each, with_value)[not with_value :], None)
-                for _ in range(150)
-            ]
+            [np.concatenate(outcome(code, each, with_value)[skip:], None) for _ in range(150)]
             for (code, _), each in zip(runs, names, strict=True)
         ]
     )

@@ -64,7 +64,7 @@ class TransformerEncoderLayer(Module):
         x = x if self.norm_first else self.norm1(x)
         h = self.linear1(self.norm2(x) if self.norm_first else x)
         x = x + self.dropout2(self.linear2(self.dropout(self.activation(h))))
-        return x if self.norm_first else self.norm2(x)
+        return x if self.norm_first else as_tensor(self.norm2(x))
 
 
 class TransformerEncoder(Module):

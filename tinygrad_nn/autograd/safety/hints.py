@@ -94,7 +94,7 @@ def explain_constructors(members: Iterable[Any], base: type | tuple[type, ...]) 
     kinds = {kind for each in members if isinstance(each, type) for kind in each.__mro__}
     for kind in kinds:
         if issubclass(kind, base) and "__init__" in vars(kind):
-            kind.__init__ = explained(kind.__init__)  # type: ignore[misc]
+            kind.__init__ = explained(kind.__init__)  # type: ignore[method-assign]
 
 
 def missing_from(module: str, owner: str) -> Callable[[str], Any]:
@@ -124,6 +124,7 @@ def missing_from(module: str, owner: str) -> Callable[[str], Any]:
 # The first two bytes of the instruction that looks up `x.name` in `x.name(...)`.
 _LOAD_METHOD = opcode.opmap["LOAD_ATTR" if sys.version_info >= (3, 12) else "LOAD_METHOD"]
 _FLAG = int(sys.version_info >= (3, 12))
+_CACHE = 18 * (sys.version_info[:2] == (3, 12))  # whose hot code stands past an instruction's cache
 
 
 def size(self: Any) -> int:
@@ -132,6 +133,8 @@ def size(self: Any) -> int:
     # widen float32. So this looks at whether the caller is about to make a call.
     frame = sys._getframe(1)
     code, at = frame.f_code.co_code, frame.f_lasti
+    if not code[at]:
+        at -= _CACHE
     if code[at] == _LOAD_METHOD and code[at + 1] & _FLAG == _FLAG:
         raise TypeError(about_call("x.size is the number of elements, not a method", "size"))
     return self._value.size  # type: ignore[no-any-return]

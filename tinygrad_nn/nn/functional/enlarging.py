@@ -141,7 +141,8 @@ def _lengths_and_steps(
 
 def _blend(x: Tensor, axis: int, places: Array, mode: str) -> Tensor:
     """The values at fractional `places` along an axis, from the 2 or 4 pixels nearest to each."""
-    terms, left = [], np.floor(places).astype(int)
+    terms: list[Tensor] = []
+    left = np.floor(places).astype(int)
     for offset in (-1, 0, 1, 2) if mode == "bicubic" else (0, 1):
         d = abs(left + offset - places)
         share = 1 - d
