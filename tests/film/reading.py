@@ -1,14 +1,20 @@
 """Small runs to film, and the numbers that a film's page holds."""
 
 import base64
+import importlib.util
 import json
 import re
 import zlib
 
 import numpy as np
+import pytest
 
 import tinygrad_nn as tn
 from tinygrad_nn import nn, optim
+
+needs_graphviz = pytest.mark.skipif(
+    not importlib.util.find_spec("pygraphviz"), reason="the replay needs pygraphviz"
+)
 
 
 def points(count=40, inputs=2):

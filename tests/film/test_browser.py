@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tests.film.reading import KINDS, Custom, filmed, points
+from tests.film.reading import KINDS, Custom, filmed, needs_graphviz, points
 from tinygrad_nn import nn, optim
 from tinygrad_nn.nn import functional as F
 
@@ -121,6 +121,7 @@ def test_dead_units_and_gradients_are_told_and_a_unit_can_be_pointed_at(show):
 
 
 @pytest.mark.parametrize("decay", [0, 0.1])
+@needs_graphviz
 def test_any_frame_replays_a_chosen_sample_at_its_weights(show, decay):
     model, (x, y), costs = Custom(), points(), []
 
@@ -153,6 +154,7 @@ def test_any_frame_replays_a_chosen_sample_at_its_weights(show, decay):
     expect(page.locator("#net")).to_be_visible()
 
 
+@needs_graphviz
 def test_it_plays_in_a_notebook_and_names_stay_text(show):
     pd = pytest.importorskip("pandas")
     (x, y), name = points(), "</script><b>$x\"'&"

@@ -13,6 +13,7 @@ from tests.film.reading import (
     convolutional,
     diverged,
     filmed,
+    needs_graphviz,
     points,
     read,
 )
@@ -90,6 +91,7 @@ def test_two_inputs_give_the_outputs_and_each_unit_over_the_plane():
         (lambda out, y: F.binary_cross_entropy(out, y), "sigmoid", 0, 0.5),
     ],
 )
+@needs_graphviz
 def test_the_boundary_of_one_output_is_where_the_loss_puts_it(loss, last, low, cut):
     x, y = points()
     model = nn.MLP(2, [3, 1], "tanh", last)
@@ -156,6 +158,7 @@ class Raw(nn.Module):
         return (h + x if self.skip else h) @ self.V.T
 
 
+@needs_graphviz
 def test_bare_matrices_are_layers_whichever_way_they_are_turned():
     model, (x, y) = Raw(), points()
     scene, arrays = read(tn.Film(model, x, y, "cross_entropy"))
@@ -177,6 +180,7 @@ class OneByOne(Raw):
 
 
 @pytest.mark.parametrize("kind", [Columns, OneByOne])
+@needs_graphviz
 def test_the_same_net_written_in_another_way_has_the_same_film(kind):
     def film_of(make):
         tn.seed(0)
@@ -228,6 +232,7 @@ def test_a_formula_with_scalars_gets_x_in_the_shape_that_pairs_with_y(shape, ind
     assert read(film)[0]["view"] == "line"
 
 
+@needs_graphviz
 def test_data_in_any_form_gives_the_same_film():
     pd = pytest.importorskip("pandas")
     x, y, model = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0], nn.MLP(2, [3, 1], dtype="float32")

@@ -49,7 +49,7 @@ def test_a_call_that_takes_no_frame_calls_nothing():
 def test_a_frame_of_a_large_model_on_endless_data_is_small():
     model = nn.MLP(50, [600, 600, 2], dtype="float32")
     x, y = np.broadcast_to(np.ones(50), (10**10, 50)), np.broadcast_to(1, 10**10)
-    film = tn.Film(model, x, y, "cross_entropy", frames=1000)
+    film = tn.Film(model, x, y, "cross_entropy", frames=300)
 
     def held_after(calls):
         for _ in range(calls):
@@ -77,6 +77,12 @@ def test_the_page_stays_under_5_mb_even_if_no_frame_is_like_another():
     steps = read(film)[0]["steps"]
     assert (steps[0], steps[-1]) == (0, 119)
     assert 60 < len(steps) < 120
+
+
+def test_without_graphviz_there_is_a_film_with_no_replay(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    scene, arrays = read(filmed(nn.MLP(2, [2]), *points(), "cross_entropy"))
+    assert (scene["replays"], len(arrays["loss"])) == (0, 4)
 
 
 def test_a_notebook_gets_the_whole_page_in_a_frame():
@@ -123,7 +129,7 @@ X, Y = points(6)
         ({"loss": "crossentropy"}, ValueError, "cross_entropy"),
         ({"loss": lambda out, y: out}, ValueError, "one number"),
         ({"frames": 1}, ValueError, "frames"),
-        ({"frames": 10**6}, ValueError, "at most 1000"),
+        ({"frames": 10**6}, ValueError, "at most 300"),
         ({"replay": [6]}, ValueError, "from 0 to 5"),
         ({"replay": 3}, ValueError, "replay lists"),
         ({"image": (3, 3)}, ValueError, "the 2 numbers"),

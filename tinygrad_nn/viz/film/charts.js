@@ -60,7 +60,9 @@ function drawPlane(pen, width, height) {
     return pixels < 1.3 ? mix(color, [40, 46, 54], Math.min(1.3 - pixels, 0.85)) : color;  // the boundary, antialiased
   };
   clipped(pen, box, 4, () => {
+    pen.globalAlpha = unit ? 0.55 : 1;  // so that the samples stand out from it
     unit ? drawUnit(pen, box, ...unit) : raster(pen, box, fine, fine, colorAt, true);
+    pen.globalAlpha = 1;
     scatter(pen, film.x.map(([a, b]) => [toX(a), toY(b)]),
       (at) => isClasses ? classColor(film.y[at]) : film.y ? css(level(film.y[at][0])) : INK);
   });

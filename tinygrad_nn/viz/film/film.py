@@ -22,7 +22,7 @@ from ..text import count
 from .camera import Camera, Shot
 from .page import page
 
-_MOST_FRAMES = 1000
+_MOST_FRAMES = 300  # more seldom fit in the file
 
 
 class Film:
@@ -34,7 +34,7 @@ class Film:
     Args:
         x, y: Arrays, lists, DataFrames or tensors, with one sample per row.
         loss: A function of (outputs, targets), or a name such as "cross_entropy" or "mse".
-        frames: The most to keep. They lie closer together early in the run.
+        frames: The most to keep, up to 300. They lie closer together early in the run.
         replay: Rows of `x`, up to 12, that the replay of BP1-BP4 must offer. Others are added.
         image: The (height, width) or (channels, height, width) of flat samples, or False if they
             are not pictures. By default, a square number of 49 or more inputs is a picture.

@@ -86,7 +86,7 @@ class _Still:
         figures = [f"{self.scene['unit']} {steps[self.index]:,}", f"loss {_short(now['loss'], 3)}"]
         figures += [f"accuracy {now['accuracy']:.1%}"] if "accuracy" in now else []
         for k, figure in enumerate(figures):
-            self.canvas.text(420 + 160 * k, 19, figure, "l", INK, 16, bold=True)
+            self.canvas.text(416 + 155 * k, 19, figure, "l", INK, 16, bold=True)
         if now["diverged"]:
             self.canvas.text(20, 326, "Diverged", "l", ALARM, 14, bold=True)
 
