@@ -68,6 +68,12 @@ def test_each_class_comes_up_in_proportion(classes):
     assert classes == 1 or chisquare(counts, N * weights / weights.sum()).pvalue > 0.001
 
 
+@pytest.mark.parametrize("replace", [True, False])
+def test_huge_logits_are_drawn_evenly(replace):
+    drawn = tn.categorical(logits=np.full((N, 3), 1e20), replace=replace)
+    assert chisquare(np.bincount(drawn.numpy(), minlength=3)).pvalue > 0.001
+
+
 def test_a_permutation_moves_whole_rows_and_their_gradients():
     x = tn.Value(np.arange(40.0).reshape(20, 2))
     shuffled = tn.permutation(x)
@@ -139,6 +145,7 @@ def test_each_mapped_element_is_drawn_by_its_own_probabilities():
         ("tn.randint(-1, 2**63)", "int64"),
         ("tn.randint(300, dtype='uint8')", "cannot hold"),
         ("tn.randint(2.5)", "integer"),
+        ("tn.permutation(2.5)", "integer"),
         ("tn.permutation(-1)", "negative"),
         ("tn.bernoulli([0.5, 1.5])", "one is 1.5"),
         ("tn.bernoulli(np.nan)", "one is nan"),

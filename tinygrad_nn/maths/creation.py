@@ -150,7 +150,9 @@ def randint(
     bounds: Any = (0, low) if high is None else (low, high)
     low, high = map(operator.index, bounds)
     if not 0 < high - low <= 2**63 or low < -(2**63) or high > 2**63:
-        raise ValueError(f"randint needs 1 to 2⁶³ int64 values to draw from, not range{low, high}")
+        raise ValueError(
+            f"randint needs 1 to 2**63 int64 values to draw from, not range{low, high}"
+        )
     ends = np.array([low, high - 1])
     with np.errstate(over="ignore"):
         if ends.astype(dtype).tolist() != ends.tolist():
@@ -161,14 +163,9 @@ def randint(
 
 def permutation(x: int | TensorLike, **options: Any) -> Tensor:
     """The rows of `x` in a random order; or for a number n, the integers from 0 to n - 1."""
-    if isinstance(x, int | np.integer):
-        return _new(argsort(rand(x)), options)
-    x = as_tensor(x)
-    return (
-        permutation(operator.index(x), **options)
-        if not x.ndim
-        else _new(x[permutation(len(x))], options)
-    )
+    if not isinstance(x, int | np.integer) and (rows := as_tensor(x)).ndim:
+        return _new(rows[permutation(len(rows))], options)
+    return _new(argsort(rand((x,))), options)
 
 
 def bernoulli(p: TensorLike, size: int | Sequence[int] | None = None) -> Tensor:
@@ -205,11 +202,13 @@ def categorical(
     needed, possible = 1 if replace else count, (given > (0 if logits is None else -np.inf)).sum(-1)
     message = f"each row needs {needed} or more possible outcomes, but one has {{}}"
     ops.require(possible >= needed, possible, ValueError, message)
+    top = given.max(-1, keepdims=True)
     if replace:
-        top = given.max(-1, keepdims=True)
         drawn = _by_running_total(given / top if logits is None else (given - top).exp(), count)
     else:  # the largest logits, once each has had Gumbel noise added
-        scores = where(given > 0, log(given.maximum(5e-324)), -np.inf) if logits is None else given
+        scores = (
+            where(given > 0, log(given.maximum(5e-324)), -np.inf) if logits is None else given - top
+        )
         drawn = topk(scores - log(-log(rand(given.shape).maximum(1e-300))), count).indices
     return drawn[..., 0].copy() if num_samples is None else drawn
 

@@ -66,7 +66,7 @@ def _over_rms(x: Tensor, axes: tuple[int, ...], eps: float) -> Tensor:
     x = ops.finite(x)
     unit = abs(x.detach()).max(axes, keepdims=True).maximum(1)  # so that no square overflows
     x = x / unit
-    return x / maths.sqrt((x * x).mean(axes, keepdims=True) + eps / unit / unit)
+    return maths.divide(x, ((x * x).mean(axes, keepdims=True) + eps / unit / unit).sqrt())
 
 
 def dropout2d(input: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
