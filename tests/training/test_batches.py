@@ -10,8 +10,8 @@ import pytest
 import tinygrad_nn as tn
 from tinygrad_nn import nn
 from tinygrad_nn.nn import functional as F
+from tinygrad_nn.nn.named_losses import LOSSES
 from tinygrad_nn.training import dataset, objective
-from tinygrad_nn.training.metrics import LOSSES
 
 LABELS = np.repeat([0, 1, 2, 1], [40, 20, 30, 11])
 MARKS = np.eye(3)[LABELS]

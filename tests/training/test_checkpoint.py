@@ -186,8 +186,8 @@ def test_a_buffer_that_is_part_of_a_graph_stops_the_whole_load(assert_same):
 
 def test_a_newer_format_is_named(path):
     tensors, metadata = opened(FORMAT_1)
-    safetensors.numpy.save_file(tensors, path, metadata | {"tinygrad_nn.format_version": "2"})
-    with pytest.raises(tn.CheckpointError, match=r"format '2'.*Upgrade"):
+    safetensors.numpy.save_file(tensors, path, metadata | {"tinygrad_nn.format_version": "3"})
+    with pytest.raises(tn.CheckpointError, match=r"format '3'.*Upgrade"):
         tn.load(path)
 
 

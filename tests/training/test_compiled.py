@@ -7,8 +7,9 @@ import pytest
 
 import tinygrad_nn as tn
 from tinygrad_nn import nn, optim
+from tinygrad_nn.nn.named_losses import LOSSES
 from tinygrad_nn.training import stepper
-from tinygrad_nn.training.metrics import LOSSES, half_mse
+from tinygrad_nn.training.metrics import half_mse
 
 pytest.importorskip("llvmlite")
 compiler = importlib.import_module("tinygrad_nn.compiler")

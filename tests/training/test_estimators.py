@@ -14,7 +14,6 @@ from sklearn.utils.estimator_checks import check_estimator
 import tinygrad_nn as tn
 from tinygrad_nn import nn
 from tinygrad_nn.autograd import ops
-from tinygrad_nn.training import estimator_solvers
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 QUICK = {"hidden_layer_sizes": 8, "learning_rate_init": 0.05, "max_iter": 40, "random_state": 0}
@@ -153,7 +152,7 @@ def test_auto_compiles_long_jobs_and_falls_back(blobs, monkeypatch):
         return tn.MLPClassifier(**QUICK, batch_size=16, **settings).fit(*blobs).loss_curve_
 
     eager = curve(activation="tanh", jit=False)
-    monkeypatch.setattr(estimator_solvers, "_WORTH_COMPILING", 100)
+    monkeypatch.setattr("tinygrad_nn.training.compiling._STEPS", 100)
     assert curve(activation=impure) == eager
     with pytest.raises(tn.JitError):
         curve(activation=impure, jit=True)

@@ -130,5 +130,5 @@ def test_compiled_it_gives_the_same_and_traces_once_for_all_batches(monkeypatch,
         product = eager.hessp(point, direction)
         np.testing.assert_allclose(compiled.hessp(point, direction), product, atol=1e-12)
     assert len(compiled._terms) >= 10
-    assert compiled._both._traces <= 2  # the last batch may be shorter
+    assert compiled._both._compiled._traces <= 2  # the last batch may be shorter
     assert eager.x0.tolist() == start.tolist()

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from ..autograd.blocks import Setting
+from .mode_threads import EVALUATIONS, serves_an_evaluation
 
 # None, unless this thread is evaluating. Then it has the ids of the modules switched on since.
 SWITCHED_ON: ContextVar[frozenset[int] | None] = ContextVar("switched_on", default=None)
@@ -25,7 +26,9 @@ class TrainingFlag:
         if module is None:
             return bool(kind._is_training)
         on = module._switched_on.get()
-        return module._is_training if on is None else id(module) in on
+        if on is not None:
+            return id(module) in on
+        return module._is_training and not (EVALUATIONS and serves_an_evaluation(module))
 
     def __set__(self, module: Any, mode: bool) -> None:
         on = module._switched_on.get()

@@ -7,6 +7,7 @@ joined into one vector. Any other parameter is a bundle of one.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias, TypeVar
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from ..autograd.fast.tools import SMALL
 from ..autograd.modes import current_mode
-from ..autograd.ops import Array, astype
+from ..autograd.ops import Array, astype, from_parts
 from ..autograd.tensor import Tensor
 from ..nn.atomic import Change
 from ..nn.checks import bare
@@ -61,10 +62,13 @@ def changes_in(group: Group, update: Update) -> list[Change]:
     changes, dtype, options = [], None, group.options
     for p, g, state, owner in _bundles(group, is_watched, may_join=is_ours):
         if g.dtype is not dtype:
-            dtype, lr = g.dtype, cast(rate, g.dtype)
+            dtype, rule, real = g.dtype, update, g.dtype
+            if dtype.kind == "c":
+                rule, real = functools.partial(_on_parts, update), np.finfo(dtype).dtype
+            lr = cast(rate, real)
             if group.momentum is not None:
-                options = with_momentum(options, astype(bare(group.momentum), dtype))
-        value, new = update(p, g, state, lr, options)
+                options = with_momentum(options, astype(bare(group.momentum), real))
+        value, new = rule(p, g, state, lr, options)
         if state or not is_ours:  # our rules keep the dtype, unless their state has another
             _check_alike(p, value)
             for name in new:
@@ -74,6 +78,21 @@ def changes_in(group: Group, update: Update) -> list[Change]:
         else:
             changes.append((owner, value))
     return changes
+
+
+def _on_parts(
+    update: Update, p: Array, g: Array, state: dict[str, Array], *settings: Any
+) -> tuple[Array, dict[str, Array]]:
+    """A rule takes real and imaginary parts as separate numbers, along a last axis of length 2."""
+
+    def apart(z: Array) -> Array:
+        return np.stack([z.real, z.imag], -1) if z.dtype.kind == "c" else z
+
+    def together(pairs: Array) -> Array:
+        return from_parts(pairs[..., 0], pairs[..., 1]) if pairs.shape else pairs
+
+    value, new = update(apart(p), apart(g), {k: apart(v) for k, v in state.items()}, *settings)
+    return together(value), {name: together(pairs) for name, pairs in new.items()}
 
 
 def _bundles(group: Group, is_watched: bool, may_join: bool) -> list[_Bundle]:

@@ -229,6 +229,8 @@ def _trainable(entry: Any) -> tuple[str, Tensor]:
             f"a tensor of shape {p.shape} is {'a constant' if p.is_leaf else 'part of a graph'}, "
             "so it cannot be trained. Pass model.parameters(), or leaves with requires_grad=True"
         )
-    if p.dtype.name not in ("float32", "float64"):
-        raise TypeError(f"an optimizer trains float32 or float64 parameters, not {p.dtype}")
+    if p.dtype.name not in ("float32", "float64", "complex64", "complex128"):
+        raise TypeError(
+            f"an optimizer trains float32 or float64 parameters, or complex ones, not {p.dtype}"
+        )
     return name if isinstance(name, str) else "", p

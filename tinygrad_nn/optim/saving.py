@@ -108,7 +108,9 @@ def _settings(group: ParamGroup, prefix: str, entries: Mapping[str, Any]) -> Opt
             value = as_tensor(entries[key]).numpy()
             value = value if isinstance(live, np.ndarray) else value.tolist()
             options[name] = (*value,) if type(live) is tuple and type(value) is list else value
-    return dict(group.rule.checked(options))
+    options, live = dict(group.rule.checked(options)), group.options
+    is_same = all(v is live.get(k) or np.array_equal(v, live.get(k)) for k, v in options.items())  # type: ignore[arg-type]
+    return live if is_same else options  # a compiled step then stays valid
 
 
 def _places(group: ParamGroup, start: int, labels: Labels) -> list[int]:

@@ -47,7 +47,8 @@ class Batches:
         """The next `count` batches."""
         missing = count - len(self._queue)
         if missing > 0:
-            self._queue = np.concatenate([self._queue, self._draw(-(-missing // self.per_epoch))])
+            drawn = self._draw(-(-missing // self.per_epoch))
+            self._queue = np.concatenate([self._queue, drawn]) if len(self._queue) else drawn
         return self._queue[:count]
 
     def advance(self, count: int) -> None:
@@ -55,17 +56,18 @@ class Batches:
         self._queue = self._queue[count:]
 
     def _draw(self, epochs: int) -> NDArray[np.intp]:
-        orders = np.tile(np.arange(self.rows), (epochs, 1))
+        used = self.per_epoch * self.size
+        drawn = np.empty((epochs, max(used, self.rows)), np.intp)
+        orders, gap = drawn[:, : self.rows], drawn[:, self.rows :]
+        orders[:] = np.arange(self.rows)
         if callable(self.shuffler):
-            orders[:] = [self.shuffler() for _ in range(epochs)]
+            for order in orders:
+                order[:] = self.shuffler()
         elif self.shuffler is not None:
             # Row by row, so several epochs at once get the orders that they would get singly.
             self.shuffler.permuted(orders, axis=1, out=orders)
-        used = self.per_epoch * self.size
-        if (gap := used - self.rows) > 0:
-            last = orders[:, -1:] - self.rows
-            orders = np.hstack([orders, last.repeat(gap, 1) if self.has_short else orders[:, :gap]])
-        return orders[:, :used].reshape(-1, self.size)
+        gap[:] = orders[:, -1:] - self.rows if self.has_short else orders[:, : gap.shape[1]]
+        return drawn[:, :used].reshape(-1, self.size)
 
 
 def as_asked(

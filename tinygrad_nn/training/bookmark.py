@@ -12,13 +12,15 @@ import numpy as np
 from ..autograd import ops
 from ..autograd.tensor import Tensor
 from ..optim import Optimizer
+from .compiling import Allowance
 from .history import History
 from .patience import Patience
 from .values import checksum
 
 
 class Bookmark:
-    """The state of the `optimizer` that `fit` made, of the user's generator, and of `patience`.
+    """The state of the `optimizer` that `fit` made, of the user's generator, of `patience`, and
+    of the `allowance` for compiling.
 
     It travels in the history, and counts only for a model that is where the history left it.
     """
@@ -29,7 +31,9 @@ class Bookmark:
         optimizer: Optimizer | None,
         shuffle: Any,
         patience: Patience | None,
+        allowance: Allowance,
     ) -> None:
+        self._allowance = allowance
         self._parameters, self._optimizer, self._patience = parameters, optimizer, patience
         is_own = isinstance(shuffle, np.random.Generator) and shuffle is not ops.generator()
         self._bits = shuffle.bit_generator if is_own else None
@@ -54,10 +58,12 @@ class Bookmark:
             "optimizer": self._optimizer and self._optimizer.state_dict(),
             "shuffle": self._bits and [self._first_position, self._position()],
             "patience": self._patience and self._patience.state_dict(),
+            "stays_eager": self._allowance.is_spent,
         }
         return parts | {"weights": checksum(self._parameters)} if any(parts.values()) else None
 
     def _resume(self, saved: Mapping[str, Any]) -> None:
+        self._allowance.is_spent |= saved.get("stays_eager", False)
         if self._optimizer and saved["optimizer"]:
             self._optimizer.load_state_dict(saved["optimizer"])
         # A generator that is neither the run's own nor seeded like it is meant to be another.

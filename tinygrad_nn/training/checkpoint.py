@@ -8,17 +8,17 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-import ml_dtypes
 import numpy as np
-import safetensors
-import safetensors.numpy
 
+from ..extras import require_safetensors
 from ..files import write_whole
+from ..nn import Module
 from ..nn.atomic import uninterrupted
-from .layout import Arrays, join, split
+from ..nn.columns import Columns, with_columns
+from .layout import Arrays, has_complex_parts, join, split
 from .ownership import check_order, trained_paths
 
-FORMAT = "1"
+FORMATS = ("1", "2")  # the second is written only for what the first cannot hold
 _VERSION, _LAYOUT, _CHECKSUM, _TRAINED = (
     f"tinygrad_nn.{field}" for field in ("format_version", "layout", "checksum", "trained")
 )
@@ -44,11 +44,15 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
             f"path, but `state` is of type {type(state).__name__}"
         )
     arrays: Arrays = {}
-    layout = json.dumps(split(state, arrays), separators=(",", ":"))
-    metadata = {_VERSION: FORMAT, _LAYOUT: layout, _CHECKSUM: _checksum(layout, arrays)}
+    described = split(state, arrays)
+    layout, version = (
+        json.dumps(described, separators=(",", ":")),
+        FORMATS[has_complex_parts(described)],
+    )
+    metadata = {_VERSION: version, _LAYOUT: layout, _CHECKSUM: _checksum(layout, arrays)}
     if trained := trained_paths(state):
         metadata[_TRAINED] = json.dumps(trained)
-    write_whole(path, safetensors.numpy.save(arrays, metadata))
+    write_whole(path, require_safetensors().numpy.save(arrays, metadata))
 
 
 def load(path: str | os.PathLike[str], into: Any = None) -> dict[Any, Any]:
@@ -75,7 +79,7 @@ def load(path: str | os.PathLike[str], into: Any = None) -> dict[Any, Any]:
 
 def _widened(arrays: Arrays) -> Arrays:
     for name, array in arrays.items():
-        if array.dtype == ml_dtypes.bfloat16:  # the import is what teaches NumPy this type
+        if array.dtype.name == "bfloat16":
             arrays[name] = array.astype(np.float32)
     return arrays
 
@@ -89,6 +93,7 @@ def _checksum(layout: str, arrays: Arrays) -> str:
 
 
 def _read(path: str) -> tuple[Arrays, dict[str, str]]:
+    safetensors = require_safetensors()
     open(path, "rb").close()  # for Python's own errors, which name the file
     try:
         # Not mmap, which crashes the process if the file shrinks meanwhile.
@@ -111,10 +116,10 @@ def _read(path: str) -> tuple[Arrays, dict[str, str]]:
 
 def _verified(path: str, arrays: Arrays, metadata: dict[str, str]) -> Any:
     version, layout = metadata.get(_VERSION), metadata.get(_LAYOUT, "")
-    if version not in (FORMAT, None):
+    if version not in (*FORMATS, None):
         raise CheckpointError(
-            f"{path} is in checkpoint format {version!r}, but this release reads format {FORMAT}. "
-            "Upgrade tinygrad_nn"
+            f"{path} is in checkpoint format {version!r}, but this release reads up to format "
+            f"{FORMATS[-1]}. Upgrade tinygrad_nn"
         )
     if version is None or metadata.get(_CHECKSUM) != _checksum(layout, arrays):
         raise CheckpointError(
@@ -163,7 +168,8 @@ def _restore(path: str, pairs: list[tuple[str, Any, Any]]) -> None:
 
 def _backup(target: Any) -> Any:
     arrays: Arrays = {}
-    return join(split(target, arrays), arrays)
+    state = join(split(target, arrays), arrays)
+    return with_columns(state, Columns.of(target)) if isinstance(target, Module) else state
 
 
 @uninterrupted

@@ -11,7 +11,7 @@ import numpy as np
 from .. import nn
 from ..autograd.modes import no_grad
 from ..autograd.tensor import Tensor, as_tensor
-from .columns import Columns, order
+from ..nn.columns import Columns, order
 
 _BLOCK = 2**18  # elements of the user's data that are converted at a time
 
@@ -33,7 +33,7 @@ class Reader:
         if not isinstance(model, nn.Module):
             raise TypeError(f"the model must be an nn.Module, not {type(model).__name__}")
         dtypes = {parameter.dtype for parameter in model.parameters()}
-        self._precision = np.result_type(*dtypes) if dtypes else np.dtype(float)
+        self._precision = np.finfo(np.result_type(*dtypes) if dtypes else float).dtype
         self._model, self._prefix = model, prefix
         self._columns = Columns.of(model) if columns is None else columns
 
@@ -135,8 +135,10 @@ def samples(data: Any, name: str) -> Tensor:
 def _rows(data: Any, name: str, precision: np.dtype[Any]) -> Tensor:
     with no_grad():
         given = samples(data, name).detach()
-    if given.dtype.kind != "f":
+    if given.dtype.kind not in "fc":
         return given  # labels and token ids stay integers; layers and losses cast the rest
+    if given.dtype.kind == "c":
+        precision = np.result_type(precision, np.complex64)
     with np.errstate(over="ignore"):
         rows = as_tensor(given, precision)
     finite = np.isfinite(rows.data)
@@ -167,7 +169,7 @@ def _first_non_number(data: Any, name: str) -> str | None:
     for at, cell in np.ndenumerate(cells):
         if hasattr(cell, "__len__") and not isinstance(cell, str | bytes):
             return None  # ragged
-        if not isinstance(cell, numbers.Real | np.bool_):
+        if not isinstance(cell, numbers.Complex | np.bool_):
             return (
                 f"{name} has {cell!r:.60} in {_place(data, at)}, where a number is needed. "
                 "Fill missing values, and encode text as numbers"

@@ -18,12 +18,13 @@ from .. import nn
 from ..autograd.tensor import Tensor
 from ..nn.checks import one_of, whole
 from ..nn.modes import thread_modes
+from ..nn.named_losses import Score
+from .compiling import Jit, calls_to_repay
 from .dataset import Reader
 from .estimator_solvers import PREDICTION_ROWS, Descent, Problem, minimize
 from .estimator_weights import Weights
 from .evaluation import predict
 from .history import History
-from .metrics import Score
 from .threads import in_own_context
 
 _FLOATS = (np.float64, np.float32)
@@ -82,7 +83,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         epsilon: float = 1e-8,
         n_iter_no_change: int = 10,
         dtype: Any = "float32",
-        jit: bool | str = "auto",
+        jit: Jit = "auto",
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
@@ -175,7 +176,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     def _outputs(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, dtype=_FLOATS)
-        return predict(self.model_, X, batch_size=PREDICTION_ROWS)
+        return predict(self.model_, X, batch_size=PREDICTION_ROWS, jit=self.jit and "auto")
 
     def _score(self, outputs: NDArray[Any], targets: NDArray[Any]) -> float:
         """`score`, from the net's outputs and the targets that it trains on."""
@@ -221,8 +222,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     def _check_settings(self, is_partial: bool) -> None:
         one_of("solver", self.solver, ("adam", "sgd", "lbfgs"))
-        if self.jit not in (True, False, "auto"):
-            raise ValueError(f"jit is True, False or 'auto', not {self.jit!r}")
+        calls_to_repay(self.jit, 0)
         for flag in _FLAGS:
             if getattr(self, flag) not in (True, False):
                 raise TypeError(f"{flag} is True or False, not {getattr(self, flag)!r}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import math
 from collections.abc import Callable
 from contextlib import closing
@@ -15,13 +14,14 @@ from .. import nn, optim
 from ..autograd.ops import Array
 from ..autograd.tensor import Tensor
 from ..nn.checks import number, whole
+from ..nn.named_losses import Score
 from ..optim.bundles import by_element
 from ..optim.optimizer import Options, State
 from .batches import Batches
-from .dataset import Dataset, Reader
-from .evaluation import predict
+from .compiling import Allowance
+from .dataset import Dataset, Reader, batches_of
+from .evaluation import Evaluator
 from .learner import Learner
-from .metrics import Score
 from .objective import Objective
 from .progress import Progress
 from .scorer import Scorer
@@ -29,7 +29,6 @@ from .stepper import Stepper
 from .values import set_all
 
 BaseMLP: TypeAlias = Any  # `estimator_base.py` is built on this file
-_WORTH_COMPILING = 1000  # steps; fewer are over before the compiler has paid for itself
 PREDICTION_ROWS = 2048
 
 
@@ -81,7 +80,7 @@ def minimize(
     def objective(height: int) -> Objective:
         problem = Problem(model, loss, data.y, estimator.alpha, slope, height)
         problem.rows = len(x)
-        return Objective(model, data.x, data.y, problem)
+        return Objective(model, data.x, data.y, problem, jit=estimator.jit)
 
     data, losses = Reader(model).dataset(x, y), []
     limits = {
@@ -126,14 +125,12 @@ class Descent:
         batches = Batches(
             rows, asked, "short", _shuffler(rows, random) if estimator.shuffle else None
         )
-        jit = estimator.jit
-        if jit == "auto":
-            is_long = epochs * batches.per_epoch >= _WORTH_COMPILING
-            jit = is_long and importlib.util.find_spec("llvmlite") is not None
         self.optimizer = self.optimizer or _new_optimizer(estimator, model)
-        learner = Learner(model, problem, self.optimizer, None)
+        learner = Learner(model, problem, self.optimizer)
         span = 1 if self.validates else min(epochs, limit + 1)
-        stepper = Stepper(learner, data, batches, span, bool(jit), estimator.jit == "auto")
+        allowance = Allowance()
+        stepper = Stepper(learner, data, batches, span, estimator.jit, epochs - 1, allowance)
+        evaluator = Evaluator(model, None, estimator.jit, allowance)
 
         history, done, has_stopped = estimator.history_, 0, False
         best: dict[Tensor, Tensor] = {}
@@ -142,7 +139,8 @@ class Descent:
                 (losses,) = stepper.run(min(epochs - done, max(limit + 1 - self._idle, 1)))
                 finished, watched = {"loss": losses}, losses
                 if losses and held is not None:
-                    outputs = Tensor(predict(model, held.x, batch_size=PREDICTION_ROWS))
+                    inputs = batches_of(held.x, PREDICTION_ROWS)
+                    outputs = Tensor(evaluator.outputs(inputs, len(held.x), done + 1))
                     finished["val_loss"] = [Scorer.loss(problem, outputs, held.y.detach()).item()]
                     self.scores.append(estimator._score(outputs.numpy(), held.y.numpy()))
                     watched = [-self.scores[-1]]
@@ -178,7 +176,7 @@ def _shuffler(rows: int, random: np.random.RandomState) -> Callable[[], NDArray[
 
     def shuffled() -> NDArray[np.intp]:
         random.shuffle(order)
-        return order.copy()
+        return order
 
     return shuffled
 

@@ -11,7 +11,8 @@ from .. import maths
 from ..autograd.tensor import Tensor
 from ..extras import require
 from ..nn import functional as F
-from .metrics import Score, half_mse, loss_function, plain_loss, threshold
+from ..nn.named_losses import Score, loss_function, plain_loss, threshold
+from .metrics import half_mse
 
 require("sklearn", "sklearn", "MLPClassifier or MLPRegressor")
 

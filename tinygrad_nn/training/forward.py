@@ -11,6 +11,7 @@ from .. import maths
 from ..autograd.modes import no_grad
 from ..autograd.tensor import Tensor
 from ..nn import Module
+from ..nn.mode_threads import announced
 from ..nn.modes import thread_modes
 
 
@@ -26,7 +27,7 @@ def outputs_of(model: Module, x: Tensor) -> Any:
     if not isinstance(outputs, Tensor) or outputs.shape[:1] == (1,):
         return outputs
     try:
-        with thread_modes(evaluating=True), no_grad():
+        with thread_modes(evaluating=True), announced(model), no_grad():
             of_two = model(maths.concatenate([x, x]))
     except (ValueError, IndexError):  # the model takes one row only
         return outputs

@@ -21,6 +21,7 @@ class History(dict[str, list[float]]):
     best_epoch: int | None = None  # with `patience`, the index of the epoch that scored best
     stopped_early = False
     _bookmark: Any = None  # a dict or, while `fit` runs, the function that makes it
+    _leftovers: Any = None  # compiled code, which no copy takes
 
     def __init__(self, state: Any = (), /, **scores: list[float]) -> None:
         super().__init__()
@@ -50,7 +51,7 @@ class History(dict[str, list[float]]):
         return self._bookmark() if callable(self._bookmark) else self._bookmark
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_bookmark": self._standing()}
+        return vars(self) | {"_bookmark": self._standing(), "_leftovers": None}
 
     @property
     def epochs(self) -> int:

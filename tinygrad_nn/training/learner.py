@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from .. import optim
-from ..autograd.safety.undo import Snapshot
 from ..autograd.tensor import Tensor
 from ..nn import Module
 from ..nn.checks import number
+from ..nn.mode_threads import announced
 from ..nn.parameter import clear_gradients
 from .forward import outputs_of
 from .scorer import Scorer, detached
 
 
 class Learner:
-    """A model, its loss and its optimizer."""
+    """A model, its loss and its optimizer, with any `schedule` that moves on after each batch."""
 
     def __init__(
-        self, model: Module, scorer: Scorer, optimizer: optim.Optimizer, clip_norm: float | None
+        self,
+        model: Module,
+        scorer: Scorer,
+        optimizer: optim.Optimizer,
+        clip_norm: float | None = None,
+        schedule: optim.LRScheduler | None = None,
     ) -> None:
         own, trained = model.parameters(), optimizer.parameters()
         if not {parameter for parameter in own if parameter.requires_grad} & set(trained):
@@ -29,21 +32,24 @@ class Learner:
         self.scorer = scorer
         self.allows_padding = scorer.allows_padding(model)
         self._model = model
-        self._optimizer = optimizer
+        self._optimizer, self._schedule = optimizer, schedule
         self._clip_norm = None if clip_norm is None else number("clip_norm", clip_norm)
         self.parameters = list(dict.fromkeys(own + trained))
         self._buffers = model.buffers()
 
     def state(self) -> list[Tensor]:
         """Every tensor that a step can change."""
-        return self.parameters + self._buffers + self._optimizer.buffers()
+        scheduled = [] if self._schedule is None else self._schedule.buffers()
+        return self.parameters + self._buffers + self._optimizer.buffers() + scheduled
 
     def _score(self, x: Tensor, y: Tensor, counted: Tensor | None = None) -> list[Tensor]:
         outputs = outputs_of(self._model, x)
         if len(self.scorer.names) == 1:
             return [self.scorer.loss(outputs, y, counted)]
         seen = detached(outputs)  # the loss may write to its arguments
-        return [self.scorer.loss(outputs, y.detach(), counted), *self.scorer.metrics(seen, y)]
+        loss = self.scorer.loss(outputs, y.detach(), counted)
+        with announced(self._model):  # a metric may use it
+            return [loss, *self.scorer.metrics(seen, y)]
 
     def __call__(self, x: Tensor, y: Tensor, counted: Tensor | None = None) -> list[Tensor]:
         """Learn from a batch, which this may spoil. Return its scores from before the update."""
@@ -53,19 +59,11 @@ class Learner:
         if self._clip_norm is not None:
             optim.clip_grad_norm_(self._optimizer.parameters(), self._clip_norm)
         self._optimizer.step()
+        if self._schedule is not None:
+            self._schedule.step()
         self.zero_grad()  # last, so that a compiled step need not hand back any gradient
         return scores
 
     def zero_grad(self) -> None:
         """Forget every gradient."""
         clear_gradients(self.parameters, set_to_none=True)
-
-    def draws(self, x: Tensor, y: Tensor) -> bool:
-        """Whether scoring this batch draws random numbers. Finding out changes nothing."""
-        before = Snapshot(self.state())
-        try:
-            with np.errstate(all="ignore"):
-                self._score(x.detach(), y.detach())
-            return before.has_drawn()
-        finally:
-            before.restore()

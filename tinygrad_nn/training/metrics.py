@@ -1,4 +1,4 @@
-"""The losses and metrics that can be asked for by name."""
+"""The metrics that can be asked for by name, and how scores add up over batches."""
 
 from __future__ import annotations
 
@@ -14,44 +14,19 @@ from ..autograd.tensor import Tensor, as_tensor
 from ..nn import functional as F
 from ..nn.activations import FunctionModule
 from ..nn.checks import one_of
+from ..nn.named_losses import LOSSES, Score, plain_loss, threshold
 
-Score: TypeAlias = Callable[..., Any]  # (outputs, targets) -> one number
 # What the score of a batch counts for, given the shape of a row of outputs, and the targets.
 # None means that the scores add up.
 Share: TypeAlias = Callable[[tuple[int, ...], Tensor], float | None]
 Metrics: TypeAlias = str | Score | Iterable[str | Score] | Mapping[str, str | Score] | None
 
-LOSSES: dict[str, Score] = {
-    "cross_entropy": F.cross_entropy,
-    "nll": F.nll_loss,
-    "binary_cross_entropy": F.binary_cross_entropy,
-    "binary_cross_entropy_with_logits": F.binary_cross_entropy_with_logits,
-    "hinge": F.hinge_loss,
-    "quadratic": F.quadratic_cost,
-    "mse": F.mse_loss,
-    "l1": F.l1_loss,
-    "huber": F.huber_loss,
-}
 _ERRORS: dict[str, Score] = {"mse": F.mse_loss, "mae": F.l1_loss}
-_ON_LOGITS = (F.binary_cross_entropy_with_logits, F.hinge_loss)
-_ON_TARGETS = (F.binary_cross_entropy, F.quadratic_cost, F.mse_loss, F.l1_loss, F.huber_loss)
 
 
 def half_mse(outputs: Tensor, targets: Tensor, reduction: str = "mean") -> Tensor:
     """What scikit-learn calls the squared error."""
     return F.mse_loss(outputs, targets, reduction=reduction) * 0.5
-
-
-def loss_function(loss: str | Score) -> Score:
-    """`loss` itself, or the function with that name: a key of `LOSSES`, or its name in `F`."""
-    if isinstance(loss, type):
-        raise TypeError(f"loss is a class; pass an instance of it, as in {loss.__name__}()")
-    if callable(loss):
-        return loss
-    in_full = {function.__name__: function for function in LOSSES.values()}
-    if isinstance(loss, str) and loss in in_full:
-        return in_full[loss]
-    return LOSSES[one_of("loss, unless it is a function of (outputs, targets),", loss, LOSSES)]
 
 
 def metric_functions(metrics: Metrics, loss: Score, y: Tensor) -> dict[str, Score]:
@@ -85,13 +60,6 @@ def _outputs_first(name: str, metric: Score) -> Score:
             f"Give metrics={{{name!r}: lambda out, y: {name}(y.numpy(), out.numpy())}}"
         )
     return metric
-
-
-def plain_loss(loss: Score) -> Score:
-    """The function inside a `functools.partial` or a loss module."""
-    if isinstance(loss, FunctionModule):
-        return type(loss).function
-    return loss.func if isinstance(loss, functools.partial) else loss
 
 
 def _settings(loss: Score) -> Mapping[str, Any]:
@@ -135,13 +103,6 @@ def _share_of_labels(
     if not np.isin(labels, np.arange(weights.size)).all():
         return 1  # the loss will refuse them
     return float(weights.ravel()[labels.astype(int)].sum(dtype=float))
-
-
-def threshold(loss: Score, low: float) -> float | None:
-    """The output that parts the labels `low` and 1, if the loss says what outputs mean."""
-    if plain_loss(loss) in _ON_LOGITS:
-        return 0.0
-    return (low + 1) / 2 if plain_loss(loss) in _ON_TARGETS else None
 
 
 @dataclass

@@ -9,21 +9,24 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import compiler, maths
-from ..autograd import trees
+from .. import maths
+from ..autograd import ops, trees
 from ..autograd.modes import no_grad
 from ..autograd.safety.undo import Snapshot
 from ..autograd.tensor import Tensor
 from ..extras import require
 from ..nn import Module
+from ..nn.columns import Columns
+from ..nn.mode_threads import announced
 from ..nn.module import evaluating
+from ..nn.named_losses import Score
 from ..nn.parameter import is_parameter
 from ..transforms import grad, value_and_grad
-from .columns import Columns
+from .compiling import Allowance, Hastened, Jit, calls_to_repay
 from .dataset import Dataset, Reader, batches_of
 from .forward import outputs_of
-from .metrics import Score, share_of
-from .scorer import Scorer
+from .metrics import share_of
+from .scorer import Scorer, scalar
 from .stepper import DivergenceError
 from .threads import in_own_context, taking_turns
 from .values import set_all
@@ -45,8 +48,8 @@ class Objective:
         objective.assign(result.x)
 
     With no `x` and `y`, `loss` is any function of the model: `Objective(model, loss=residual)`.
-    The model may then be a tensor, or a dict or list of them. With `jit`, the loss and its
-    derivatives are compiled.
+    The model may then be a tensor, or a dict or list of them. The loss and its derivatives are
+    each compiled once they have been called often enough; `jit` can say always or never.
 
     The model runs in eval mode, so that dropout makes no noise. Only `assign` and `minimize`
     change it.
@@ -59,7 +62,7 @@ class Objective:
         y: Any = None,
         loss: str | Score | Scorer | None = None,
         *,
-        jit: bool = False,
+        jit: Jit = "auto",
     ) -> None:
         needs_no_data = x is None and y is None and callable(loss)
         if not needs_no_data and (x is None or y is None or loss is None):
@@ -88,34 +91,34 @@ class Objective:
             given = functools.partial(_loss_on, scorer)
             self._terms = self._in_batches(data, scorer) or [(1, data)]
         functions: list[Callable[..., Any]] = [
-            functools.partial(given, model),
+            functools.partial(_value, given, model),
             functools.partial(_value_and_gradient, given, model, tuple(self._parameters)),
             functools.partial(_hessian_times, given, model),
         ]
-        if jit:
-            functions = list(map(compiler.jit, functions))
-        self._value, self._both, self._product = functions
+        elements = sum(t.size for t in (*self._parameters.values(), *self._terms[0][1]))
+        least = calls_to_repay(jit, elements)
+        self._eager_calls = {Hastened(f, Allowance() if least else None): least for f in functions}
+        self._value, self._both, self._product = self._eager_calls
 
     @property
     @in_own_context
     def x0(self) -> Vector:
-        """The parameters as they are now, end to end."""
+        """The parameters as they are now, end to end. A complex number is its two parts."""
         with taking_turns(self._parameters.values()):
             return _flat(list(self._parameters.values()))
 
     def __call__(self, vector: ArrayLike) -> tuple[float, Vector]:
         """The loss and its gradient, as `minimize(..., jac=True)` expects."""
-        total = self._sum(vector, lambda *batch: _flat(self._both(*batch)))
+        total = self._sum(vector, self._both)
         return float(total[0]), total[1:]
 
     def value(self, vector: ArrayLike) -> float:
         """The loss alone, for methods that use no gradient."""
-        return float(self._sum(vector, lambda *batch: self._value(*batch).item()))
+        return float(self._sum(vector, self._value)[0])
 
     def hessp(self, vector: ArrayLike, direction: ArrayLike) -> Vector:
         """The Hessian times `direction`, at the cost of a few gradients."""
-        parts = self._parts(direction)
-        return np.asarray(self._sum(vector, lambda *batch: _flat(self._product(parts, *batch))))
+        return self._sum(vector, self._product, self._parts(direction))
 
     def hess(self, vector: ArrayLike) -> Vector:
         """The whole Hessian, a row at a time."""
@@ -155,15 +158,33 @@ class Objective:
         return result
 
     def _parts(self, vector: ArrayLike) -> dict[str, NDArray[Any]]:
-        values = np.asarray(vector, float)
-        ends = np.cumsum([parameter.size for parameter in self._parameters.values()])
+        if np.iscomplexobj(vector):
+            raise TypeError(
+                "the vector must be real: like x0, it has each complex number's two parts"
+            )
+        values = np.array(vector, float)
+        ends = np.cumsum([p.size * (1 + ops.is_complex(p)) for p in self._parameters.values()])
         if values.shape != (ends[-1],):
             raise ValueError(f"the vector has shape {values.shape}, but x0 has ({ends[-1]},)")
         pieces = zip(self._parameters.items(), np.split(values, ends[:-1]), strict=True)
-        return {name: piece.reshape(p.shape).astype(p.dtype) for (name, p), piece in pieces}
+        return {
+            name: piece.view(np.result_type(p.dtype, float))
+            .reshape(p.shape)
+            .astype(p.dtype, copy=False)
+            for (name, p), piece in pieces
+        }
 
-    def _sum(self, vector: ArrayLike, function: Callable[..., Any]) -> Any:
-        return self._at(vector, lambda: sum(share * function(*xy) for share, xy in self._terms))
+    def _sum(self, vector: ArrayLike, function: Hastened, *args: Any) -> Vector:
+        """What `function` gives, end to end, added up over the terms."""
+
+        def term(batch: Sequence[Tensor]) -> Vector:
+            self._eager_calls[function] -= 1
+            with announced(self._model):
+                run = function if self._eager_calls[function] < 0 else function.plain
+                return _flat(run(*args, *batch))
+
+        total: Vector = self._at(vector, lambda: sum(w * term(batch) for w, batch in self._terms))
+        return total
 
     @in_own_context
     def _at(self, vector: ArrayLike, function: Callable[[], Any]) -> Any:
@@ -206,7 +227,8 @@ class Objective:
 def _outputs_if_row_by_row(model: Module, x: Tensor) -> Tensor | None:
     """Some outputs, if each depends on its own row alone. A graph network's, say, do not."""
     try:
-        whole, *parts = (model(rows.detach()) for rows in (x[:64], x[:2], x[2:64]))
+        with announced(model):
+            whole, *parts = (model(rows.detach()) for rows in (x[:64], x[:2], x[2:64]))
         error = abs(whole - maths.concatenate(parts)).max()
         tolerance = 100 * float(np.finfo(whole.dtype).eps) * abs(whole).max()
         return whole if len(whole) == 64 and error < tolerance else None
@@ -236,6 +258,10 @@ def _loss_on(scorer: Scorer, model: Module, x: Tensor, y: Tensor) -> Tensor:
     return scorer.loss(outputs_of(model, x.detach()), y.detach())
 
 
+def _value(loss: Loss, model: Module, *batch: Tensor) -> list[Tensor]:
+    return [scalar("the loss", loss(model, *batch))]
+
+
 def _value_and_gradient(
     loss: Loss, model: Module, names: Sequence[str], *batch: Tensor
 ) -> list[Tensor]:
@@ -248,11 +274,13 @@ def _hessian_times(
 ) -> list[Tensor]:
     def slope(model: Module) -> Tensor:
         gradients = grad(loss)(model, *batch)
-        return maths.stack([(gradients[name] * d).sum() for name, d in direction.items()]).sum()
+        terms = (gradients[name] * ops.conjugated(d) for name, d in direction.items())
+        return maths.stack([ops.real_part(term).sum() for term in terms]).sum()
 
     products = grad(slope)(model)
     return [products[name] for name in direction]
 
 
 def _flat(tensors: Sequence[Tensor]) -> Vector:
-    return np.concatenate([tensor.numpy().ravel() for tensor in tensors], dtype=float)
+    flat = (tensor.numpy().ravel() for tensor in tensors)
+    return np.concatenate([array.view(array.real.dtype) for array in flat], dtype=float)

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from .. import nn
 from ..autograd.tensor import Tensor
-from .metrics import LOSSES, Score, half_mse
+from ..nn.named_losses import LOSSES, Score
+from .metrics import half_mse
 
 # These treat each row by itself, and draw no random numbers. A subclass might not.
 _ROW_BY_ROW = (

@@ -10,8 +10,9 @@ from ..autograd.tensor import Tensor, as_tensor
 from ..nn import Module
 from ..nn import functional as F
 from ..nn.modes import thread_modes
+from ..nn.named_losses import Score, loss_function, plain_loss
 from . import padding
-from .metrics import Metrics, Score, loss_function, metric_functions, plain_loss
+from .metrics import Metrics, metric_functions
 
 
 class Scorer:
@@ -36,14 +37,14 @@ class Scorer:
             targets = targets.reshape(-1, 1)
         if counted is not None:
             return padding.mean_of_rows(self._loss(outputs, targets, reduction="none"), counted)
-        return _scalar("the loss", self._loss(outputs, targets))
+        return scalar("the loss", self._loss(outputs, targets))
 
     def score(self, name: str, outputs: Any, targets: Tensor) -> Tensor:
         """One score, as a scalar. Its function gets copies, which it is free to change."""
         copies = detached(outputs), targets.detach()
         if name == "loss":
             return self.loss(*copies)
-        return _scalar(repr(name), self.functions[name](*copies))
+        return scalar(repr(name), self.functions[name](*copies))
 
     def metrics(self, outputs: Any, targets: Tensor) -> list[Tensor]:
         """Each metric, as a scalar. One that uses the model, or switches it, leaves no trace."""
@@ -56,10 +57,13 @@ def detached(outputs: Any) -> Any:
     return trees.map_leaves(lambda out: out.detach() if isinstance(out, Tensor) else out, outputs)
 
 
-def _scalar(name: str, score: Any) -> Tensor:
+def scalar(name: str, score: Any) -> Tensor:
+    """A score as a real tensor with no axes."""
     if score is None:
         raise TypeError(f"{name} returned None; it must return one number")
     value = as_tensor(score)
     if value.size != 1:
         raise ValueError(f"{name} must be one number, but has shape {value.shape}; take its mean")
+    if value.dtype.kind == "c":
+        raise TypeError(f"{name} must be a real number, but is complex; take its abs() or .real")
     return value.reshape(()) if value.ndim else value

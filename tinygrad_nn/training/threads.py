@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 from ..autograd.tensor import Tensor
+from ..nn.mode_threads import WORKS_FOR_ITSELF
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -25,9 +26,10 @@ def in_own_context(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
-        earlier = set(_turns)
+        earlier, context = set(_turns), contextvars.copy_context()
+        context.run(WORKS_FOR_ITSELF.set, True)
         try:
-            return contextvars.copy_context().run(function, *args, **kwargs)
+            return context.run(function, *args, **kwargs)
         except BaseException:
             _end(key for key in _own_turns() if key not in earlier)
             raise

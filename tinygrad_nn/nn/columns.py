@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
 
-from ..nn import Module
-
+Module: TypeAlias = Any  # `module.py` is built on this file
 _ATTRIBUTE = "_trained_columns"  # one string, which a search for parameters passes over at once
 
 
@@ -29,6 +29,19 @@ class Columns(NamedTuple):
         """Leave them on the model, so that its copies and pickles have them too."""
         if self != Columns.of(model):
             setattr(model, _ATTRIBUTE, json.dumps(self))
+
+
+class NamedState(dict[str, Any]):
+    """A model's state dict that also has, outside its entries, the columns that go with it."""
+
+    columns = Columns()
+
+
+def with_columns(state: Mapping[str, Any], columns: Columns) -> NamedState:
+    """A copy of `state` that takes these columns to the model that loads it."""
+    named = NamedState(state)
+    named.columns = columns
+    return named
 
 
 def order(table: Any, wanted: tuple[str, ...], name: str) -> list[int] | None:
