@@ -41,9 +41,12 @@ class Evaluation:
 
 
 @contextmanager
-def announced(model: Any) -> Iterator[None]:
-    """For a block, the threads that this one waits for see the model in eval mode."""
-    thread, evaluation = threading.get_ident(), Evaluation(model, sys._getframe(2))
+def announced(model: Any, depth: int = 2) -> Iterator[None]:
+    """For a block, the threads that this one waits for see the model in eval mode.
+
+    The frame that runs the block is `depth` calls up: 2 more for each context manager between.
+    """
+    thread, evaluation = threading.get_ident(), Evaluation(model, sys._getframe(depth))
     outer = EVALUATIONS.pop(thread, None)
     try:
         EVALUATIONS[thread] = evaluation
