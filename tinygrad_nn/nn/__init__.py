@@ -127,6 +127,6 @@ __all__ = [
 _hints.add_hints(Module, "model", _hints.OF_MODULES.split())
 Module.to = _hints.explained(Module.to)  # type: ignore[method-assign]
 _hints.explain_constructors([globals()[name] for name in __all__], Module)
-__getattr__ = _hints.missing_from(__name__, "nn")
+globals()["__getattr__"] = _hints.missing_from(__name__, "nn")
 for _file, _owner in ((functional, "F"), (init, "init"), (utils, "utils")):
     vars(_file)["__getattr__"] = _hints.missing_from(_file.__name__, _owner)

@@ -124,7 +124,7 @@ def missing_from(module: str, owner: str) -> Callable[[str], Any]:
 # The first two bytes of the instruction that looks up `x.name` in `x.name(...)`.
 _LOAD_METHOD = opcode.opmap["LOAD_ATTR" if sys.version_info >= (3, 12) else "LOAD_METHOD"]
 _FLAG = int(sys.version_info >= (3, 12))
-_CACHE = 18 * (sys.version_info[:2] == (3, 12))  # whose hot code stands past an instruction's cache
+_CACHE = 18 * (sys.version_info[:2] == (3, 12))  # 3.12's hot code points this far past it
 
 
 def size(self: Any) -> int:
