@@ -161,7 +161,7 @@ def test_a_spelling_raises_with_the_line_to_write(row):
 MICROGRAD = [Row(*row) for row in habits.RAISING["micrograd"]]
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 @each([row for row in ROWS if row.ours and row not in MICROGRAD])
 def test_the_line_gives_pytorchs_result(row, torch):
     if "jit" in row.ours:
