@@ -55,6 +55,20 @@ add(
 )
 
 
+def tail(op, shapes, upper, x, reference):
+    """These ops are only ever given float64."""
+
+    def ours(x):
+        return op(*shapes, x.astype(float), *upper).astype(x.dtype)
+
+    add(op.name, lambda f, x: f(x), x, ours=ours, theirs=lambda x: reference(x, *shapes))
+
+
+tail(ops.log_gamma_tail, [2.5], [True], between(8, 10, 4), scipy.stats.gamma.logsf)
+tail(ops.log_beta_tail, [2.5, 1.5], [False], between(0.2, 0.3, 4), scipy.stats.beta.logcdf)
+tail(ops.log_t_tail, [3.5], [], between(-6, -4, 4), scipy.stats.t.logcdf)
+
+
 def distribution(name, methods, x, *parameters, shapes=()):
     """`shapes` are the first parameters, as constants."""
     for method in methods.split():

@@ -223,7 +223,7 @@ def test_compiled_records(dtype, start):
 
 @each(REFUSED)
 def test_what_has_no_complex_meaning_raises(record):
-    with pytest.raises(TypeError, match="real numbers|not supported|unsupported"):
+    with pytest.raises(TypeError, match=r"real numbers|not supported|unsupported"):
         record.function(*map(Tensor, complex_inputs(record)))
 
 
@@ -231,8 +231,8 @@ def test_what_has_no_complex_meaning_raises(record):
 @pytest.mark.parametrize(
     "statement",
     [
-        "z.astype(float)", "z.astype(int)", "Tensor(z, dtype='f4')", "Tensor(z.numpy(), dtype=float)",
-        "tn.zeros(3) + tn.full(3, 1j, float)", "z.sum(dtype=float)", "float(z[0])", "int(z[0])",
+        "z.astype(float)", "z.astype(int)", "Tensor(z, dtype='f4')", "Tensor([1j], dtype=float)",
+        "tn.full(3, 1j, float)", "z.sum(dtype=float)", "float(z[0])", "int(z[0])",
         "np.asarray(z, float)", "np.zeros(len(z))[:] = z", "x.data = z", "x.data = 1j",
         "x.data += 1j", "x[0] = 1j", "x[:] = z", "x[[0, 1]] = z[:2]", "x += z", "x *= 1j",
         "z.real[0] = 1j", "p.grad = z", "(p * 2).backward(z)", "(p * 1j).sum().backward()",
@@ -248,6 +248,7 @@ def test_what_has_no_complex_meaning_raises(record):
 )  # fmt: skip
 def test_no_imaginary_part_is_dropped(statement, size):
     names = {"z": Tensor(np.resize(Z, size)), "x": tn.ones(size), "p": Value(np.ones(size))}
+    names |= {"nn": nn, "F": F}
     with warnings.catch_warnings(action="error"), pytest.raises(TypeError, match="complex"):
         exec(statement, globals(), names)
     assert (names["x"] == 1).all()

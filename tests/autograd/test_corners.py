@@ -1,6 +1,7 @@
 """Scalars, empty arrays and rare forms of argument that no record draws."""
 
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -61,6 +62,7 @@ def test_an_index_of_floats_and_a_matrix_norm_of_a_vector_are_refused():
         tn.norm([1, 2], "fro")
 
 
+@pytest.mark.skipif(sys.maxsize < 2**32, reason="no array is so large with 32 bits")
 def test_a_large_broadcast_takes_no_memory():
     assert tn.broadcast_to(2.0, (10**7, 10**7))[-1, -1].item() == 2
 
@@ -112,11 +114,11 @@ def test_every_function_has_a_docstring():
 
 def test_relu_of_integers_stays_whole():
     out = Tensor([-2, 0, 3]).relu()
-    assert (out.tolist(), out.dtype) == ([0, 0, 3], np.int64)
+    assert (out.tolist(), out.dtype) == ([0, 0, 3], np.int_)
 
 
 def test_two_python_numbers_give_a_tensor_of_numpys_dtype():
-    assert (tn.add(1, 2).dtype, tn.maximum(1.0, 2).shape) == (np.int64, ())
+    assert (tn.add(1, 2).dtype, tn.maximum(1.0, 2).shape) == (np.int_, ())
 
 
 def test_a_narrow_bias_gets_a_narrow_gradient_from_a_wide_sum():

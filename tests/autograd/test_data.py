@@ -98,9 +98,7 @@ def test_what_is_not_numbers_is_refused(make, data, error, words):
 def test_a_dtype_that_cannot_be_had():
     with pytest.raises(TypeError, match="floating-point"):
         Tensor([1.0], requires_grad=True, dtype=int)
-    with pytest.raises(TypeError, match="complex"):
-        Tensor([1.0], dtype=complex)
-    with pytest.raises(TypeError, match="real numbers"):
+    with pytest.raises(TypeError, match="holds numbers"):
         Value(1.0).astype(str)
 
 

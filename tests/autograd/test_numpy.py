@@ -70,7 +70,7 @@ ESCAPES = [
     lambda t: np.vectorize(abs)(t),
 ]  # fmt: skip
 NO_RULE = [
-    np.i0, np.fft.fft, np.add.accumulate, lambda t: np.add.outer(t, t),
+    np.i0, np.unique, np.add.accumulate, lambda t: np.add.outer(t, t),
     lambda t: np.unwrap(p=t), lambda t: np.dstack([t, t]), add_to_array,
     lambda t: np.sum(t, where=[True, False]), lambda t: np.add.reduce(t, initial=1),
     lambda t: np.ravel(t, "F"), lambda t: np.exp(t, dtype="float32"),

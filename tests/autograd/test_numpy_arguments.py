@@ -42,7 +42,7 @@ def test_the_call_has_numpys_value_and_the_right_gradient(call):
         ("np.unwrap(m)", "np.unwrap"),
         ("np.cbrt(m)", "np.cbrt"),
         ("np.add.outer(m, m)", "np.add.outer"),
-        ("np.fft.fft(m)", "np.fft.fft"),
+        ("np.linalg.cond(m)", "np.linalg.cond"),
         ("np.linalg.trace(m)", "np.linalg.trace"),
         ("np.linalg.diagonal(m)", "np.linalg.diagonal"),
         ("np.linalg.outer(m, m)", "np.linalg.outer"),
@@ -70,6 +70,6 @@ def test_some_functions_have_no_gradient_to_lose_whatever_their_arguments():
 
 def test_exact_numbers_as_a_database_gives_them():
     assert_equal(Tensor([[Decimal("1.5"), Fraction(1, 4)], [1, True]]), [[1.5, 0.25], [1, 1]])
-    for unreal in (1j, np.complex64(1), np.timedelta64(1, "s")):
-        with pytest.raises(TypeError, match="real numbers"):
-            Tensor(np.array([Decimal(1), unreal], object))
+    assert_equal(Tensor(np.array([Decimal(1), 2j], object)), [1, 2j])
+    with pytest.raises(TypeError, match="holds numbers"):
+        Tensor(np.array([Decimal(1), np.timedelta64(1, "s")], object))

@@ -130,7 +130,6 @@ def test_a_bad_declaration_or_call():
         lambda x: np.cos(x.tolist()),
         lambda x: np.cos(x.data if isinstance(x, Tensor) else x),
         lambda x: np.cos(x.numpy() if isinstance(x, Tensor) else x),
-        lambda x: np.exp(1j * x).real,
         lambda x: np.i0(0 * x) * np.cos(x),
     ],
 )

@@ -182,7 +182,31 @@ def test_a_normal_distribution_within_a_subspace(rank):
     z = np.array([0.3, -1.0, 0.2])[:rank]
     x, cov = np.stack([factor @ z, np.ones(3)]), factor @ factor.T
     found = tn.stats.multivariate_normal(np.zeros(3), cov, allow_singular=True).logpdf(x)
-    assert_close(found, scipy.stats.multivariate_normal.logpdf(x, np.zeros(3), cov, True), 1e-12)
+    assert_allclose(
+        found.numpy(), scipy.stats.multivariate_normal.logpdf(x, np.zeros(3), cov, True), 1e-12
+    )
     assert tn.gradcheck(
         lambda f, z: tn.stats.multivariate_normal.pdf(f @ z, None, f @ f.T, True), factor, z
     )
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "expected"),
+    [  # from closed forms, or by quadrature in 40 digits
+        (lambda x: stats.gamma.logsf(x, 2), 1000.0, math.log(1001) - 1000),
+        (lambda x: stats.chi2.logcdf(x, 600), 2.0, -1415.9025221917655),
+        (lambda x: stats.gamma.logcdf(x, 1e6), 970000.0, -463.5286955602542),
+        (lambda x: stats.beta.logcdf(x, 500, 3), 0.1, -1139.7607649310025),
+        (lambda x: stats.beta.logsf(x, 2, 1e8), 1e-5, -993.0962452540184),
+        (lambda x: stats.t.logsf(x, 3), 1e200, -1381.4533323573828),
+        (lambda x: stats.t.logcdf(x, 1e6), -40.0, -803.968324750342),
+        (lambda x: stats.t.logcdf(x, 2e10), -40.0, -804.608409973768),
+        (lambda mu: stats.poisson.logcdf(0, mu), 2000.0, -2000),
+        (lambda p: stats.binom.logsf(1999, 2000, p), 0.5, -2000 * math.log(2)),
+        (lambda p: stats.nbinom.logcdf(0, 2000, p), 0.5, -2000 * math.log(2)),
+    ],
+)
+def test_the_logarithm_of_a_tail_that_underflows(f, x, expected):
+    value, slope = tn.value_and_grad(f)(x)
+    assert_allclose(value.item(), expected, 1e-10)
+    assert_allclose(slope.item() * x, (f(x * 1.000001) - f(x * 0.999999)).item() / 2e-6, 1e-6)

@@ -152,6 +152,9 @@ def _checked(rule: Rule, position: int, title: str) -> Rule:
             raise ValueError(
                 f"{about} returned shape {share.shape}, but that input has {seen.shape}"
             )
+        outputs = out if type(out) is ops.Results else [out]
+        if ops.is_complex(share) and not any(map(ops.is_complex, (seen, *outputs))):
+            raise TypeError(f"{about} returned complex numbers for a real op; take their .real")
         return ops.unbroadcast(share, seen)
 
     return checked

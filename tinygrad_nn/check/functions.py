@@ -229,7 +229,9 @@ class ArrayFunction(Function):
     def _fitted(self, name: str, claim: Any) -> Floats:
         """A Jacobian with a row per output, or the flat diagonal of an elementwise function's."""
         like = self.variables[name]
-        array = as_pairs(as_tensor(claim, complex if ops.is_complex(like) else float).numpy())
+        array: Floats = as_pairs(
+            as_tensor(claim, complex if ops.is_complex(like) else float).numpy()
+        )
         shape = as_pairs(like._value).shape
         if array.shape == self.shapes[0] + shape or (self.output.size, array.shape) == (1, shape):
             return array.reshape(self.output.size, math.prod(shape))

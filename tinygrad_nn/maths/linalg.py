@@ -45,7 +45,7 @@ def norm(
     if x._value.dtype in ops.COMPLEX and not is_spectral:
         x = abs(x)
     if ord is None or ord == (2 if len(axes) == 1 else "fro"):
-        if not x.size:
+        if not x._value.size:
             return x.sum(axes, keepdims=keepdims)
         return _reduced(apply(ops.length, x, axes), axes, keepdims)
     if len(axes) == 1 and not isinstance(ord, str):
@@ -63,7 +63,7 @@ def norm(
 
 def _vector_norm(sizes: Tensor, order: float, axis: int, keepdims: bool) -> Tensor:
     if math.isinf(order):
-        return (sizes.max if order > 0 else sizes.min)(axis, keepdims=keepdims)
+        return apply(ops.max if order > 0 else ops.min, sizes, (axis,), bool(keepdims))
     if order in (0, 1):
         return (sizes if order else sizes.sign()).sum(axis, keepdims=keepdims)
     if not sizes.size:

@@ -98,7 +98,7 @@ def std(x: TensorLike, axis: Axes = None, *, ddof: float = 0, keepdims: bool = F
     x = as_tensor(x)
     variance = var(x, axis, ddof=ddof, keepdims=keepdims)
     # The deviation of a lone value is always 0, so it has no kink.
-    return variance if variance.size == x.size else apply(ops.root, variance)
+    return variance if variance._value.size == x._value.size else apply(ops.root, variance)
 
 
 def _flat_if_none(x: TensorLike, axis: int | None) -> tuple[Tensor, int]:
@@ -123,7 +123,7 @@ def logsumexp(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Te
     """log(sum(exp(x))), without overflow."""
     x = as_float(x)
     axes = some_axes(axis, x.ndim)
-    if x.size == 0:
+    if x._value.size == 0:
         return sum(x, axes, keepdims=keepdims) - math.inf
     out = apply(ops.logsumexp, x, axes)
     return out if keepdims else out.squeeze(axes)
@@ -134,7 +134,7 @@ def softmax(x: TensorLike, axis: Axes = -1, **unknown: Never) -> Tensor:
     if unknown:
         refuse("softmax", unknown)
     x = as_float(x)
-    return apply(ops.softmax, x, some_axes(axis, x.ndim)) if x.size else x.copy()
+    return apply(ops.softmax, x, some_axes(axis, x.ndim)) if x._value.size else x.copy()
 
 
 def log_softmax(x: TensorLike, axis: Axes = -1, **unknown: Never) -> Tensor:
@@ -142,7 +142,7 @@ def log_softmax(x: TensorLike, axis: Axes = -1, **unknown: Never) -> Tensor:
     if unknown:
         refuse("log_softmax", unknown)
     x = as_float(x)
-    return apply(ops.log_softmax, x, some_axes(axis, x.ndim)) if x.size else x.copy()
+    return apply(ops.log_softmax, x, some_axes(axis, x.ndim)) if x._value.size else x.copy()
 
 
 def argmax(

@@ -89,12 +89,12 @@ def interp(
     """Straight lines through the points (xp, fp), at `x`. Unlike NumPy's, it keeps float32."""
     x, xp, fp = operand(x), as_tensor(xp), as_tensor(fp)
     if ops.is_complex(fp):
-        ends = [end if end is None else as_tensor(end, fp.dtype) for end in (left, right)]
-        a, b = (
-            interp(x, xp, part(fp), *(e if e is None else part(e) for e in ends), period)
-            for part in (ops.real, ops.imag)
-        )
-        return apply(ops.from_parts, a, b)
+
+        def of(part: ops.Op) -> Tensor:
+            low, high = (e if e is None else part(as_tensor(e, complex)) for e in (left, right))
+            return interp(x, xp, part(fp), low, high, period)
+
+        return apply(ops.from_parts, of(ops.real), of(ops.imag))
     dtype = np.result_type(getattr(x, "dtype", x), xp.dtype, fp.dtype, 1.0)
     x, xp, fp = (as_tensor(each, dtype) for each in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:

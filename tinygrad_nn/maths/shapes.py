@@ -20,7 +20,7 @@ def reshape(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
 def ravel(x: TensorLike) -> Tensor:
     """The elements as a vector."""
     x = as_tensor(x)  # unlike reshape, NumPy's ravel copies whatever has gaps
-    has_gaps = not x._value.flags.c_contiguous or (x.size > 1 and is_diagonal(origin(x)[1]))
+    has_gaps = not x._value.flags.c_contiguous or (x._value.size > 1 and is_diagonal(origin(x)[1]))
     return apply(ops.reshape, x.copy(), (-1,)) if has_gaps else view(ops.reshape, x, (-1,))
 
 
@@ -100,7 +100,7 @@ def atleast_1d(x: TensorLike) -> Tensor:
 def atleast_2d(x: TensorLike) -> Tensor:
     """A scalar or a vector as one row; anything else as it is."""
     x = as_tensor(x)
-    return x if x.ndim >= 2 else reshape(x, (1, x.size))
+    return x if x.ndim >= 2 else reshape(x, (1, x._value.size))
 
 
 def flip(x: TensorLike, axis: Axes = None) -> Tensor:

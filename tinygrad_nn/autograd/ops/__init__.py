@@ -25,4 +25,5 @@ from .requirements import *
 from .sequences import *
 from .shares import *
 from .special import *
+from .tails import *
 from .windows import *

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from ...autograd import ops
-from ...autograd.tensor import Tensor, TensorLike
+from ...autograd.tensor import Tensor, TensorLike, apply
 from .. import special
 from ..elementwise import exp, expm1, isfinite, log, log1p, where
-from .distribution import Distribution, Domain, positive, real
+from .distribution import UNDERFLOW, Distribution, Domain, Incomplete, positive, real
 
 _LOG_2 = math.log(2)
 
@@ -85,6 +85,12 @@ class StudentT(_Symmetric):
     def _cdf(self, z: Tensor, df: Tensor) -> Tensor:
         return special.stdtr(df, z)
 
+    def _logcdf(self, z: Tensor, *shapes: Tensor) -> Tensor:
+        (df,) = shapes
+        is_far = self._cdf(z, df) < UNDERFLOW
+        far = apply(ops.log_t_tail, where(is_far, df, 1), where(is_far, z, -1))
+        return where(is_far, far, super()._logcdf(where(is_far, 0, z), df))
+
 
 class Laplace(_Symmetric):
     """The Laplace distribution: (x, loc, scale)."""
@@ -123,7 +129,7 @@ def is_positive_power(base: Tensor, shape: Tensor) -> Tensor:
     return (base > 0) | ((base >= 0) & (shape <= 1))
 
 
-class Gamma(Continuous):
+class Gamma(Continuous, Incomplete):
     """The gamma distribution: (x, a, loc, scale)."""
 
     shapes: ClassVar[dict[str, Domain]] = {"a": positive}
@@ -135,14 +141,11 @@ class Gamma(Continuous):
     def _logpdf(self, z: Tensor, a: Tensor) -> Tensor:
         return special.xlogy(a - 1, z) - z - special.gammaln(a)
 
-    def _cdf(self, z: Tensor, a: Tensor) -> Tensor:
-        return special.gammainc(a, z)
-
-    def _sf(self, z: Tensor, a: Tensor) -> Tensor:
-        return special.gammaincc(a, z)
+    def _integral(self, z: Tensor, a: Tensor) -> tuple[Tensor, ...]:
+        return a, z
 
 
-class ChiSquared(Continuous):
+class ChiSquared(Continuous, Incomplete):
     """The chi-squared distribution: (x, df, loc, scale)."""
 
     shapes: ClassVar[dict[str, Domain]] = {"df": positive}
@@ -154,14 +157,11 @@ class ChiSquared(Continuous):
     def _logpdf(self, z: Tensor, df: Tensor) -> Tensor:
         return gamma._logpdf(z / 2, df / 2) - _LOG_2
 
-    def _cdf(self, z: Tensor, df: Tensor) -> Tensor:
-        return gamma._cdf(z / 2, df / 2)
-
-    def _sf(self, z: Tensor, df: Tensor) -> Tensor:
-        return gamma._sf(z / 2, df / 2)
+    def _integral(self, z: Tensor, df: Tensor) -> tuple[Tensor, ...]:
+        return df / 2, z / 2
 
 
-class Beta(Continuous):
+class Beta(Continuous, Incomplete):
     """The beta distribution: (x, a, b, loc, scale)."""
 
     shapes: ClassVar[dict[str, Domain]] = {"a": positive, "b": positive}
@@ -173,11 +173,8 @@ class Beta(Continuous):
     def _logpdf(self, z: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return special.xlogy(a - 1, z) + special.xlog1py(b - 1, -z) - special.betaln(a, b)
 
-    def _cdf(self, z: Tensor, a: Tensor, b: Tensor) -> Tensor:
-        return special.betainc(a, b, z)
-
-    def _sf(self, z: Tensor, a: Tensor, b: Tensor) -> Tensor:
-        return special.betaincc(a, b, z)
+    def _integral(self, z: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
+        return a, b, z
 
 
 norm, t, laplace, expon = Normal(), StudentT(), Laplace(), Exponential()

@@ -10,7 +10,7 @@ from ...autograd import ops
 from ...autograd.tensor import Tensor, TensorLike, apply
 from .. import special
 from ..elementwise import equal, exp, floor, log, log1p, maximum, where
-from .distribution import Distribution, Domain, positive, real
+from .distribution import Distribution, Domain, Incomplete, positive, real
 
 _COUNT = ops.Op(
     "count", ops.identity, ops.no_derivative("a count"), elementwise=True, composite=True
@@ -106,10 +106,11 @@ class Bernoulli(Discrete):
         return p
 
 
-class Binomial(Discrete):
+class Binomial(Discrete, Incomplete):
     """The binomial distribution: (k, n, p, loc)."""
 
     shapes: ClassVar[dict[str, Domain]] = {"n": _is_count, "p": _is_probability}
+    _is_upper = True
 
     def _most(self, *shapes: Tensor) -> Tensor:
         return shapes[0]
@@ -119,14 +120,11 @@ class Binomial(Discrete):
         ways = where((k == 0) | (k == n), 0, -log1p(n) - special.betaln(n - k + 1, k + 1))
         return _Mass(ways, p, k, n - k)
 
-    def _cdf(self, k: Tensor, n: Tensor, p: Tensor) -> Tensor:
-        return special.betaincc(k + 1, maximum(_count(n) - k, 1), p)
-
-    def _sf(self, k: Tensor, n: Tensor, p: Tensor) -> Tensor:
-        return special.betainc(k + 1, maximum(_count(n) - k, 1), p)
+    def _integral(self, k: Tensor, n: Tensor, p: Tensor) -> tuple[Tensor, ...]:
+        return k + 1, maximum(_count(n) - k, 1), p
 
 
-class NegativeBinomial(Discrete):
+class NegativeBinomial(Discrete, Incomplete):
     """The number of failures before the nth success: (k, n, p, loc). n need not be whole."""
 
     shapes: ClassVar[dict[str, Domain]] = {"n": positive, "p": lambda p: (p > 0) & (p <= 1)}
@@ -134,27 +132,22 @@ class NegativeBinomial(Discrete):
     def _mass(self, k: Tensor, n: Tensor, p: Tensor) -> _Mass:
         return _Mass(where(k == 0, 0, -log(n + k) - special.betaln(n, k + 1)), p, n, k)
 
-    def _cdf(self, k: Tensor, n: Tensor, p: Tensor) -> Tensor:
-        return special.betainc(n, k + 1, p)
-
-    def _sf(self, k: Tensor, n: Tensor, p: Tensor) -> Tensor:
-        return special.betaincc(n, k + 1, p)
+    def _integral(self, k: Tensor, n: Tensor, p: Tensor) -> tuple[Tensor, ...]:
+        return n, k + 1, p
 
 
-class Poisson(Discrete):
+class Poisson(Discrete, Incomplete):
     """The Poisson distribution: (k, mu, loc)."""
 
     shapes: ClassVar[dict[str, Domain]] = {"mu": lambda mu: mu >= 0}
+    _is_upper = True
 
     def _mass(self, k: Tensor, mu: Tensor) -> _Mass:
         # A rate that has overflowed gives every count a probability of 0, and not inf - inf.
         return _Mass(-mu - special.gammaln(k + 1), where(mu == math.inf, 1, mu), k)
 
-    def _cdf(self, k: Tensor, mu: Tensor) -> Tensor:
-        return special.gammaincc(k + 1, mu)
-
-    def _sf(self, k: Tensor, mu: Tensor) -> Tensor:
-        return special.gammainc(k + 1, mu)
+    def _integral(self, k: Tensor, mu: Tensor) -> tuple[Tensor, ...]:
+        return k + 1, mu
 
 
 bernoulli, binom, nbinom, poisson = Bernoulli(), Binomial(), NegativeBinomial(), Poisson()

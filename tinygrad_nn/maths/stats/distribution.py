@@ -14,11 +14,13 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from ...autograd.tensor import Tensor, TensorLike, as_tensor, operand
+from ...autograd import ops
+from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor, operand
 from ..elementwise import isnan, log, log1p, where
 from ..special import shared_dtype
 
 Domain: TypeAlias = Callable[[Tensor], Tensor]  # where a parameter is valid; 1 always is
+UNDERFLOW = 1e-100  # below this, a probability's powers do, and so spoil its derivatives
 
 
 def positive(x: Tensor) -> Tensor:
@@ -113,6 +115,41 @@ class Distribution:
             return where(functools.reduce(Tensor.__and__, [*valid, real(x)]), out, math.nan)
 
         return in_double(checked, *self._arguments(args, kwargs))
+
+
+class Incomplete(Distribution):
+    """A distribution whose `cdf` is an incomplete gamma or beta function."""
+
+    _is_upper = False  # `cdf` is the part of the integral above its point
+    _integral: Callable[..., tuple[Tensor, ...]]  # (a, x), or (a, b, x)
+
+    def _cdf(self, z: Tensor, *shapes: Tensor) -> Tensor:
+        return _part(self._is_upper, *self._integral(z, *shapes))
+
+    def _sf(self, z: Tensor, *shapes: Tensor) -> Tensor:
+        return _part(not self._is_upper, *self._integral(z, *shapes))
+
+    def _logcdf(self, z: Tensor, *shapes: Tensor) -> Tensor:
+        return log_part(self._is_upper, *self._integral(z, *shapes))
+
+    def _logsf(self, z: Tensor, *shapes: Tensor) -> Tensor:
+        return log_part(not self._is_upper, *self._integral(z, *shapes))
+
+
+def _part(upper: bool, *arguments: Tensor) -> Tensor:
+    pair = (ops.gammainc, ops.gammaincc) if len(arguments) == 2 else (ops.betainc, ops.betaincc)
+    return apply(pair[upper], *arguments)
+
+
+def log_part(upper: bool, *arguments: Tensor) -> Tensor:
+    """The logarithm of an incomplete function, also where that underflows."""
+    p, x, is_gamma = _part(upper, *arguments), arguments[-1], len(arguments) == 2
+    is_far = (p < UNDERFLOW) & (x > 0) & (x < (math.inf if is_gamma else 1))
+    for shape in arguments[:-1]:  # a tiny shape makes p tiny even where x is not far out
+        is_far = is_far & (shape > math.sqrt(UNDERFLOW))
+    tail = ops.log_gamma_tail if is_gamma else ops.log_beta_tail
+    far = apply(tail, *(where(is_far, each, 0.5) for each in arguments), upper)
+    return where(is_far, far, _log_of(where(is_far, 0.5, p), _part(not upper, *arguments)))
 
 
 def _log_of(p: Tensor, rest: Tensor) -> Tensor:
