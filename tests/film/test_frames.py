@@ -245,6 +245,20 @@ def test_data_in_any_form_gives_the_same_film():
     assert scene["inputs"] == ["left", "right"]
 
 
+def test_a_tables_columns_are_matched_by_name_as_in_fit():
+    (x, y), model = points(), nn.MLP(2, [3, 2])
+    table = pytest.importorskip("pandas").DataFrame(x, columns=["a", "b"])
+    first = F.cross_entropy(model(x), y).item()
+    before = tn.Film(model, table[["b", "a"]], y, "cross_entropy")
+    tn.fit(model, table, y, "cross_entropy", epochs=1, callback=before)
+    after = tn.Film(model, table[["b", "a"]], y, "cross_entropy")
+    last = F.cross_entropy(model(x), y).item()
+    assert before.losses + after.losses == pytest.approx([first, last, last])
+    assert read(before)[0]["inputs"] == ["a", "b"]
+    with pytest.raises(ValueError, match="is trained on"):
+        tn.Film(model, table.rename(columns={"a": "c"}), y, "cross_entropy")
+
+
 def test_a_run_that_diverges_ends_at_its_first_broken_frame():
     film = diverged()
     assert film.steps == list(range(len(film.steps)))

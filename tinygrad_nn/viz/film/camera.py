@@ -17,12 +17,13 @@ from ...autograd.modes import changed_mode, no_grad
 from ...autograd.op import Array
 from ...autograd.safety.undo import Snapshot
 from ...autograd.tensor import Tensor
+from ...nn.columns import Columns
 from ...nn.named_losses import Score
 from . import pictures
 from .layers import BOUNDED, Layer, Pass, real, watch
 from .pictures import Frame
 from .replays import Replays
-from .samples import column_names, read_samples
+from .samples import read_samples
 from .scene import MOST_OUTPUTS, REFUSALS, Scene
 from .undisturbed import undisturbed
 
@@ -59,9 +60,9 @@ class Camera:
         self.replays: Replays | None = None
         self.thumbnails: Array = None
         with undisturbed(model, loss):
-            samples = read_samples(x, y, precision, rows)
+            samples = read_samples(x, y, precision, rows, Columns.of(model))
             self._scene = scene = Scene(model, loss, samples, image, len(set(rows)))
-            self.about = scene.described(next(iter(column_names(y)), "y"))
+            self.about = scene.described()
             work = frames * (len(scene.first.layers) + self.about["parameters"] // 100_000) + 1
             replayed = scene.chosen[: max(_REPLAYED // work, len(set(rows)), 1)]
             with contextlib.suppress(*REFUSALS):

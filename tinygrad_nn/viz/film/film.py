@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from ...autograd.safety.undo import Snapshot
 from ...files import write_whole
 from ...nn import Module
 from ...nn.checks import whole
+from ...nn.columns import Columns
 from ...nn.module import module_behind
 from ...nn.named_losses import Score, loss_function
 from ..page import framed
@@ -57,7 +59,8 @@ class Film:
         self._most = whole("frames", frames, 2)
         if frames > _MOST_FRAMES:
             raise ValueError(f"a film keeps at most {_MOST_FRAMES} frames, not {frames}")
-        self._camera = Camera(module, x, y, loss_function(loss), image, replay, frames)
+        aim = functools.partial(Camera, module, x, y, loss_function(loss), image, replay, frames)
+        self._camera = aim()
         self._shapes = [parameter.shape for parameter in module.parameters()]
         self._shots: list[Shot] = []
         self._calls = 0
@@ -65,6 +68,10 @@ class Film:
         self._unit, self._held_out = "step", np.nan
         self._latest: tuple[int, Snapshot | None] = 0, None
         self._take()
+        # A first `fit` names the model's columns, and may have them in another order than x has.
+        is_table = hasattr(x, "columns") or hasattr(y, "columns")
+        start = Snapshot(self._state, random_state=False)
+        self._start = (aim, Columns.of(module), start) if is_table else None
 
     def __call__(self, history: Any = None) -> None:
         """Count a step, and take a frame if one is due. `fit` passes its `history`."""
@@ -84,6 +91,11 @@ class Film:
                 "a film cannot take a frame inside tn.jit or tn.vmap. Call it in your loop, after "
                 "the compiled step"
             )
+        if shots and self._start:
+            (aim, columns, start), self._start = self._start, None
+            if columns != Columns.of(model):
+                self._camera = aim()
+                shots[0] = self._shoot(0, start, np.nan)
         if self._shapes != [parameter.shape for parameter in model.parameters()]:
             self._due = np.inf
             warnings.warn(
@@ -92,8 +104,7 @@ class Film:
                 stacklevel=3,
             )
             return
-        shot = self._camera.shoot(self._calls, then)
-        shot.frame["validation"] = np.float64(self._held_out)
+        shot = self._shoot(self._calls, then, self._held_out)
         # Frames that are evenly spaced in √step end up twice as far apart as even ones.
         self._due = self._calls + max(2 * (self._calls // self._most), 1)
         if shots and shot.frame["diverged"] and shots[-1].frame["diverged"]:
@@ -102,6 +113,11 @@ class Film:
         if len(shots) > self._most:
             roots = np.sqrt([shot.step for shot in shots])
             del shots[1 + int(np.argmin(roots[2:] - roots[:-2]))]
+
+    def _shoot(self, step: int, then: Snapshot | None, held_out: float) -> Shot:
+        shot = self._camera.shoot(step, then)
+        shot.frame["validation"] = np.float64(held_out)
+        return shot
 
     def _whole(self) -> list[Shot]:
         """The frames, with one for the last step even if none was due then."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...autograd.op import Array
 from ...autograd.tensor import Tensor, as_tensor
+from ...nn.columns import Columns, order
 from ...nn.named_losses import Score, threshold
 from ..text import printable
 from .layers import Pass
@@ -28,14 +29,18 @@ class Samples(NamedTuple):
     rows: Array  # where each is in the data
     total: int
     names: list[str]  # of the columns of x, if they have any
+    output: str  # the name of the first column of y
 
     def take(self, places: Any) -> Samples:
         """Some of them."""
         return self._replace(x=self.x[places], y=self.y[places], rows=self.rows[places])
 
 
-def read_samples(x: Any, y: Any, precision: np.dtype[Any], wanted: Any) -> Samples:
-    """Copies of the `wanted` rows, then others at random, up to a thousand. No more are read."""
+def read_samples(x: Any, y: Any, precision: np.dtype[Any], wanted: Any, known: Columns) -> Samples:
+    """Copies of the `wanted` rows, then others at random, up to a thousand. No more are read.
+
+    A table's columns are put in the order of those that are `known` to the model.
+    """
     total, count = _length(x, "x"), _length(y, "y")
     if total != count:
         raise ValueError(f"x has {total} rows, but y has {count}. Give one sample per row in both")
@@ -49,8 +54,17 @@ def read_samples(x: Any, y: Any, precision: np.dtype[Any], wanted: Any) -> Sampl
     size = sum(_take(data, drawn[:1], name, precision).size for data, name in ((x, "x"), (y, "y")))
     most = min(max(_MOST_NUMBERS // size, FEWEST_ROWS), _MOST_ROWS)
     rows = np.array([*dict.fromkeys([*map(int, wanted), *drawn.tolist()])][:most])
-    inputs, targets = _take(x, rows, "x", precision), _take(y, rows, "y", precision)
-    return Samples(inputs, targets, rows, total, column_names(x))
+    inputs, names = _matched(x, _take(x, rows, "x", precision), known.x, "x")
+    targets, outputs = _matched(y, _take(y, rows, "y", precision), known.y, "y")
+    return Samples(inputs, targets, rows, total, names, next(iter(outputs), "y"))
+
+
+def _matched(
+    data: Any, values: Array, known: tuple[str, ...], name: str
+) -> tuple[Array, list[str]]:
+    if (places := order(data, known, name)) is None:
+        return values, _column_names(data)
+    return values[:, places], list(map(printable, known))
 
 
 def _length(data: Any, name: str) -> int:
@@ -91,7 +105,7 @@ def _take(data: Any, rows: Array, name: str, precision: np.dtype[Any]) -> Array:
     return values
 
 
-def column_names(data: Any) -> list[str]:
+def _column_names(data: Any) -> list[str]:
     """What a DataFrame calls its columns, or a Series itself, unless they are only numbered."""
     names = list(data.columns) if hasattr(data, "columns") else [getattr(data, "name", None)]
     return list(map(printable, names)) if all(isinstance(name, str) for name in names) else []

@@ -148,7 +148,7 @@ class Scene:
             return not self.image and self.first.x.shape[1:] == layer.matrix.shape[1:]
         return before.path in self.shown and before.units.shape[-1] == layer.matrix.shape[1]
 
-    def described(self, output: str) -> dict[str, Any]:
+    def described(self) -> dict[str, Any]:
         """All of it that the page needs, in a form that JSON takes."""
         first, samples, task = self.first, self.samples, self.task
         x = samples.x[self.chosen if self.grid is None else self.points]
@@ -166,7 +166,7 @@ class Scene:
             "shape": x.shape[1:] or (1,),
             "inputs": samples.names[:count] or numbered,
             "x": real(x).reshape(len(x), -1)[:, :count].astype(float).tolist(),
-            "output": output,
+            "output": samples.output,
             "depth": len(first.layers),
             "layers": self.layers,
             "measured": len(samples.x),
