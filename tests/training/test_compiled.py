@@ -8,7 +8,7 @@ import pytest
 import tinygrad_nn as tn
 from tinygrad_nn import nn, optim
 from tinygrad_nn.nn.named_losses import LOSSES
-from tinygrad_nn.training import stepper
+from tinygrad_nn.training import batches, stepper
 from tinygrad_nn.training.metrics import half_mse
 
 pytest.importorskip("llvmlite")
@@ -115,3 +115,17 @@ def test_a_step_that_cannot_compile_changes_nothing(blobs, new_net, assert_same)
     with pytest.raises(tn.JitError, match="item"):
         tn.fit(model, *blobs, "cross_entropy", metrics=lambda out, y: out.sum().item(), jit=True)
     assert_same(model.state_dict(), new_net().state_dict())
+
+
+@pytest.mark.parametrize("kind", [np.random.PCG64, np.random.MT19937])
+@pytest.mark.parametrize("rows", [2, 3, 7, 1024, 1025, 5001])
+def test_the_native_shuffle_is_numpy_s(monkeypatch, kind, rows):
+    monkeypatch.setattr(batches, "_MANY_ROWS", -1)
+    monkeypatch.setattr(batches, "_LONG_EPOCH", 1)
+
+    def draw(may_compile):
+        generator = np.random.Generator(kind(1))
+        queue = batches.Batches(rows, max(rows // 3, 1), "short", generator)
+        return queue.peek(3 * queue.per_epoch, may_compile).tolist(), generator.random(2).tolist()
+
+    assert draw(may_compile=True) == draw(may_compile=False)

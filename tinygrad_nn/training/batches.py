@@ -15,6 +15,8 @@ from .dataset import samples
 LastBatch: TypeAlias = Literal["short", "drop", "fill"]
 # A generator, or a function that gives the next epoch's order.
 Shuffler: TypeAlias = "np.random.Generator | Callable[[], NDArray[np.intp]] | None"
+# A native shuffle repays its compiling after this many rows, and a call for each epoch of this many.
+_MANY_ROWS, _LONG_EPOCH = 2**19, 256
 
 
 class Batches:
@@ -34,6 +36,7 @@ class Batches:
         self.per_epoch = rows // self.size if last == "drop" else -(-rows // self.size)
         self.last_size = (rows % self.size if last == "short" else 0) or self.size
         self.has_short = self.last_size < self.size
+        self._shuffled = 0
         self._queue = np.empty((0, self.size), np.intp)
 
     def shares(self) -> NDArray[np.float64]:
@@ -43,11 +46,11 @@ class Batches:
         sizes /= sizes.sum()
         return sizes
 
-    def peek(self, count: int) -> NDArray[np.intp]:
-        """The next `count` batches."""
+    def peek(self, count: int, may_compile: bool = False) -> NDArray[np.intp]:
+        """The next `count` batches. They are the same whether or not it `may_compile`."""
         missing = count - len(self._queue)
         if missing > 0:
-            drawn = self._draw(-(-missing // self.per_epoch))
+            drawn = self._draw(-(-missing // self.per_epoch), may_compile)
             self._queue = np.concatenate([self._queue, drawn]) if len(self._queue) else drawn
         return self._queue[:count]
 
@@ -55,18 +58,24 @@ class Batches:
         """Move past `count` batches."""
         self._queue = self._queue[count:]
 
-    def _draw(self, epochs: int) -> NDArray[np.intp]:
+    def _draw(self, epochs: int, may_compile: bool) -> NDArray[np.intp]:
         used = self.per_epoch * self.size
         drawn = np.empty((epochs, max(used, self.rows)), np.intp)
         orders, gap = drawn[:, : self.rows], drawn[:, self.rows :]
         orders[:] = np.arange(self.rows)
+        is_long = self._shuffled > _MANY_ROWS and _LONG_EPOCH < self.rows <= 2**32
         if callable(self.shuffler):
             for order in orders:
                 order[:] = self.shuffler()
+        elif self.shuffler is not None and may_compile and is_long:
+            from ..compiler.runtime.shuffling import shuffle_rows
+
+            shuffle_rows(orders, self.shuffler)
         elif self.shuffler is not None:
             # Row by row, so several epochs at once get the orders that they would get singly.
             self.shuffler.permuted(orders, axis=1, out=orders)
         gap[:] = orders[:, -1:] - self.rows if self.has_short else orders[:, : gap.shape[1]]
+        self._shuffled += orders.size
         return drawn[:, :used].reshape(-1, self.size)
 
 

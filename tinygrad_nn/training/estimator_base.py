@@ -15,12 +15,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from .. import nn
-from ..autograd.tensor import Tensor
+from ..autograd.tensor import Tensor, wrap
 from ..nn.checks import one_of, whole
 from ..nn.modes import thread_modes
 from ..nn.named_losses import Score
 from .compiling import Jit, calls_to_repay
-from .dataset import Reader
+from .dataset import Dataset, Reader
 from .estimator_solvers import PREDICTION_ROWS, Descent, Problem, minimize
 from .estimator_weights import Weights
 from .evaluation import predict
@@ -38,6 +38,14 @@ def is_stochastic(estimator: BaseMLP) -> bool:
 
 def _listed(activation: Any) -> list[Any]:
     return list(activation) if isinstance(activation, list | tuple) else [activation]
+
+
+def _dataset(model: nn.MLP, X: NDArray[Any], y: Any, dtype: np.dtype[Any]) -> Dataset:
+    """scikit-learn has checked `X`, and nothing writes to it, so it may need no copy."""
+    reader = Reader(model)
+    if type(X) is np.ndarray and X.dtype == dtype and X.flags.c_contiguous:
+        return Dataset(wrap(X), reader.targets(y, len(X)))
+    return reader.dataset(X, y)
 
 
 class BaseMLP(BaseEstimator):  # type: ignore[misc]
@@ -208,7 +216,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
                     converged = minimize(self, model.double(), X, y, loss, *scales)
                     self._descent = None
                 else:
-                    data = Reader(model.to(self.dtype)).dataset(X, y)
+                    data = _dataset(model.to(self.dtype), X, y, np.dtype(self.dtype))
                     problem = Problem(model, loss, data.y, self.alpha, *scales)
                     epochs = 1 if is_partial else whole("max_iter", self.max_iter)
                     descent = self._descent_of(model, is_partial)

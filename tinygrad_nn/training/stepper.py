@@ -53,6 +53,8 @@ class Stepper:
         self._capacity = min(span * batches.per_epoch, _CHUNK_STEPS)
         if not batches.whole:
             self._capacity = min(self._capacity, max(_CHUNK_ROWS // batches.size, 1))
+        if self._capacity > batches.per_epoch:  # whole epochs leave no order to be copied over
+            self._capacity -= self._capacity % batches.per_epoch
         self._affordable = 1  # steps that fit in the time for a chunk
         self._suspects = 0  # if not 0, one of this many next steps diverges
         self._means = EpochMeans(batches.shares())
@@ -80,7 +82,8 @@ class Stepper:
         allowed = min(epochs, span) * per_epoch - self.done % per_epoch
         if self.done < self.eager_steps:
             allowed = int(min(allowed, self.eager_steps - self.done))
-        count = min(self._suspects // 2 or allowed, self._affordable, self._capacity)
+        room = self._capacity - self.done % per_epoch % self._capacity
+        count = min(self._suspects // 2 or allowed, self._affordable, room)
         start = time.perf_counter()
         with taking_turns(self._learner.parameters):
             scores = self._attempt(count)
@@ -96,7 +99,7 @@ class Stepper:
 
     def _attempt(self, count: int) -> NDArray[np.float64] | None:
         """Take up to `count` steps and return their scores, or else leave no trace."""
-        order = self._batches.peek(count)
+        order = self._batches.peek(count, may_compile=self._allowance.steps > 0)
         self._learner.zero_grad()
         before = Snapshot(self._learner.state())
         try:
