@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
-import itertools
 import sys
 import time
-import traceback
 import types
 import warnings
 from collections.abc import Callable
@@ -232,9 +230,10 @@ class Compiled:
             f"times, now because {changed} changed. Keep shapes fixed, and hold a number that "
             "changes in a Tensor, or pass it as a NumPy scalar"
         )
-        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-        ours = itertools.takewhile(lambda x: origin_of(x.f_globals) is not Origin.USER, frames)
-        warnings.warn(message, RetraceWarning, stacklevel=1 + len(list(ours)))
+        frame, level = sys._getframe(), 1
+        while origin_of(frame.f_globals) is not Origin.USER and frame.f_back:
+            frame, level = frame.f_back, level + 1
+        warnings.warn(message, RetraceWarning, stacklevel=level)
 
     def repeat(self, count: int, /, *args: Any, **kwargs: Any) -> Any:
         """Call the function `count` times, in native code, and give the last result."""

@@ -81,7 +81,8 @@ class Patches:
         is_ours = origin is not Origin.TRUSTED
         for key, value in [*module.items()]:
             if isinstance(value, type):
-                if value.__module__ == name and not value.__flags__ & _IMMUTABLE_TYPE:
+                is_fixed = value.__flags__ & _IMMUTABLE_TYPE or issubclass(value, BaseException)
+                if value.__module__ == name and not is_fixed:
                     self._add(gc.get_referents(vars(value))[0], key, False, is_ours)
             elif origin is Origin.LIBRARY and type(value) is dict and _is_table(key, value):
                 self._add(value, key, False, is_ours)
@@ -144,8 +145,13 @@ def _is_foreign_class(kind: type) -> bool:
 
 
 def _is_users(module: dict[str, Any]) -> bool:
-    is_installed = f"-packages{os.sep}" in (module.get("__file__") or "")
-    return not is_installed and origin_of(module) is Origin.USER
+    return _is_users_file(module.get("__name__"), module.get("__file__"))
+
+
+@functools.lru_cache(1024)
+def _is_users_file(name: str | None, file: str | None) -> bool:
+    is_installed = f"-packages{os.sep}" in (file or "")
+    return not is_installed and origin_of({"__name__": name, "__file__": file}) is Origin.USER
 
 
 def named_by(frame: types.FrameType, patches: list[Patch]) -> Patch | None:

@@ -14,7 +14,7 @@ from .cpython import HEAD, builtin, c_function, constant, keep_forever
 from .llvm.codegen import Library
 from .machine import host
 
-_MOST_DICTS = 2**14
+_MOST_DICTS, _AT_ONCE = 2**14, 16
 _HAS_VERSIONS = sys.version_info < (3, 12)
 _VERSION = HEAD + 8
 _PROBE: dict[None, bool] = {None: True}
@@ -30,6 +30,13 @@ define i64 @stamp() {
   ret i64 %total
 }
 """
+_ADDING = "\n  ".join(
+    f"%place{k}.at = getelementptr ptr, ptr %places, i64 {k}\n"
+    f"  %place{k} = load ptr, ptr %place{k}.at\n"
+    f"  %version{k} = load i64, ptr %place{k}\n"
+    f"  %sum{k + 1} = add i64 %sum{k}, %version{k}"
+    for k in range(_AT_ONCE)
+)
 _BY_VERSIONS = f"""
 @count = global i64 0
 @versions = global [{_MOST_DICTS} x ptr] zeroinitializer
@@ -48,17 +55,15 @@ start:
   %count = load i64, ptr @count
   br i1 %is_still, label %done, label %each
 each:
-  %left = phi i64 [%count, %start], [%next, %each]
-  %sum = phi i64 [0, %start], [%more, %each]
-  %place.at = getelementptr ptr, ptr @versions, i64 %left
-  %place = load ptr, ptr %place.at
-  %version = load i64, ptr %place
-  %more = add i64 %sum, %version
-  %next = sub i64 %left, 1
-  %is_over = icmp eq i64 %next, 0
+  %first = phi i64 [0, %start], [%next, %each]
+  %sum0 = phi i64 [0, %start], [%sum{_AT_ONCE}, %each]
+  %places = getelementptr ptr, ptr @versions, i64 %first
+  {_ADDING}
+  %next = add i64 %first, {_AT_ONCE}
+  %is_over = icmp sge i64 %next, %count
   br i1 %is_over, label %done, label %each
 done:
-  %total = phi i64 [%known, %start], [%more, %each]
+  %total = phi i64 [%known, %start], [%sum{_AT_ONCE}, %each]
   store i64 %total, ptr @total
   ret i64 %total
 }}
@@ -95,7 +100,10 @@ class Stamp:
         self.address = library.function("is_as_seen")
         self.is_as_seen = builtin(library.function("for_python"), None)
         keep_forever(self)
-        if not _HAS_VERSIONS:
+        if _HAS_VERSIONS:
+            self._count = ctypes.c_int64.from_address(library.variable("count"))
+            self._places = (ctypes.c_int64 * _MOST_DICTS).from_address(library.variable("versions"))
+        else:
             callback = ctypes.c_void_p(library.function("on_write"))
             self._watcher = ctypes.pythonapi.PyDict_AddWatcher(callback)
 
@@ -105,8 +113,8 @@ class Stamp:
         if not _HAS_VERSIONS:
             ctypes.pythonapi.PyDict_Watch(self._watcher, ctypes.py_object(namespace))
             return
-        count = ctypes.c_int64.from_address(self._library.variable("count"))
-        places = (ctypes.c_int64 * _MOST_DICTS).from_address(self._library.variable("versions"))
-        places[count.value + 1] = id(namespace) + _VERSION
-        count.value += 1
+        count, place = self._count.value, id(namespace) + _VERSION
+        rest = _AT_ONCE - count % _AT_ONCE  # it fills these places until others come
+        self._places[count : count + rest] = [place] * rest
+        self._count.value = count + 1
         _PROBE.copy()  # this moves the counter on

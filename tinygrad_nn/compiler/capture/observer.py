@@ -7,13 +7,10 @@ import ctypes
 import gc
 import importlib
 import io
-import logging
 import os
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -28,13 +25,13 @@ from . import loans, natives
 from .guards import Guard
 from .reader import Reader
 
-_REFUSED_CODE = {
-    id(ops.seed.__code__): "tn.seed",
-    id(logging.Logger._log.__code__): "logging",
-    id(threading.Thread.start.__code__): "a new thread",
-    id(ThreadPoolExecutor.submit.__code__): "work on another thread",
-    id(ctypes.cast.__code__): "a use of raw memory",
-    id(ctypes.string_at.__code__): "a use of raw memory",
+_REFUSED_CODE = {  # by name, since some of these modules are slow to import
+    (ops.seed.__module__, "seed"): "tn.seed",
+    ("logging", "Logger._log"): "logging",
+    ("threading", "Thread.start"): "a new thread",
+    ("concurrent.futures.thread", "ThreadPoolExecutor.submit"): "work on another thread",
+    ("ctypes", "cast"): "a use of raw memory",
+    ("ctypes", "string_at"): "a use of raw memory",
 }
 # Importing, or showing a warning, is no part of the step. A user's op runs again on every call.
 _UNWATCHED = {
@@ -167,8 +164,8 @@ class Observer:
                 if id(owner) in self._reader.finder.reached:
                     self._reader.let_go(vars(owner).get(name), f"{type(owner).__name__}.{name}")
                 return
-            if id(code) in _REFUSED_CODE:
-                _refuse(_REFUSED_CODE[id(code)])
+            if what := _REFUSED_CODE.get((frame.f_globals.get("__name__", ""), code.co_qualname)):
+                _refuse(what)
             origin = self._origins[id(code)] = origin_of(frame.f_globals)
             self._codes.append(code)
             self._check_patches(frame, origin)
@@ -191,7 +188,7 @@ class Observer:
         name, caller = frame.f_globals.get("__name__"), frame.f_back
         if name in ("pdb", "bdb"):  # breakpoint()
             self._unwatched, self.saw_all = frame, False
-        elif frame.f_code is logging.Logger.isEnabledFor.__code__:
+        elif name == "logging" and frame.f_code.co_qualname == "Logger.isEnabledFor":
             logger, level = frame.f_locals["self"], frame.f_locals["level"]
             guards = self._reader.finder.guards
             place = f"{guards.name(logger)}.isEnabledFor({guards.name(level)})"

@@ -11,7 +11,6 @@ import enum
 import functools
 import gc
 import io
-import logging
 import os
 import random
 import sys
@@ -43,7 +42,6 @@ GENERATOR = "the random generator"
 RAW_MEMORY = frozenset(("__array_interface__", "__array_struct__"))
 _FEW = 12  # a container with more items is checked by one call, not by a guard for each
 
-_OUTSIDE = (io.IOBase, logging.Logger)  # using these is refused; holding them is harmless
 MAPPINGS = (dict, OrderedDict, defaultdict)
 _BUFFERS = (np.ndarray, np.void, bytearray, array.array, memoryview)
 _CACHED = type(functools.cache(abs))
@@ -156,7 +154,7 @@ class StateFinder:
             return self._later(_behind(value), path, max(depth, Depth.LOOSE))
         if before is None:
             self._meet(value, path)
-        if depth is Depth.IDENTITY or isinstance(value, _OUTSIDE):
+        if depth is Depth.IDENTITY or _is_outside(value):
             return
         self._open(value, path, depth, not before, is_named)
         if holder := self.holders.get(id(value)):
@@ -422,6 +420,11 @@ def is_array(value: Any) -> bool:
     kind = type(value)
     is_table = hasattr(kind, "__array__") and origin_of_class(kind) is Origin.TRUSTED
     return (is_table and not issubclass(kind, ATOMS)) or issubclass(kind, _BUFFERS)
+
+
+def _is_outside(value: Any) -> bool:
+    """Whether this is a file or a logger. Using one is refused; holding it is harmless."""
+    return isinstance(value, (io.IOBase, getattr(sys.modules.get("logging"), "Logger", ())))
 
 
 def _points_to_memory(value: Any) -> bool:
