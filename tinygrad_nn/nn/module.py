@@ -10,12 +10,15 @@ from types import MethodType
 from typing import Any, Self
 from weakref import ref
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from ..autograd.modes import SCOPE, current_mode, current_scope
 from ..autograd.tensor import Tensor, TensorLike
 from . import describe
 from .checks import one_of, parameter_dtype
+from .columns import Columns, NamedState, with_columns
+from .mode_threads import announced
 from .modes import SWITCHED_ON, TrainingFlag, thread_modes
 from .parameter import Buffer, Parameter, clear_gradients, is_parameter
 from .state import UnmatchedKeys, load_into, snapshot
@@ -220,8 +223,9 @@ class Module:
             return self
         dtype = parameter_dtype(dtype)
         for tensor in self.parameters() + self.buffers():
-            if tensor.dtype.kind == "f" and tensor.dtype != dtype:
-                tensor._value = tensor.numpy().astype(dtype)[()]
+            wanted = np.result_type(dtype, 1j) if tensor.dtype.kind == "c" else dtype
+            if tensor.dtype.kind in "fc" and tensor.dtype != wanted:
+                tensor._value = tensor.numpy().astype(wanted)[()]
                 name, is_trained = tensor.name, tensor.requires_grad
                 tensor._node = None  # its gradient, and earlier graphs, have the old dtype
                 tensor.requires_grad = is_trained
@@ -251,14 +255,18 @@ class Module:
 
     def state_dict(self) -> dict[str, Tensor]:
         """A snapshot of the parameters and buffers, by path. A tied one has each of its paths."""
-        return snapshot(self._state())
+        state, columns = snapshot(self._state()), Columns.of(self)
+        return with_columns(state, columns) if any(columns) else state
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> UnmatchedKeys:
         """Set the parameters and buffers from tensors or arrays. On an error, nothing changes.
 
         With `strict=False`, keys that only one side has are returned instead of refused.
         """
-        return load_into(self._state(), state, "model", strict)
+        unmatched = load_into(self._state(), state, "model", strict)
+        if isinstance(state, NamedState):
+            state.columns.keep_with(self)
+        return unmatched
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows between the brackets."""
@@ -295,7 +303,7 @@ class Parameters(list[Tensor]):
 def evaluating(model: Module) -> Iterator[None]:
     """Eval mode for a block, on this thread alone. No module's own mode changes."""
     was_training, has_own_switch = model.training, type(model).train is not Module.train
-    with thread_modes(evaluating=True):
+    with thread_modes(evaluating=True), announced(model, depth=4):
         try:
             if has_own_switch:
                 model.train(False)

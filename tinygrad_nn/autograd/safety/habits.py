@@ -52,6 +52,7 @@ RAISING: dict[str, list[tuple[str, ...]]] = {
     ("f(..., generator=g)", "f(...)", "tn.seed(n) seeds every draw"),
     ("f(..., size_average=False)", 'f(..., reduction="sum")'),
     ("f(..., reduce=False)", 'f(..., reduction="none")'),
+    ("f(..., inplace=True)", "f(...)", "it gives a new tensor, so keep the result"),
     ("f(..., fused=True)", "f(...)", "tn.jit fuses a whole step"),
     ("f(..., foreach=True)", "f(...)"),
     ("f(..., sparse=True)", "f(...)", "gradients are dense"),

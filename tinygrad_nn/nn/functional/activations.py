@@ -10,6 +10,7 @@ import numpy as np
 
 from ... import maths
 from ...autograd import ops
+from ...autograd.safety.hints import explained
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ...maths.arguments import as_float
 from ...maths.elementwise import (
@@ -40,12 +41,14 @@ def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
     return apply(ops.gate, x, sigmoid(near * (near * near * 0.044715 + 1) * math.sqrt(8 / math.pi)))
 
 
+@explained
 def silu(x: TensorLike) -> Tensor:
     """x · sigmoid(x), also called swish."""
     x = as_float(x)
     return apply(ops.gate, x, sigmoid(x))
 
 
+@explained
 def elu(x: TensorLike, alpha: float = 1.0) -> Tensor:
     """x where it is positive, else alpha · (exp(x) - 1)."""
     return apply(ops.elu, as_float(x), number("alpha", alpha))

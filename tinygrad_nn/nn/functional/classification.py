@@ -11,6 +11,7 @@ from .dense import class_labels
 from .losses import check_probabilities, predictions, reduce, weigh
 
 
+@explained
 def cross_entropy(
     input: TensorLike,
     target: TensorLike,

@@ -8,6 +8,7 @@ import numpy as np
 
 from ... import maths
 from ...autograd import ops
+from ...autograd.safety.hints import explained
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ...maths.arguments import as_float
 from ..checks import are_ready, as_indices, check_width, number, shaped, whole
@@ -66,6 +67,7 @@ def class_labels(labels: ops.Array, classes: int, cure: str = "") -> ops.Array:
     return labels
 
 
+@explained
 def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
     """Zero each element with probability `p`, and scale the rest to keep the mean."""
     x, p = as_float(x), number("the dropout probability", p, most=1)

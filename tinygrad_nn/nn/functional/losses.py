@@ -98,12 +98,14 @@ def mse_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") 
     return reduce((a - y) ** 2, reduction)
 
 
+@explained
 def l1_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
     """|a - y|, averaged over every element."""
     a, y = _paired(input, target)
     return reduce(abs(a - y), reduction)
 
 
+@explained
 def huber_loss(
     input: TensorLike, target: TensorLike, reduction: str = "mean", delta: float = 1.0
 ) -> Tensor:
@@ -115,6 +117,7 @@ def huber_loss(
     return reduce(apply(ops.huber, a - y, delta), reduction)
 
 
+@explained
 def smooth_l1_loss(
     input: TensorLike, target: TensorLike, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:
@@ -124,6 +127,7 @@ def smooth_l1_loss(
     return huber_loss(input, target, reduction, beta) / beta
 
 
+@explained
 def kl_div(
     input: TensorLike, target: TensorLike, *, reduction: str = "mean", log_target: bool = False
 ) -> Tensor:
@@ -157,6 +161,7 @@ def hinge_loss(
     return reduce(maths.relu(number("margin", margin) - y * scores), reduction)
 
 
+@explained
 def binary_cross_entropy_with_logits(
     input: TensorLike,
     target: TensorLike,
