@@ -132,3 +132,13 @@ def test_compiled_it_gives_the_same_and_traces_once_for_all_batches(monkeypatch,
     assert len(compiled._terms) >= 10
     assert compiled._both._compiled._traces <= 2  # the last batch may be shorter
     assert eager.x0.tolist() == start.tolist()
+
+
+def test_rows_that_meet_only_at_a_distance_are_kept_together():
+    class Lagging(nn.Linear):
+        def forward(self, x):
+            return super().forward(x + tn.concatenate([tn.zeros((500, 1)), x])[: len(x)])
+
+    model, x = Lagging(1, 1), tn.randn(2500, 1)
+    objective = tn.Objective(model, x, x, "mse")
+    assert objective.value(objective.x0) == pytest.approx((model(x) - x).square().mean().item())

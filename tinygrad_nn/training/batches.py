@@ -15,7 +15,7 @@ from .dataset import samples
 LastBatch: TypeAlias = Literal["short", "drop", "fill"]
 # A generator, or a function that gives the next epoch's order.
 Shuffler: TypeAlias = "np.random.Generator | Callable[[], NDArray[np.intp]] | None"
-# A native shuffle repays its compiling after this many rows, and a call for each epoch of this many.
+# A native shuffle repays its compiling after so many rows, and its calls for epochs so long.
 _MANY_ROWS, _LONG_EPOCH = 2**19, 256
 
 

@@ -227,11 +227,12 @@ class Objective:
 def _outputs_if_row_by_row(model: Module, x: Tensor) -> Tensor | None:
     """Some outputs, if each depends on its own row alone. A graph network's, say, do not."""
     try:
+        cuts = x[: 2 * _BATCH_SIZE], x[:2], x[2:_BATCH_SIZE], x[_BATCH_SIZE : 2 * _BATCH_SIZE]
         with announced(model):
-            whole, *parts = (model(rows.detach()) for rows in (x[:64], x[:2], x[2:64]))
+            whole, *parts = (model(rows.detach()) for rows in cuts)
         error = abs(whole - maths.concatenate(parts)).max()
         tolerance = 100 * float(np.finfo(whole.dtype).eps) * abs(whole).max()
-        return whole if len(whole) == 64 and error < tolerance else None
+        return whole if len(whole) == len(cuts[0]) and error < tolerance else None
     except Exception:  # it needs all the rows, or else it will fail on those too
         return None
 
