@@ -213,3 +213,19 @@ def test_other_columns_are_refused_until_they_are_trained_on(tables, new_net):
         tn.fit(model, x.set_axis(list("bcde"), axis=1), y, "mse")
     tn.fit(model, renamed, y, "mse", epochs=0)
     assert tn.predict(model, renamed.iloc[:, ::-1]).tolist() == expected
+
+
+@pytest.mark.parametrize("way", ["into", "state dict", "file of a state dict"])
+def test_column_names_travel_with_the_weights(tables, new_net, tmp_path, way):
+    (x, y), model, fresh, path = tables, new_net(), new_net(), tmp_path / "model"
+    tn.fit(model, x, y, "mse", epochs=1)
+    if way == "into":
+        tn.save({"model": model, "other": {}}, path)
+        with pytest.raises(tn.CheckpointError):
+            tn.load(path, into={"model": fresh, "other": new_net()})
+        tn.predict(fresh, x.rename(columns=str.upper))  # a load that fails leaves no names
+        tn.load(path, into={"model": fresh})
+    else:
+        tn.save(model.state_dict(), path)
+        fresh.load_state_dict(model.state_dict() if way == "state dict" else tn.load(path))
+    assert tn.predict(fresh, x.iloc[:, ::-1]).tolist() == tn.predict(model, x).tolist()

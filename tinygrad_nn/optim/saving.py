@@ -109,7 +109,7 @@ def _settings(group: ParamGroup, prefix: str, entries: Mapping[str, Any]) -> Opt
             value = value if isinstance(live, np.ndarray) else value.tolist()
             options[name] = (*value,) if type(live) is tuple and type(value) is list else value
     options, live = dict(group.rule.checked(options)), group.options
-    is_same = all(v is live.get(k) or np.array_equal(v, live.get(k)) for k, v in options.items())  # type: ignore[arg-type]
+    is_same = all(v is live.get(k) or np.array_equal(v, live.get(k)) for k, v in options.items())
     return live if is_same else options  # a compiled step then stays valid
 
 
