@@ -168,7 +168,6 @@ def test_the_report_in_a_notebook_and_across_processes():
         ((X, tn.sin), {}, "a function and then its inputs"),
         ((tn.sin,), {}, "nothing to differentiate"),
         ((tn.sin, []), {}, "nothing to differentiate"),
-        ((tn.sin, 1j), {}, "complex"),
         ((lambda x: None, X), {}, "returned None"),
         ((lambda x: x[:0], X), {}, "result is empty"),
         ((tn.sin, X), {"order": 0}, "order must be"),

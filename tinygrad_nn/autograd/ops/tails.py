@@ -8,8 +8,20 @@ from collections.abc import Callable
 import numpy as np
 
 from ..op import Array, elementwise
-from .special import betaln, gammaln, log_ndtr, log_t_density, no_derivative
+from .special import (
+    betainc,
+    betaincc,
+    betaln,
+    gammainc,
+    gammaincc,
+    gammaln,
+    log_ndtr,
+    log_t_density,
+    no_derivative,
+    stdtr,
+)
 
+UNDERFLOW = 1e-100  # below this, the powers of a probability do, and so spoil its derivatives
 _TERMS = 24
 _BY_SHAPE = no_derivative("a shape of a distribution function")
 
@@ -22,6 +34,10 @@ def _fraction(term: Callable[[int], tuple[Array, Array]]) -> Array:
     return rest
 
 
+def _logarithm(p: Array, far: Array) -> Array:
+    return np.where(p < UNDERFLOW, far, np.log(p))[()]
+
+
 def _log_gamma_density(a: Array, x: Array) -> Array:
     return (a - 1) * np.log(x) - x - gammaln(a)
 
@@ -32,7 +48,8 @@ def _log_gamma_tail(a: Array, x: Array, upper: bool) -> Array:
         bottom = x + 1 - a + _fraction(lambda k: (k * (a - k), x + 2 * k + 1 - a))
     else:
         bottom = a + _fraction(lambda k: (x * (-(a + k // 2) if k % 2 else k // 2), a + k))
-    return _log_gamma_density(a, x) + np.log(x) - np.log(bottom)
+    far = _log_gamma_density(a, x) + np.log(x) - np.log(bottom)
+    return _logarithm((gammaincc if upper else gammainc)(a, x), far)
 
 
 def _log_beta_density(a: Array, b: Array, x: Array) -> Array:
@@ -53,7 +70,8 @@ def _log_beta_fraction(a: Array, b: Array, x: Array) -> Array:
 @np.errstate(all="ignore")
 def _log_beta_tail(a: Array, b: Array, x: Array, upper: bool) -> Array:
     fraction = _log_beta_fraction(b, a, 1 - x) if upper else _log_beta_fraction(a, b, x)
-    return _log_beta_density(a, b, x) + np.log(x) + np.log1p(-x) - fraction
+    far = _log_beta_density(a, b, x) + np.log(x) + np.log1p(-x) - fraction
+    return _logarithm((betaincc if upper else betainc)(a, b, x), far)
 
 
 @np.errstate(all="ignore")
@@ -62,7 +80,7 @@ def _log_t_tail(df: Array, t: Array) -> Array:
     out = log_t_density(df, t) + np.log(-t / 2) - fraction
     # The fraction cancels more as df grows, and the normal tail with a first correction takes over.
     correction = np.where(df == np.inf, 0, t * t / df * (t * t + 2) / 4)
-    return np.where(df >= 1e7 * t * t, log_ndtr(t) + correction, out)[()]
+    return _logarithm(stdtr(df, t), np.where(df >= 1e7 * t * t, log_ndtr(t) + correction, out))
 
 
 log_gamma_tail = elementwise(

@@ -10,7 +10,7 @@ from ...autograd import ops
 from ...autograd.tensor import Tensor, TensorLike, apply
 from .. import special
 from ..elementwise import exp, expm1, isfinite, log, log1p, where
-from .distribution import UNDERFLOW, Distribution, Domain, Incomplete, positive, real
+from .distribution import Distribution, Domain, Incomplete, positive, real
 
 _LOG_2 = math.log(2)
 
@@ -87,7 +87,7 @@ class StudentT(_Symmetric):
 
     def _logcdf(self, z: Tensor, *shapes: Tensor) -> Tensor:
         (df,) = shapes
-        is_far = self._cdf(z, df) < UNDERFLOW
+        is_far = self._cdf(z, df) < ops.UNDERFLOW
         far = apply(ops.log_t_tail, where(is_far, df, 1), where(is_far, z, -1))
         return where(is_far, far, super()._logcdf(where(is_far, 0, z), df))
 

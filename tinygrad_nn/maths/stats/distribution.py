@@ -20,7 +20,6 @@ from ..elementwise import isnan, log, log1p, where
 from ..special import shared_dtype
 
 Domain: TypeAlias = Callable[[Tensor], Tensor]  # where a parameter is valid; 1 always is
-UNDERFLOW = 1e-100  # below this, a probability's powers do, and so spoil its derivatives
 
 
 def positive(x: Tensor) -> Tensor:
@@ -144,9 +143,9 @@ def _part(upper: bool, *arguments: Tensor) -> Tensor:
 def log_part(upper: bool, *arguments: Tensor) -> Tensor:
     """The logarithm of an incomplete function, also where that underflows."""
     p, x, is_gamma = _part(upper, *arguments), arguments[-1], len(arguments) == 2
-    is_far = (p < UNDERFLOW) & (x > 0) & (x < (math.inf if is_gamma else 1))
+    is_far = (p < ops.UNDERFLOW) & (x > 0) & (x < (math.inf if is_gamma else 1))
     for shape in arguments[:-1]:  # a tiny shape makes p tiny even where x is not far out
-        is_far = is_far & (shape > math.sqrt(UNDERFLOW))
+        is_far = is_far & (shape > math.sqrt(ops.UNDERFLOW))
     tail = ops.log_gamma_tail if is_gamma else ops.log_beta_tail
     far = apply(tail, *(where(is_far, each, 0.5) for each in arguments), upper)
     return where(is_far, far, _log_of(where(is_far, 0.5, p), _part(not upper, *arguments)))
