@@ -258,3 +258,13 @@ def test_a_warm_start_that_needs_another_net_loses_nothing(blobs):
     with pytest.raises(ValueError, match=r"\[9, 3\], but the fitted net has \[8, 3\]"):
         classifier.set_params(hidden_layer_sizes=9).fit(x, y)
     np.testing.assert_array_equal(classifier.predict_proba(x), before)
+
+
+@pytest.mark.parametrize("size", [10, 50])
+def test_data_that_needs_no_copy_is_left_as_it_is(blobs, jit, size):
+    x, options = np.float32(blobs[0]), {"batch_size": size, "jit": jit, "random_state": 0}
+    fits = [tn.MLPClassifier((3,), **options) for _ in range(2)]
+    for estimator, given in zip(fits, (x, np.asfortranarray(x)), strict=True):
+        estimator.partial_fit(given, blobs[1], [0, 1, 2])
+    assert fits[0].loss_ == pytest.approx(fits[1].loss_, rel=1e-6)
+    assert x.flags.writeable and np.array_equal(x, np.float32(blobs[0]))

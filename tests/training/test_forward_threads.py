@@ -1,6 +1,7 @@
 """Threads that `forward` hands work to see eval mode, and other threads do not."""
 
 import contextvars
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
+from tests.interrupts import interrupt
 from tinygrad_nn import nn
 from tinygrad_nn.nn import mode_threads
 
@@ -86,3 +88,11 @@ def test_a_thread_that_could_be_either_is_an_error(blobs, new_net, assert_same, 
         tn.predict(model, np.array(blobs[0]))
     assert_same(model.state_dict(), before)
     assert not mode_threads.EVALUATIONS
+
+
+def test_ctrl_c_leaves_no_evaluation_announced():
+    model = nn.Identity()
+    for at in itertools.count():
+        if not interrupt(lambda: tn.predict(model, [[1.0], [2.0]]), at):
+            break
+        assert not mode_threads.EVALUATIONS

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 from ..autograd.tensor import Tensor
-from ..nn.mode_threads import WORKS_FOR_ITSELF
+from ..nn.mode_threads import EVALUATIONS, WORKS_FOR_ITSELF
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,11 +27,14 @@ def in_own_context(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
         earlier, context = set(_turns), contextvars.copy_context()
+        is_evaluating = threading.get_ident() in EVALUATIONS
         context.run(WORKS_FOR_ITSELF.set, True)
         try:
             return context.run(function, *args, **kwargs)
         except BaseException:
             _end(key for key in _own_turns() if key not in earlier)
+            if not is_evaluating:
+                EVALUATIONS.pop(threading.get_ident(), None)
             raise
 
     return wrapper
