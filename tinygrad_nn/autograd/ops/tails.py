@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..op import Array, elementwise
+from .arithmetic import where
 from .special import (
     betainc,
     betaincc,
@@ -35,7 +36,7 @@ def _fraction(term: Callable[[int], tuple[Array, Array]]) -> Array:
 
 
 def _logarithm(p: Array, far: Array) -> Array:
-    return np.where(p < UNDERFLOW, far, np.log(p))[()]
+    return where(p < UNDERFLOW, far, np.log(p))
 
 
 def _log_gamma_density(a: Array, x: Array) -> Array:
