@@ -189,9 +189,7 @@ EFFECTS = {
 }
 
 
-@pytest.mark.parametrize(
-    "effect", [*list(EFFECTS)[:-1], pytest.param("generator and print", marks=pytest.mark.xfail)]
-)
+@pytest.mark.parametrize("effect", EFFECTS)
 def test_side_effects_happen_once_each(blobs, capsys, caplog, effect):
     def run(jit):
         tn.seed(0)

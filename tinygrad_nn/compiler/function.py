@@ -14,17 +14,17 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd.modes import Mode, current_mode, interpreters
+from ..autograd.modes import Mode, current_mode
 from ..maths.for_scipy import is_scipy
-from ..transforms.batching import Batching
 from . import cpython, machine
 from .capture.effects import Effects
 from .capture.recording import Interface, Recording
 from .capture.state import GENERATOR
 from .errors import JitError, RetraceWarning, refusal
 from .inspection import Inspection
-from .mapping import call_outside, on_batch
+from .mapping import EachElement, call_outside, on_batch
 from .origins import Origin, origin_of
+from .runtime.derivatives import derivatives_of, is_only_batched
 from .runtime.entry import Entry, Outcome
 from .runtime.native import runtime
 from .runtime.program import LOCK, Program
@@ -47,7 +47,7 @@ class _Variant:
 
     def __init__(self, interface: Interface, function: Callable[..., Any]) -> None:
         self.program = Program(interface.trace, machine.host(), machine.thread_count())
-        self._entry = Entry(interface, self.program, function)
+        self._entry = Entry(interface, self.program, function, _for_derivatives)
         self.enter = self._enter_fully = self._entry.function(self._entry.tests)
         self.is_intact: Callable[[], bool] | None = None  # set while it has a seal
         self.shortcut: Any = None
@@ -58,6 +58,8 @@ class _Variant:
         self.burst = 1  # how many steps fit in one native call
         self.sizes = self.program.sizes | {id(interface.guards): interface.guards.size}
         self._guards, self._sources = interface.guards, interface.sources
+        self.check_state, self.captured = interface.guards.check_state, interface.captured()
+        self.derivatives: dict[int, Callable[..., Any]] = {}  # of the functions that it maps
 
     def seal(self) -> None:
         """Have native code check the guards and, if it can, make the whole call."""
@@ -105,8 +107,9 @@ class Compiled:
 
     __slots__ = ("__dict__", "__weakref__", "_shortcut")
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], is_pure: bool = False) -> None:
         functools.update_wrapper(self, function, updated=())
+        self._is_pure = is_pure  # it must be possible to make each call again, to no effect
         self._function = function
         self._shortcut: Any = None  # that of the latest program, for the native `__call__`
         self._binds = isinstance(function, types.FunctionType)  # a model does not become a method
@@ -141,24 +144,42 @@ class Compiled:
 
     def _transformed(self, args: Any, kwargs: Any, mode: Mode) -> Any:
         """A call under a transform. What cannot be compiled there runs as plain Python."""
-        if all(type(interpreter) is Batching for interpreter in interpreters()):
+        if is_only_batched():
             with contextlib.suppress(_NotCompiledError):
-                return self._compiled_only(*args, **kwargs)
+                return self._compiled_only([], args, kwargs)
         return self._function(*args, **kwargs)
 
     @functools.cached_property
     def _on_batches(self) -> Compiled:
-        return Compiled(functools.partial(on_batch, self._function))
+        return Compiled(functools.partial(on_batch, self._function), self._is_pure)
 
-    def _compiled_only(self, /, *args: Any, **kwargs: Any) -> Any:
+    @functools.cached_property
+    def _pure(self) -> Compiled:
+        return Compiled(self._function, is_pure=True)
+
+    def _compiled_only(self, used: list[_Variant], args: Any, kwargs: Any) -> Any:
+        """Make a call, or raise `_NotCompiledError`. The program that ran is added to `used`."""
         mode = current_mode()
-        if mode.interpreter is not None:
-            if mode.transforming > mode.interpreter.start:  # each element has its own gradient
-                raise _NotCompiledError
-            return call_outside(mode.interpreter, self._on_batches._compiled_only, args, kwargs)
+        if mode.interpreter is None:
+            with LOCK: return self._run_or_give_up(used, args, kwargs, mode)  # noqa: E701 # fmt: skip
+        is_inside = mode.recording and mode.transforming > mode.interpreter.start
+        whole = (self._pure if is_inside else self)._on_batches._compiled_only
+        result = call_outside(mode.interpreter, lambda *all_: whole(used, all_, {}), args, kwargs)
+        if not is_inside:
+            return result
+        (variant,), function = used, self._function  # each element has its own derivatives
+        captured = [*variant.captured.values()]
+        if id(function) not in variant.derivatives:
+            variant.derivatives[id(function)] = derivatives_of(function, captured, _for_derivatives)
+        derivatives = variant.derivatives[id(function)]
+        each = EachElement(function, derivatives, (args, kwargs), captured, variant.check_state)
+        return each.finish(result)
+
+    def _run_or_give_up(self, used: list[_Variant], args: Any, kwargs: Any, mode: Mode) -> Any:
         vain = self._vain_traces
-        with LOCK: result = self._run(args, kwargs, mode, self._try_tracing)  # noqa: E701 # fmt: skip
+        result = self._run(args, kwargs, mode, self._try_tracing)
         self._vain_traces *= self._vain_traces > vain
+        used += self._variants[:1]
         return result
 
     def _try_tracing(self, args: Any, kwargs: Any, mode: Mode) -> Any:
@@ -208,6 +229,8 @@ class Compiled:
         """Trace a call, and give its interface, or else its result if it has to stand as it is."""
         recording.run(self._function)
         if current_mode().transforming and not recording.is_differentiable:
+            raise _NotCompiledError
+        if self._is_pure and not recording.is_pure:
             raise _NotCompiledError
         # A change that is made once, such as `model.train()`, stands. One that recurs cannot.
         if self._effects and (recurring := recording.effects.recurring(self._effects, suspects)):
@@ -293,6 +316,12 @@ class _Method(functools.partial[Any]):
 
     def inspect(self, /, *args: Any, **kwargs: Any) -> Inspection:
         return Compiled.inspect(self.func, *self.args, *args, **kwargs)
+
+
+def _for_derivatives(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function compiled, unless it cannot be."""
+    compiled = Compiled(function, is_pure=True)
+    return lambda *args: compiled._transformed(args, {}, current_mode())
 
 
 def _uncollected(function: Callable[..., Any], *args: Any) -> Any:

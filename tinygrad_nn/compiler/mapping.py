@@ -7,20 +7,26 @@ from typing import Any, NamedTuple
 
 from ..autograd import trees
 from ..autograd.modes import interpreters
+from ..autograd.op import Array
 from ..autograd.tensor import Tensor
 from ..autograd.writes.assignment import as_it_is
 from ..transforms.batching import Batching
+from ..transforms.control import bundles
+from ..transforms.control.recomputing import Recomputed, Run
+from ..transforms.control.watching import Found
+from .capture.pullbacks import outputs_in
 from .errors import JitError, refusal
+from .runtime.derivatives import Repeatable, kept, tensors_in
 
 
 class _Whole(NamedTuple):
-    """A tensor with the axis of a batch, which is within so many others."""
+    """A tensor with the axis of a batch, which is within so many others that are passed whole."""
 
     tensor: Tensor
     depth: int
 
 
-def _replaced(tree: Any, is_wanted: Callable[[Any], bool], change: Callable[[Any], Any]) -> Any:
+def _replaced(tree: Any, is_wanted: Callable[[Any], Any], change: Any) -> Any:
     """`tree` with some parts changed. A branch that has none stays the same object."""
     if is_wanted(tree):
         return change(tree)
@@ -44,12 +50,61 @@ def _with_elements(batching: Batching, depth: int, tree: Any) -> Any:
 
 def call_outside(batching: Batching, compiled: Callable[..., Any], *arguments: Any) -> Any:
     """Call a compiled `on_batch` for the running batch."""
-    depth = len(interpreters())
+    depths = [0]
+    _replaced(arguments, lambda x: type(x) is _Whole and depths.append(x.depth), _Whole)
+    depth = max(depths) + 1
 
     def call() -> Any:
         return compiled(batching.size, depth, *_with_wholes(batching, depth, arguments))
 
     return _with_elements(batching, depth, batching.outside(call))
+
+
+class EachElement(bundles.Piece):
+    """A compiled call as one element of a batch sees it, for a derivative inside the `vmap`.
+
+    `captured` are the other tensors that the call read. `check` raises if it would now differ.
+    """
+
+    name = "jit"
+
+    def __init__(
+        self, function: Any, derivatives: Any, arguments: Any, captured: list[Tensor], check: Any
+    ) -> None:
+        self._function, self._derivatives, self._check = function, derivatives, check
+        self._arguments, self._around = kept(arguments), interpreters()
+        self._captured = list(map(Found.now, captured))
+        read = [*tensors_in(self._arguments), *captured]
+        self._parents: Any = {x._node: x._value for x in read if x.requires_grad}
+
+    def finish(self, result: Any) -> Any:
+        """Give a node to each result that differs between the elements."""
+        node = bundles.bundle(self, [*self._parents], [*self._parents.values()])
+        self._places: list[tuple[int, bool]] = []
+        for number, leaf in enumerate(trees.leaves(result)):
+            if node and self._around[0].owns(leaf) and leaf.dtype.kind in "fc":
+                leaf._node = bundles.result(node, len(self._places), leaf._value)
+                self._places.append((number, False))
+        return result
+
+    def _repeatable(self) -> Repeatable:
+        self._check()
+        rest = self._captured, [*self._parents], self._places
+        return Repeatable(self._derivatives, self._arguments, *rest)
+
+    def pull(self, given: bundles.Parcel) -> dict[int, Array]:
+        return self._repeatable().pull(given)
+
+    def push(self, moved: dict[int, Array]) -> bundles.Parcel:
+        return self._repeatable().push(moved)
+
+    def reopened(self) -> Any:
+        def outputs(*args: Any, **kwargs: Any) -> list[Tensor]:
+            self._check()
+            return outputs_in(self._function(*args, **kwargs), self._places)
+
+        run = Run(outputs, self._arguments, self._around, self._captured)
+        return Recomputed(run, self._around[0], self._parents).reopened()
 
 
 def on_batch(function: Callable[..., Any], size: int, depth: int, args: Any, kwargs: Any) -> Any:

@@ -89,7 +89,9 @@ class Call:
                 shared = p._node
                 while type(shared) is Borrowed and shared.parents[0] is not None:
                     shared = shared.parents[0]
-                node.__class__, p._value, p._node = Borrowed, node.inputs[0], node
+                if p.is_leaf or type(p._node) is Borrowed:
+                    node.__class__ = Borrowed
+                p._value, p._node = node.inputs[0], node
                 self._borrowed[shared] = node
             self._run(function, given, has_aux)
             return [(p, p._value) for p, node in nodes.items() if p._node is not node]
@@ -99,8 +101,9 @@ class Call:
 
     def _adopt(self, made: list[Node]) -> None:
         """Count the uses of parameters on threads that the function gave work to."""
+        fresh = set(self.nodes)
         for node in made:
-            if type(node) is not Borrowed:
+            if node not in fresh and type(node) is not Borrowed:
                 node.parents = tuple(x and self._borrowed.get(x, x) for x in node.parents)
 
     def _fresh_node(self, tensor: Tensor) -> Node:

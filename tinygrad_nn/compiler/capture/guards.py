@@ -9,7 +9,7 @@ import re
 import types
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -172,6 +172,9 @@ class Guards:
         test = f"{self.name(tensor)}._node{'.thawed' * (own is not node)} is {self.name(own)}"
         if node is not None and node.requires_grad and node.parents:  # any graph will do
             test = f"({test} or not {self.name(tensor)}.is_leaf)"
+        elif node is not None and node.parents:  # as will any that a transform has finished with
+            held = f"{self.name(tensor)}._node"
+            test = f"({test} or {held}.parents and not {held}.requires_grad)"
 
         def read() -> Any:
             return tensor.requires_grad if own_node(tensor._node) is own else tensor._node
@@ -185,6 +188,28 @@ class Guards:
             return bool(eval(guard.test, self.namespace, call))
         except Exception:  # whatever it looked for is gone
             return False
+
+    def is_state_same(self) -> bool:
+        """Whether the function would do again what it did, given the same tensors."""
+        return self.holds(self._all_state)
+
+    def check_state(self) -> None:
+        for guard in self.broken(() if self.is_state_same() else self._of_state):
+            raise RuntimeError(
+                f"this derivative has to run a compiled function again, but {guard.about} has "
+                "changed since the call. Take the derivative first, or compile it with the function"
+            )
+
+    @cached_property
+    def _of_state(self) -> list[Guard]:
+        """Those of neither the arguments nor the nodes, which a derivative sets for itself."""
+        of_calls = (x for x in self.all if x.on_calls and "._node" not in x.test)
+        return [x for x in of_calls if not OF_THE_CALL.search(x.test)]
+
+    @cached_property
+    def _all_state(self) -> Guard:
+        test: Any = compile(" and ".join(x.test for x in self._of_state), "<tn.jit>", "eval")
+        return Guard(test, "")
 
     def broken(self, among: Iterable[Guard], **call: Any) -> list[Guard]:
         """The guards that do not hold now, for a call with these `args` and `kwargs`."""

@@ -29,6 +29,7 @@ class Pullback(NamedTuple):
     sources: list[int]
     reads: list[int]
     trace: Trace | None
+    is_closed: bool  # every gradient goes to one of `sources`
 
 
 def outputs_in(result: Any, places: Sequence[tuple[int, bool]]) -> list[Tensor]:
@@ -47,7 +48,8 @@ def trace_pullback(
     nodes = border.enclosed([x._node for x in outputs], lambda node: False)
     entries = {node.parents[0]: node for node in nodes if border.is_entry(node)}
     cells = [cell for cell in cells if cell.node in entries]
-    in_python = Pullback(places, [numbers[cell.var] for cell in cells], [], None)
+    is_closed = entries.keys() <= {cell.node for cell in cells}
+    in_python = Pullback(places, [numbers[cell.var] for cell in cells], [], None, is_closed)
     if len(cells) != len(entries) or tracer.has_users_ops:  # their rules' state is not guarded
         return in_python
     seeds = [tracer.unknown(np.ones(x.shape, x.dtype)) for x in outputs]

@@ -91,7 +91,7 @@ class Recording:
         self._patches = patches().now()
         needs_hook = self._patches or may_be_debugged()  # the engine's own code may call others'
         self._tracer: Any = (_DebuggedTracer if needs_hook else _Tracer)(self._is_eager)
-        self._finder = StateFinder(self.guards)
+        self._finder = StateFinder(self.guards, self._tracer.cells)
         self._reader = Reader(self._finder)
         self._observer = self._tracer.observer = Observer(self._reader, self._suspects)
         self._observer.patches = [] if self._is_eager else self._patches
@@ -187,6 +187,12 @@ class Recording:
         tracer = self._tracer
         trained = (key for key, cell in tracer.cells.items() if needs_gradient(cell.node))
         return not tracer.grads and tracer.written.isdisjoint(trained)
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether a program could repeat the call, and would draw nothing and change nothing."""
+        has_effects = self._tracer.written or self._writes or self._tracer.before.has_drawn()
+        return self.can_be_replayed and self.is_differentiable and not has_effects
 
     def _write(self, guard: Guard) -> str | None:
         """Python that repeats a side effect, if that was to set a flag or the like."""
@@ -390,6 +396,11 @@ class Interface:
         self.pullback: Pullback | None = None  # if some results have a graph
         self.names: dict[int, str] = {}  # of the tensors in the result
         self.is_steady = not writes  # a call leaves its own guards true
+
+    def captured(self) -> dict[int, Tensor]:
+        """The tensors that are read other than as arguments, by their call array."""
+        named, sources = self.guards.namespace, enumerate(self.sources)
+        return {k: named[x] for k, (x, held, _) in sources if held == "_value" and x in named}
 
     def add(self, call_array: CallArray, source: Source) -> str:
         """Add a call array, and give an expression for it."""

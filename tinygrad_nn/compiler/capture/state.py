@@ -14,6 +14,7 @@ import io
 import os
 import random
 import sys
+import threading
 import types
 import weakref
 from collections import OrderedDict, defaultdict, deque
@@ -34,7 +35,7 @@ from .guards import ABSENT, ATOMS, CONTAINERS, Guard, Guards, content, memory_be
 from .holders import Holder
 from .loans import Loans
 from .natives import Conduct
-from .writing import refill, set_item
+from .writing import refill, rewinder, set_item
 
 MOST_ARRAY_BYTES = 2**20
 MOST_OBJECTS = 100_000
@@ -68,8 +69,9 @@ class Depth(enum.IntEnum):
 class StateFinder:
     """Adds guards for the values that it is told to follow, and for what they hold."""
 
-    def __init__(self, guards: Guards) -> None:
+    def __init__(self, guards: Guards, cells: Mapping[int, Any]) -> None:
         self.guards = guards
+        self._cells = cells  # tensors as the call found them: a transform may have them by now
         self.reached: dict[int, Any] = {}
         self.paths: dict[int, str] = {}
         self.holders: dict[int, Holder] = {}
@@ -166,7 +168,8 @@ class StateFinder:
         if isinstance(value, View):  # it has no value or node of its own
             self._later(value._source.root, path, Depth.LOOSE)
         elif isinstance(value, Tensor):
-            self.guards.expect_node(value, value._node, f"the graph or requires_grad of {path}")
+            node = self._cells[id(value)].node if id(value) in self._cells else value._node
+            self.guards.expect_node(value, node, f"the graph or requires_grad of {path}")
         elif isinstance(value, types.FunctionType):
             self._function(value, path)
         elif isinstance(value, types.MethodType):
@@ -389,7 +392,10 @@ class StateFinder:
         self.reached[id(generator)], self.paths[id(generator)] = generator, path
         self._depths[id(generator)] = Depth.WHOLE
         test = f"content({self.guards.name(generator)}) == {self.guards.name(content(generator))}"
-        self.guards.all.append(Guard(test, f"{GENERATOR} {path}", on_calls=False))
+        # Another thread may be the one that draws from a global generator.
+        is_ours = path not in ("np.random", "random") or threading.active_count() == 1
+        undo = rewinder(generator) if is_ours else None
+        self.guards.all.append(Guard(test, f"{GENERATOR} {path}", undo, on_calls=False))
 
     def _array(self, data: Any, path: str, place: str = "") -> None:
         size = getattr(data, "nbytes", None)

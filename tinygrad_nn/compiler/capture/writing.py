@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import random
 import types
+from collections.abc import Callable
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from ...autograd.graph import Node
 from ...autograd.tensor import Tensor
@@ -41,6 +46,16 @@ def keep_attributes(target: Any, names: set[str]) -> None:
             type.__delattr__(target, name)
         elif not isinstance(vars(target)[name], types.ModuleType):  # an import happens only once
             del vars(target)[name]
+
+
+def rewinder(generator: Any) -> Callable[[], None]:
+    """A function that puts a random generator back where it is now."""
+    if isinstance(generator, random.Random):
+        return partial(generator.setstate, generator.getstate())
+    if isinstance(generator, np.random.RandomState):
+        return partial(generator.set_state, generator.get_state(legacy=False))
+    bits = getattr(generator, "bit_generator", generator)
+    return partial(setattr, bits, "state", bits.state)
 
 
 def refill(container: Any, items: list[tuple[Any, Any]]) -> None:

@@ -288,7 +288,8 @@ define ptr @call(ptr %self, ptr %args, i64 %n, ptr %names) {{
 start:
   %room = alloca ptr
   {_load("type", "self", TYPE)}
-  {_unless("is_compiled", f"eq ptr %type, {_object(kind)}", "slow")}
+  %is_derived = call i32 {c_function("PyType_IsSubtype")}(ptr %type, ptr {_object(kind)})
+  {_unless("is_compiled", "ne i32 %is_derived, 0", "slow")}
   {_load("shortcut", "self", offset_of(kind, "_shortcut"))}
   {_unless("is_made", "ne ptr %shortcut, null", "slow")}
   {_unless("has_shortcut", f"ne ptr %shortcut, {_object(None)}", "slow")}

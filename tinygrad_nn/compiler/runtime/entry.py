@@ -60,7 +60,7 @@ def enter(args, kwargs, mode, repeats):
 class Entry:
     """The Python round a program. `function` gives `enter(args, kwargs, mode, repeats)`."""
 
-    def __init__(self, interface: Interface, program: Program, function: Any) -> None:
+    def __init__(self, interface: Interface, program: Program, function: Any, jit: Any) -> None:
         guards, self.program = interface.guards, program
         self.sources, self.result = interface.sources, interface.result
         self.tests = list(dict.fromkeys(guard.test for guard in guards.all if guard.on_calls))
@@ -75,7 +75,8 @@ class Entry:
         finish = _SlowPath(program, self.sources).finish
         self.namespace.update(program=program, run=program.run, finish=finish)
         if self._has_graph:
-            self.namespace["begin"] = Differentiable(function, interface, bool(program.draws)).begin
+            shared = Differentiable(function, interface, bool(program.draws), jit)
+            self.namespace["begin"] = shared.begin
 
     def name(self, value: Any) -> str:
         """An expression for this very object."""

@@ -1,11 +1,11 @@
 """Giving the results of a compiled call a graph: one node, whose backward pass is compiled too.
 
-Any other derivative, such as a second one, runs the function again in Python, as `recompute` does.
+Any other derivative, such as a second one, is a compiled function of its own (`derivatives.py`).
+If the call draws or writes, it runs the function again in Python instead, as `recompute` does.
 """
 
 from __future__ import annotations
 
-import copy
 import functools
 import itertools
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...autograd import ops, trees
+from ...autograd import ops
 from ...autograd.data import copy_in
 from ...autograd.modes import current_mode
 from ...autograd.op import Array
@@ -23,23 +23,28 @@ from ...transforms.control import bundles
 from ...transforms.control.recomputing import Recomputed, Run, generator_at
 from ...transforms.control.watching import Found
 from .. import machine
-from ..capture.arguments import is_record
-from ..capture.guards import OF_THE_CALL
 from ..capture.pullbacks import Pullback, outputs_in
 from ..capture.recording import Interface
-from .program import LOCK, Program, canonical
+from .derivatives import Repeatable, derivatives_of, is_only_batched, kept
+from .program import LOCK, Program, canonical, is_overwritten
 
 
 class Differentiable:
     """What all the calls of one program share."""
 
-    def __init__(self, function: Callable[..., Any], interface: Interface, draws: bool) -> None:
+    def __init__(self, function: Any, interface: Interface, draws: bool, jit: Any) -> None:
         assert interface.pullback is not None
         self.pullback: Pullback = interface.pullback
         self.draws = draws
         self.look = _looking(interface)
         self.tensors = [k for k, source in enumerate(interface.sources) if source.attribute]
-        self._function, self._guards = function, interface.guards
+        self.captured = interface.captured()
+        self.guards = interface.guards
+        self._function = function
+        writes = interface.writes or any(map(is_overwritten, interface.trace.call_arrays))
+        is_pure = not (draws or writes) and self.pullback.is_closed
+        captured = [*self.captured.values()]
+        self.derivatives = derivatives_of(function, captured, jit) if is_pure else None
 
     @functools.cached_property
     def program(self) -> Program | None:
@@ -48,12 +53,7 @@ class Differentiable:
 
     def outputs(self, /, *args: Any, **kwargs: Any) -> list[Tensor]:
         """Those of a call in Python, which must find the state that the program was made for."""
-        state = (x for x in self._guards.all if x.on_calls and not OF_THE_CALL.search(x.test))
-        for guard in self._guards.broken(state):
-            raise RuntimeError(
-                f"this derivative has to run a compiled function again, but {guard.about} has "
-                "changed since the call. Take the derivative first, or compile it with the function"
-            )
+        self.guards.check_state()
         return outputs_in(self._function(*args, **kwargs), self.pullback.outputs)
 
     def begin(self, args: Any, kwargs: Any) -> _Call:
@@ -71,25 +71,11 @@ def _looking(interface: Interface) -> Callable[[Any, Any], tuple[Any, Any, Any]]
     return eval(f"lambda args, kwargs: ({', '.join(columns)})", dict(interface.guards.namespace))  # type: ignore[no-any-return]
 
 
-def _kept(argument: Any) -> Any:
-    """An argument in a form that later writes do not reach."""
-    kind = type(argument)
-    if kind is tuple or kind is np.ndarray:
-        return tuple(map(_kept, argument)) if kind is tuple else argument.copy()
-    if isinstance(argument, Tensor):
-        is_plain = kind is Tensor or not getattr(argument, "__dict__", None)
-        return wrap(argument._value, argument._node) if is_plain else argument
-    if isinstance(argument, trees.BRANCHES) or is_record(argument):
-        return trees.map_branches(_kept, argument)
-    is_array = hasattr(argument, "__array__") and not isinstance(argument, type)
-    return copy.copy(argument) if is_array else argument
-
-
 class _Call(bundles.Piece):
     name = "jit"
 
     def __init__(self, shared: Differentiable, args: Any, kwargs: Any) -> None:
-        self._shared, self._arguments = shared, (_kept(args), kwargs and _kept(kwargs))
+        self._shared, self._arguments = shared, (kept(args), kwargs and kept(kwargs))
         self._owners, self._read, self._nodes = shared.look(*self._arguments)
         self._state = ops.generator().bit_generator.state if shared.draws else None
         self._parents = {self._nodes[k]: self._read[k] for k in shared.pullback.sources}
@@ -115,11 +101,23 @@ class _Call(bundles.Piece):
     def reopened(self) -> Any:
         return self._in_python().reopened()
 
+    def _repeatable(self) -> Repeatable | None:
+        shared = self._shared
+        if shared.derivatives is None or not (is_only_batched() and shared.guards.is_state_same()):
+            return None
+        found = [Found(self._owners[k], self._read[k], self._nodes[k]) for k in shared.captured]
+        rest = [*self._parents], shared.pullback.outputs
+        return Repeatable(shared.derivatives, self._arguments, found, *rest)
+
     def push(self, moved: dict[int, Array]) -> bundles.Parcel:
-        return self._in_python().push(moved)
+        return (self._repeatable() or self._in_python()).push(moved)
 
     def pull(self, given: bundles.Parcel) -> dict[int, Array]:
         grads, seeds = None, given.results
+        is_recorded = any(isinstance(g, Tensor) for g in seeds.values())
+        needs_more = is_recorded or self._shared.pullback.trace is None
+        if needs_more and (repeatable := self._repeatable()):
+            return repeatable.pull(given)
         if current_mode().interpreter is None:
             arrays = {k: views.array_in(g) for k, g in seeds.items()}
             with LOCK: grads = self._compiled(arrays)  # noqa: E701 # fmt: skip
@@ -130,7 +128,6 @@ class _Call(bundles.Piece):
             node = self._nodes[k]  # two tensors may share one
             totals[node] = g[()] if totals[node] is None else totals[node] + g
         shares = list(totals.values())
-        is_recorded = any(isinstance(g, Tensor) for g in seeds.values())
         return dict(enumerate(self._with_graph(shares, seeds) if is_recorded else shares))
 
     def _with_graph(self, shares: list[Array], seeds: dict[int, Tensor]) -> list[Tensor]:
