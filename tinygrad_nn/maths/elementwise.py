@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from ..autograd import ops
 from ..autograd.data import beside, tensor_dtype
 from ..autograd.ops import Op
+from ..autograd.safety.hints import refuse
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor, operand
 from .arguments import as_float, as_inexact, as_real
 
@@ -30,7 +31,9 @@ def _unary(op: Op, doc: str) -> Callable[[TensorLike], Tensor]:
 
 
 def _of_reals(op: Op, doc: str) -> Callable[[TensorLike], Tensor]:
-    def function(x: TensorLike) -> Tensor:
+    def function(x: TensorLike, **unknown: Never) -> Tensor:
+        if unknown:
+            refuse(op.name, unknown)
         is_ready = isinstance(x, Tensor) and x._value.dtype not in ops.COMPLEX
         return apply(op, x if is_ready else as_real(x, op.name))
 
@@ -218,8 +221,10 @@ def sigmoid(x: TensorLike) -> Tensor:
     return where(is_left, small, 1) / (1 + small)
 
 
-def leaky_relu(x: TensorLike, negative_slope: float = 0.01) -> Tensor:
+def leaky_relu(x: TensorLike, negative_slope: float = 0.01, **unknown: Never) -> Tensor:
     """x where it is positive, else `negative_slope * x`."""
+    if unknown:
+        refuse("leaky_relu", unknown)
     return apply(ops.leaky_relu, as_float(x), float(negative_slope))
 
 

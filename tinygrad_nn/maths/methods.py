@@ -234,6 +234,8 @@ _NOT_ON_ARRAYS = "abs detach exp log log10 norm numpy relu sigmoid sign softmax 
 for _name in hints.CALLED_OTHERWISE.split():
     if _name in vars(Tensor):
         setattr(Tensor, _name, hints.explained(vars(Tensor)[_name]))
-Tensor.size = property(hints.size)  # type: ignore[assignment]
+Tensor.__init__ = hints.explained(Tensor.__init__)  # type: ignore[method-assign]
+Tensor.size = FrozenArray.size = property(hints.size)  # type: ignore[assignment]
+FrozenArray.view = hints.view  # type: ignore[method-assign]
 hints.add_hints(FrozenArray, "x", f"{hints.OF_TENSORS} {_NOT_ON_ARRAYS}".split())
 hints.add_hints(Tensor, "x", hints.OF_TENSORS.split())

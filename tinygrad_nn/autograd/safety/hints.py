@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import opcode
 import sys
 from collections.abc import Callable, Iterable
@@ -14,6 +15,8 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 from numpy.exceptions import AxisError
+
+import numpy as np
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -137,7 +140,16 @@ def size(self: Any) -> int:
         at -= _CACHE
     if code[at] == _LOAD_METHOD and code[at + 1] & _FLAG == _FLAG:
         raise TypeError(about_call("x.size is the number of elements, not a method", "size"))
-    return self._value.size  # type: ignore[no-any-return]
+    return self._value.size if hasattr(self, "_node") else math.prod(self.shape)  # type: ignore[no-any-return]
+
+
+def view(self: Any, *args: Any, **kwargs: Any) -> Any:
+    """NumPy's `view`, for a tensor's `.data`. PyTorch's takes a shape."""
+    if args and type(args[0]) is int:
+        raise TypeError(
+            about_name("x.data is a NumPy array, whose view takes a dtype", "x", "view")
+        )
+    return np.ndarray.view(self, *args, **kwargs)
 
 
 class _Missing:

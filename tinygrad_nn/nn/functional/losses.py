@@ -5,9 +5,11 @@
 
 from __future__ import annotations
 
+from typing import Never
+
 from ... import maths
 from ...autograd import ops
-from ...autograd.safety.hints import explained
+from ...autograd.safety.hints import explained, refuse
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ...maths.arguments import as_float
 from ..checks import bare, broadcasts_to, number, one_of
@@ -90,8 +92,12 @@ def quadratic_cost(input: TensorLike, target: TensorLike, *, reduction: str = "m
     return reduce(((a - y) ** 2).sum(tuple(range(is_batch, a.ndim))) * 0.5, reduction)
 
 
-def mse_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
+def mse_loss(
+    input: TensorLike, target: TensorLike, *, reduction: str = "mean", **unknown: Never
+) -> Tensor:
     """(a - y)², averaged over every element."""
+    if unknown:
+        refuse("mse_loss", unknown)
     a, y = _paired(input, target)
     if reduction == "mean":
         return _squared_error(a, y, 1 / a._value.size)
