@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Never
+from typing import Any, Never
 
 import numpy as np
 
@@ -37,10 +37,10 @@ def backward(self: Tensor, gradient: TensorLike | None = None, **unknown: Never)
 
 
 @np.errstate(all="ignore")
-def gradients(nodes: list[Node], seed: Array) -> dict[Node, Array]:
-    """The gradient at each of `nodes`, as arrays, given that at the first."""
+def gradients(nodes: list[Node], seed: Array, wanted: Any = None) -> dict[Node, Array]:
+    """The gradient at each of `nodes`, or at those `wanted`, as arrays, given that at the first."""
     if current_mode().interpreter is None:
-        grads = backpropagate(nodes, seed)
+        grads = backpropagate(nodes, seed, Node.pull, wanted)
         if not may_have_leaked(nodes, grads):  # a NaN, from an element that was never used
             return grads
     return careful_gradients(nodes, seed)

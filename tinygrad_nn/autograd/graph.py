@@ -8,7 +8,7 @@ complete. The op's rules then pass a share of that gradient to each parent: the 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -81,8 +81,13 @@ def history(roots: Iterable[Node], since: int = 0) -> list[Node]:
     return found
 
 
-def backpropagate(nodes: list[Node], seed: Array, pull: Pull = Node.pull) -> dict[Node, Array]:
-    """The gradient at each of `nodes`, newest first, given the gradient `seed` at the first."""
+def backpropagate(
+    nodes: list[Node], seed: Array, pull: Pull = Node.pull, wanted: Container[Node] | None = None
+) -> dict[Node, Array]:
+    """The gradient at each of `nodes`, newest first, given the gradient `seed` at the first.
+
+    If only some are `wanted`, each of the others is freed once it has been passed on.
+    """
     grads: dict[Any, Array] = dict.fromkeys(nodes)
     grads[nodes[0]], count = seed, len(nodes)
     for node in nodes:
@@ -96,6 +101,8 @@ def backpropagate(nodes: list[Node], seed: Array, pull: Pull = Node.pull) -> dic
                 if (total := grads[parent]) is not None:
                     share = add_shares(total, share, among=count + position)
                 grads[parent] = share
+        if wanted is not None and node not in wanted:
+            del grads[node]
     return grads
 
 

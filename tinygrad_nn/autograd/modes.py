@@ -16,16 +16,19 @@ Scope: TypeAlias = "tuple[Callable[[], Any], type, Scope | None]"
 class Mode:
     """The engine's settings. A change makes a new one."""
 
-    __slots__ = ("interpreter", "recording", "transforming")
+    __slots__ = ("interpreter", "recording", "transforming", "trim")
 
-    def __init__(self, recording: bool, interpreter: Any, transforming: int) -> None:
+    def __init__(
+        self, recording: bool, interpreter: Any, transforming: int, trim: Any = None
+    ) -> None:
         self.recording = recording
         self.interpreter = interpreter  # the innermost `Interpreter`, or None
         self.transforming = transforming  # 0, or the number at which the innermost derivative began
+        self.trim = trim  # None, or a function that takes from a new node what no rule will read
 
     def changed(self, changes: dict[str, Any]) -> Mode:
         """These settings, with some replaced."""
-        new = Mode(self.recording, self.interpreter, self.transforming)
+        new = Mode(self.recording, self.interpreter, self.transforming, self.trim)
         for setting, value in changes.items():
             setattr(new, setting, value)
         return new

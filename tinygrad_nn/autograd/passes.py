@@ -116,7 +116,7 @@ def _on_whole_graph(run: Callable[..., Any], nodes: list[Node]) -> dict[Node, Ar
 
 
 @np.errstate(all="ignore")
-def gradients_as_tensors(nodes: list[Node], seed: Tensor) -> dict[Node, Array]:
+def gradients_as_tensors(nodes: list[Node], seed: Tensor, wanted: Any = None) -> dict[Node, Array]:
     """The same rules run on tensors, so that the gradients have a graph of their own."""
     latest, stand_in = None, nodes[0]
 
@@ -126,15 +126,15 @@ def gradients_as_tensors(nodes: list[Node], seed: Tensor) -> dict[Node, Array]:
             latest, stand_in = node, on_tensors(node)
         return stand_in, g if isinstance(g, Tensor) else _as_tensors(g)
 
-    def run(nodes: list[Node]) -> dict[Node, Array]:
+    def run(nodes: list[Node], wanted: Any = None) -> dict[Node, Array]:
         pull = unselected.masked_pull(nodes, seed, lifted)
         if not _FACTORISATIONS.isdisjoint(map(attrgetter("op"), nodes)):
             from .repeated import with_limits
 
             pull = with_limits(pull, gradients_as_tensors)
-        return backpropagate(nodes, seed, _watched(pull))
+        return backpropagate(nodes, seed, _watched(pull), wanted)
 
-    grads = _whole_pass(run, nodes)
+    grads = _whole_pass(run, nodes, wanted)
     is_folded = any(map(attrgetter("op.opened"), filter(attrgetter("parents"), nodes)))
     if is_folded and not is_replayed() and unselected.has_nan(grads):
         return _on_whole_graph(run, nodes) or grads

@@ -132,10 +132,14 @@ def apply(op: Op, *args: Any) -> Tensor:
 
 def record(op: Op, inputs: list[Any], parents: list[Node | None], value: Array) -> Tensor:
     """The result of an op as a tensor. If any input needs a gradient, it gets a node."""
-    if op.differentiable and current_mode().recording:
+    mode = current_mode()
+    if op.differentiable and mode.recording:
         for parent in parents:
             if parent is not None and parent.requires_grad:
-                return wrap(value, Node(op, tuple(inputs), tuple(parents), value))
+                node = Node(op, tuple(inputs), tuple(parents), value)
+                if mode.trim:  # tn.grad saves memory; see fast/trimming.py
+                    mode.trim(node)
+                return wrap(value, node)
     return wrap(value)
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from .. import nn
 from ..autograd import ops
+from ..autograd.fast import trimming
 from ..autograd.graph import Node
 from ..autograd.ops import Array
 from ..autograd.tensor import Tensor
@@ -91,9 +92,10 @@ def _ops_behind(roots: Sequence[Node | None]) -> list[Node]:
                 assert parent is not None
                 if _is_op(parent):
                     found.append(parent)
+    found.sort(key=attrgetter("number"))
+    trimming.restore(found)
     wanted = set(roots)
-    found = [n for n in found if n.op is not ops.identity or n in wanted or original(n) is n]
-    return sorted(found, key=attrgetter("number"))
+    return [n for n in found if n.op is not ops.identity or n in wanted or original(n) is n]
 
 
 def _fewest_boxes(calls: Calls, depth: int) -> int:

@@ -13,9 +13,11 @@ from numpy import ndarray
 from .. import ops
 from ..op import Array, Op
 from .registry import PLAIN_RULES, quick_forward, quick_rule
+from .tools import LARGE
+from .trimming import Dropped
 
-LARGE = 2**13  # elements
 IS_ON = ContextVar("kernels", default=True)  # not while the compiler traces
+_ARRAYS = (ndarray, Dropped)
 
 
 def kernels(formula: Callable[..., Any], operands: Sequence[Any], settings: Any) -> Array:
@@ -48,9 +50,10 @@ def _rule(op: Op, position: int, operands: int = 0) -> None:
 
     @quick_rule(op, position)
     def rule(*args: Any) -> Array:
-        if type(a := args[2]) is not ndarray or a.size < LARGE:
+        if type(a := args[2]) not in _ARRAYS or a.size < LARGE:
             return small(*args)
-        share = in_one_pass(formula, args[:count], args[count:])
+        operands = [0.0 if type(x) is Dropped else x for x in args[:count]]
+        share = in_one_pass(formula, operands, args[count:])
         return small(*args) if share is None else share
 
 

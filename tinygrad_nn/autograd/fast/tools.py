@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from ..op import Array, Shape
 
-SMALL = 4096  # elements
+SMALL, LARGE = 2**12, 2**13  # elements
 _MODERATE = 1e18  # float32 can hold the square of this, and of its reciprocal
 
 # Entering np.errstate costs as much as a small op. NumPy's setting belongs to a context, so it is
