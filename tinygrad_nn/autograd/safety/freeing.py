@@ -11,13 +11,13 @@ from ..graph import Node
 
 def _free_in_a_loop(node: Node, waiting: list[Any] = []) -> None:  # noqa: B006 (it outlasts globals)
     is_outermost = not waiting
-    waiting += None, node.parents, node.inputs  # a None at the bottom says that the loop is running
-    node.parents = node.inputs = ()
-    if is_outermost:
-        try:
-            while len(waiting) > 1:
-                waiting.pop()
-        finally:
+    try:
+        waiting += None, node.parents, node.inputs  # the lowest None says that the loop is running
+        node.parents = node.inputs = ()
+        while is_outermost and len(waiting) > 1:
+            waiting.pop()
+    finally:
+        if is_outermost:
             waiting.clear()
 
 
