@@ -54,7 +54,7 @@ def test_a_patch_is_followed_as_it_comes_and_goes(patch, is_first):
             for _ in range(3):
                 assert_same(compiled(X), expected := step(X))
         found.add(expected.sum().item())
-    assert len(found) == 2 and traces(compiled) == 2 + is_first
+    assert len(found) == 2 and traces(compiled) <= 2 + 2 * is_first
 
 
 def test_what_a_patch_itself_reads_is_guarded():

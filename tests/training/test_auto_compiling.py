@@ -178,12 +178,14 @@ def draw_then_print(model, out):
     print(model.noise.random())
 
 
+SHOW = tn.primitive(lambda a: print(len(a)) or a, lambda g, out, a: g)
 EFFECTS = {
     "print": lambda model, out: print(len(out)),
     "logging": lambda model, out: logging.getLogger("net").warning("%d rows", len(out)),
     "counter": lambda model, out: setattr(model, "calls", model.calls + 1),
     "hook": lambda model, out: model.seen.append(out.detach()),
     "value": lambda model, out: model.seen.append(out.sum().item()),
+    "primitive": lambda model, out: SHOW(out),
     "generator": lambda model, out: model.seen.append(model.noise.random()),
     "generator and print": draw_then_print,
 }

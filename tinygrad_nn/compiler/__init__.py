@@ -9,7 +9,7 @@ runtime/  checks the guards and runs the kernels
 
 from __future__ import annotations
 
-import sysconfig
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +34,6 @@ def jit(function: Callable[..., Any]) -> Compiled:
 
     if not callable(function):
         raise TypeError(f"tn.jit takes a function, not a {type(function).__name__}")
-    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+    if "free-threading" in sys.version:
         raise JitError("tn.jit needs the standard build of Python, not the free-threaded one")
     return function if isinstance(function, Compiled) else Compiled(function)

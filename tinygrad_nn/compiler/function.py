@@ -33,7 +33,7 @@ MOST_PROGRAMS = 32
 MOST_BYTES = 2**27  # for the programs of one function, beyond the two that it used last
 _TRACES_BEFORE_WARNING = 8
 _MOST_VAIN_TRACES = 4
-CALLS_BEFORE_SEAL = 256  # making one takes as long as some hundreds of calls save
+CALLS_BEFORE_SEAL = 1000  # making one takes about as long as so many calls save
 _BURST_SECONDS = 0.02  # native code does not see Ctrl-C, so it comes back this often
 _MISSED, _FAILED = Outcome.MISSED, Outcome.FAILED
 

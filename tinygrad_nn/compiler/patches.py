@@ -22,13 +22,17 @@ from .stamps import Stamp
 
 # The modules that a step can use out of sight of the hook. Others are added as it enters them.
 _UNSEEN = re.compile(
-    rf"{__name__.partition('.')[0]}(\.(autograd|maths|transforms|nn|optim|training)\b.*)?"
+    rf"{__name__.partition('.')[0]}(\.(autograd|maths|transforms)\b.*)?"
     r"|numpy(\.(linalg|fft|random|lib\.stride_tricks))?|scipy\.(special|linalg|fft)"
     r"|builtins|math|operator|functools|itertools"
 )
-_RESTLESS = ("warnings", "_py_warnings", "sys", "os", "threading", "logging", "unittest.mock")
+_RESTLESS = (  # the environment, and what changes by itself
+    "warnings", "_py_warnings", "sys", "os", "threading", "logging", "unittest",
+    __name__.rpartition(".")[0],
+)  # fmt: skip
 _IMMUTABLE_TYPE = 1 << 8
 _ABSENT = object()
+_HOLDERS = (type, dict)
 
 
 class Patch(NamedTuple):
@@ -71,15 +75,28 @@ class Patches:
                 self.watch(getattr(sys.modules[name], "__dict__", {}))
             self._module_count = count
 
+    def watch_around(self, frame: types.FrameType) -> None:
+        """Watch a function's module, and those of the modules and classes that it names."""
+        for namespace in _named_namespaces(frame):
+            self.watch(namespace)
+            for name in frame.f_code.co_names:
+                if isinstance(named := namespace.get(name), type):
+                    self.watch_class(named)
+
+    def watch_class(self, kind: type) -> None:
+        for base in kind.__mro__:
+            self.watch(getattr(sys.modules.get(base.__module__), "__dict__", {}))
+
     def watch(self, module: dict[str, Any]) -> None:
         """Watch a module's globals, with its classes and, if it is ours, its tables."""
-        name = str(module.get("__name__"))
-        is_loaded = getattr(sys.modules.get(name), "__dict__", None) is module
-        if id(module) in self._watched or name in _RESTLESS or not is_loaded:
+        if id(module) in self._watched:
             return
-        origin = origin_of(module)
+        name, origin = str(module.get("__name__")), origin_of(module)
+        is_loaded = getattr(sys.modules.get(name), "__dict__", None) is module
+        if origin is Origin.USER or name.startswith(_RESTLESS) or not is_loaded:
+            return
         is_ours = origin is not Origin.TRUSTED
-        for key, value in [*module.items()]:
+        for key, value in [x for x in [*module.items()] if issubclass(type(x[1]), _HOLDERS)]:
             if isinstance(value, type):
                 is_fixed = value.__flags__ & _IMMUTABLE_TYPE or issubclass(value, BaseException)
                 if value.__module__ == name and not is_fixed:
@@ -91,7 +108,7 @@ class Patches:
     def _add(self, namespace: dict[str, Any], title: str, is_module: bool, is_ours: bool) -> None:
         self.stamp.watch(namespace)
         original = namespace.copy()
-        for name, value in original.items():
+        for name, value in original.items() if _may_have_foreign(original, namespace) else ():
             if callable(value) and _is_foreign(value, namespace):  # it was patched already
                 original[name] = _is_foreign
         entry = _Watched(namespace, original, title, is_module, is_ours)
@@ -128,6 +145,15 @@ def _is_code(value: Any) -> bool:
     return callable(value) or hasattr(type(value), "__get__") or type(value) is types.ModuleType
 
 
+def _may_have_foreign(entries: dict[str, Any], namespace: dict[str, Any]) -> bool:
+    """A quick look, since most namespaces have nothing of the kind."""
+    kinds = set(map(type, entries.values()))
+    if kinds & {functools.partial, types.MethodType} or any(map(_is_foreign_class, kinds)):
+        return True
+    homes = [x.__globals__ for x in entries.values() if type(x) is types.FunctionType]
+    return any(map(_is_users, {id(x): x for x in homes if x is not namespace}.values()))
+
+
 def _is_foreign(value: Any, namespace: dict[str, Any]) -> bool:
     """Whether this is a mock, or code from one of the user's own files."""
     value = value.func if type(value) is functools.partial else value
@@ -154,13 +180,20 @@ def _is_users_file(name: str | None, file: str | None) -> bool:
     return not is_installed and origin_of({"__name__": name, "__file__": file}) is Origin.USER
 
 
+def _named_namespaces(frame: types.FrameType) -> list[dict[str, Any]]:
+    """The globals of a frame, and those of each module that its code can reach by name."""
+    names, found = frame.f_code.co_names, [frame.f_globals, frame.f_builtins]
+    for namespace in found:
+        for module in map(namespace.get, names):
+            if type(module) is types.ModuleType and not any(vars(module) is x for x in found):
+                found.append(vars(module))
+    return found
+
+
 def named_by(frame: types.FrameType, patches: list[Patch]) -> Patch | None:
     """A patch that the code of a frame can reach by name, if there is one."""
-    names, pending = frame.f_code.co_names, [frame.f_globals, frame.f_builtins]
-    for namespace in pending:
-        modules = (x for name in names if type(x := namespace.get(name)) is types.ModuleType)
-        pending += [vars(x) for x in modules if not any(vars(x) is seen for seen in pending)]
-    found = (x for x in patches if x.name in names and any(x.namespace is y for y in pending))
+    names, near = frame.f_code.co_names, _named_namespaces(frame)
+    found = (x for x in patches if x.name in names and any(x.namespace is y for y in near))
     return next((x for x in found if not _is_genuine(x)), None)
 
 

@@ -32,7 +32,8 @@ class Tentative(Compiled):
             raise JitError("the function cannot be compiled") from error
 
     def _record(self, recording: Recording, suspects: set[str]) -> Any:
-        changes = recording.run(self._function).effects.broken
+        # A user's op may have effects that no guard sees.
+        changes = recording.run(self._function, takes_users_ops=False).effects.broken
         if recording.can_be_replayed and not changes:
             return _interface_of(recording)
         if all(change.undo for change in changes):

@@ -177,8 +177,8 @@ class Observer:
             self._enter_trusted(frame)
 
     def _check_patches(self, frame: FrameType, origin: Origin) -> None:
-        if origin is _TRUSTED:
-            patches().watch(frame.f_globals)
+        if origin is _LIBRARY or origin is _TRUSTED:
+            patches().watch_around(frame)
         is_replaced = self.patches and frame.f_globals.get("__name__", "").startswith(_OF_OPS)
         if is_replaced and (patch := named_by(frame, self.patches)):
             what = f"an op that uses the patched {patch.title}, which native code would not call"

@@ -111,9 +111,10 @@ class Recording:
             self.undo()
             raise
 
-    def run(self, function: Callable[..., Any]) -> Recording:
+    def run(self, function: Callable[..., Any], takes_users_ops: bool = True) -> Recording:
         """Make the call."""
         while True:
+            self._tracer.takes_users_ops = takes_users_ops
             try:
                 self._run(function)
                 if self.can_be_replayed or not self._tracer.is_guessing:

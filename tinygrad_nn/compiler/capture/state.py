@@ -30,6 +30,7 @@ from ...autograd.writes.private import lasting_type
 from ...autograd.writes.views import Element, View
 from ..errors import OUTSIDE, JitError, refusal
 from ..origins import Origin, origin_of, origin_of_class
+from ..patches import patches
 from . import natives
 from .guards import ABSENT, ATOMS, CONTAINERS, Guard, Guards, content, memory_behind
 from .holders import Holder
@@ -187,6 +188,8 @@ class StateFinder:
         for kind in (*lasting_type(target).__mro__, *bases):
             if origin_of_class(kind) is Origin.USER:
                 self._later(kind, kind.__name__, Depth.LOOSE)
+            else:
+                patches().watch_class(kind)
         for name in holder.renamed_methods():
             self._later(holder.read(name), f"{path}.{name}", Depth.LOOSE, is_named=False)
 

@@ -30,7 +30,7 @@ from ...transforms.trace import (
     has_effect,
     may_raise,
 )  # fmt: skip
-from ..errors import JitError, RevealedValueError, refusal
+from ..errors import OUTSIDE, JitError, RevealedValueError, refusal
 from ..origins import Origin, origin_of
 from .guards import own_node
 from .guesses import harmless
@@ -73,7 +73,7 @@ class Tracer(tracing.Tracer):
         self.cells: dict[int, Cell] = {}
         self.grads: dict[Node, GradCell] = {}
         self.has_failed = False  # an op has raised, which with other values it might not
-        self.has_users_ops = False
+        self.has_users_ops, self.takes_users_ops = False, True
         self.written: set[int] = set()  # the ids of the older tensors that it wrote to
         self._refusals: list[JitError] = []
         self.start = next_number()
@@ -119,6 +119,10 @@ class Tracer(tracing.Tracer):
         return self.with_value(op, args, as_tensor(op.definition(*parts))._value)
 
     def compute(self, op: Op, args: list[Any]) -> Tensor:
+        if not (self.takes_users_ops or op.is_built_in):
+            self._refuse(
+                JitError(refusal(f"{op.name}, which tracing would run once more", OUTSIDE))
+            )
         variables: list[Any] = [self.var_of(x._value) for x in args if isinstance(x, Tensor)]
         if op is ops.getitem and any(map(_is_changing_mask, variables[1:])):
             what = "indexing by a computed mask, since the result's shape depends on the values"
