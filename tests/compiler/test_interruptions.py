@@ -2,6 +2,7 @@
 
 import contextlib
 import cProfile
+import dis
 import functools
 import gc
 import io
@@ -196,7 +197,8 @@ def _interrupted(call, place):
     def hook(frame, event, _):
         if not frame.f_code.co_filename.startswith((PACKAGE, __file__)):
             return None
-        if event == "line":
+        # Python 3.12 reports a line as a handler starts, where no real interrupt is taken.
+        if event == "line" and dis.opname[frame.f_code.co_code[frame.f_lasti]] != "PUSH_EXC_INFO":
             lines.append((frame.f_code, frame.f_lineno))
             if place is not None and lines[-1] == place[0] and lines.count(place[0]) == place[1]:
                 raise KeyboardInterrupt

@@ -153,6 +153,35 @@ def test_raw_memory_that_the_step_itself_points_to_is_refused(pointer):
         tn.jit(lambda x: x * np.asarray(make()))(X)
 
 
+COMPUTED = [
+    lambda x: x,
+    lambda x: 2 * x + np.ones(3),
+    lambda x: -x[0] > 0,
+    lambda x: x.T[1:, 0] ** 2,
+    lambda x: x.reshape(-1).sum(),
+    lambda x: np.exp(x).max(0),
+    lambda x: next(iter(x @ x.T)),
+    lambda x: tn.Tensor(x) * 2,
+    lambda x: tn.exp(x) + x,
+    lambda x: x * tn.rand(()),
+]
+MAY_BE_REFUSED = [lambda x: tn.sum(x), lambda x: tn.power(x, 2) + 1, lambda x: tn.ones(3) * x]
+
+
+@pytest.mark.parametrize("compute", COMPUTED + MAY_BE_REFUSED)
+def test_the_class_of_a_computed_value_is_the_eager_one(compute):
+    def step(x):
+        value = compute(x)
+        is_usual = type(type(value)) is type and isinstance(int, type)
+        answers = (isinstance(value, kind) for kind in (tn.Tensor, np.ndarray, float))
+        return type(value).__name__, *answers, is_usual
+
+    is_hard = compute in MAY_BE_REFUSED or compute is COMPUTED[6]
+    with contextlib.suppress(tn.JitError) if is_hard else contextlib.nullcontext():
+        assert tn.jit(step)(X) == step(X)
+    assert "type" not in globals()
+
+
 ARRAYS = [lambda x: x * 2, lambda x: np.exp(x[::-1]).T.T, lambda x: x**2 - x.mean(), abs]
 
 

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from .stand_ins import isinstance_as_eager
+from .computed import TypeAsEager, isinstance_as_eager
 
 
 def call_seen(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -45,11 +45,11 @@ class Loans:
             self._returns.append(lambda: name in vars(kind) and type.__delattr__(kind, name))
             type.__setattr__(kind, name, watcher)
 
-    def answer_isinstance(self, module: dict[str, Any]) -> None:
-        """Have a module's `isinstance` take each stand-in for the argument that it stands for."""
-        if "isinstance" not in module:
-            self._returns.append(lambda: module.pop("isinstance", None))
-            module["isinstance"] = isinstance_as_eager
+    def answer_as_eager(self, module: dict[str, Any], name: str) -> None:
+        """Have a module's `isinstance` or `type` take a stand-in for what it stands for."""
+        if name not in module:
+            self._returns.append(lambda: module.pop(name, None))
+            module[name] = TypeAsEager if name == "type" else isinstance_as_eager
 
     def give_back(self) -> None:
         """Put everything back. This may be cut short and run again."""

@@ -44,6 +44,7 @@ class Reader:
 
     def __init__(self, finder: StateFinder) -> None:
         self.finder = finder
+        self.has_stand_ins = False
         self._globals: dict[str, Any] = {}
         self._variables: dict[str, Any] = {}
         self._entered: set[Any] = set()
@@ -333,8 +334,8 @@ class Reader:
         function = self._value(path)
         if (path.steps or [path.name])[-1] in _SEEDING:
             self.finder.sets_generators = True
-        if function is isinstance:
-            self.finder.loans.answer_isinstance(self._globals)
+        if self.has_stand_ins and (function is isinstance or function is type):
+            self.finder.loans.answer_as_eager(self._globals, function.__name__)
         if arguments and (special := self._special_call(function)):
             self._rely_on(path)
             if special(arguments):

@@ -22,13 +22,13 @@ from ..errors import JitError, refusal
 from ..patches import patches
 from .aliases import SharedElementsError, live_views, view_again
 from .arguments import Arguments, is_record
+from .computed import follow_arrays
 from .effects import Effects
 from .guards import ABSENT, ATOMS, Guard, Guards, own_node
 from .observer import Observer, may_be_debugged
 from .pullbacks import Pullback, trace_pullback
 from .quick import QuickTracer
 from .reader import Reader
-from .stand_ins import follow_arrays
 from .state import Depth, StateFinder
 from .tracer import GradCell, Tracer
 
@@ -138,6 +138,7 @@ class Recording:
         self._guard_patches()
         self._arguments = arguments = Arguments(args, kwargs, tracer, finder, self._pins_views)
         shapes = arguments.shapes()
+        self._reader.has_stand_ins = bool(arguments.stand_ins)
         follow_arrays(tracer, arguments.stand_ins)
         self._reader.call(function, arguments.args, arguments.kwargs)
         self._result = tracer.trace(self._observed, function)

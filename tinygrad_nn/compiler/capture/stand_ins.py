@@ -6,16 +6,14 @@ The library takes any data for a tensor, so only what the user's own code does c
 from __future__ import annotations
 
 import sys
-import weakref
 from collections.abc import Callable
-from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ...autograd import trees
 from ...autograd.modes import interpreters
-from ...autograd.ops import Array, Op
+from ...autograd.ops import Array
 from ...autograd.tensor import Tensor
 from ...autograd.writes.bare import FrozenArray
 from ..errors import JitError, refusal
@@ -129,59 +127,14 @@ def _checked(
     return _like(data, result)
 
 
+def noted_array(tensor: Tensor) -> Any:
+    """What `computed.py` has noted, if the eager call may have an array in this tensor's place."""
+    known = [each.arrays for each in interpreters() if hasattr(each, "arrays")]
+    return known[0].get(id(tensor._value)) if known else None
+
+
 def _may_be_data(tensor: Tensor) -> bool:
-    """Whether the eager call may have an array or a table here, and not a tensor."""
-    known = (getattr(interpreter, "arrays", ()) for interpreter in interpreters())
-    return isinstance(tensor, ArrayArgument) or any(id(tensor._value) in each for each in known)
-
-
-def follow_arrays(tracer: Any, arguments: list[Tensor]) -> None:
-    """Have a tracer note what NumPy would compute from arrays, since a table adds its labels."""
-    if not arguments or "pandas" not in sys.modules:
-        return
-    take, reference = type(tracer).take, weakref.ref(tracer)
-    arrays = tracer.arrays = {id(x._value): x._value for x in arguments}
-
-    def noting(op: Op, args: tuple[Any, ...]) -> Tensor:
-        self: Any = reference()
-        out: Tensor = take(self, op, args)
-        if op.is_built_in and (table := self.built_in(_note, self, arrays, args, out)):
-            return stand_in(out._value, table)
-        return out
-
-    tracer.take = noting
-
-
-def _note(tracer: Any, arrays: dict[int, Array], args: Any, out: Tensor) -> type | None:
-    """Note an op's result if it may be an array. If it is a table, give that table's class."""
-    values = [x._value for x in args if isinstance(x, Tensor)]
-    others = [tracer.var_of(x) for x in values if id(x) not in arrays]
-    if len(others) == len(values) or any(var is None or var.constant is None for var in others):
-        return None
-    entry: Any = sys._getframe()
-    while entry.f_back and origin_of(entry.f_back.f_globals) is not Origin.USER:
-        entry = entry.f_back
-    name = _name_as_arrays_method(entry)
-    is_unnamed = entry.f_globals is globals() or entry.f_code.co_name.startswith("<")
-    if not (name or is_unnamed or origin_of(entry.f_globals) is Origin.TRUSTED):
-        return None  # such as `Tensor(x)`, `tn.sin(x)` or a layer
-    arrays[id(out._value)] = out._value
-    if not name.startswith("__") or name in ("__array_function__", "__getitem__") or not out.ndim:
-        return None
-    given = trees.leaves([*entry.f_locals.values()])
-    kinds = (x._original if type(x) is OtherArgument else type(x) for x in given)
-    return next((kind for kind in kinds if hasattr(kind, "iloc")), None)
-
-
-def _name_as_arrays_method(frame: FrameType) -> str:
-    """The name of the operator or method that is running, if arrays have it too."""
-    for name in sorted(vars(Tensor).keys() & vars(np.ndarray).keys() - {"__init__"}):
-        member = getattr(vars(Tensor)[name], "fget", vars(Tensor)[name])
-        if getattr(member, "__code__", None) is frame.f_code:
-            cells = zip(frame.f_code.co_freevars, member.__closure__ or (), strict=True)
-            if all(frame.f_locals[free] is cell.cell_contents for free, cell in cells):
-                return name
-    return ""
+    return isinstance(tensor, ArrayArgument) or noted_array(tensor) is not None
 
 
 def _is_array(value: Any) -> bool:
@@ -200,13 +153,6 @@ def _refuse(data: ArrayArgument, what: str) -> NoReturn:
     kind = data._original.__name__
     cause = f"{what} on a {kind} argument, which an array does differently"
     raise JitError(refusal(cause, "Pass an array, or start with `x = Tensor(x)`"))
-
-
-def isinstance_as_eager(value: Any, kinds: Any, /) -> bool:
-    """`isinstance`, for which a stand-in is its original and is not a tensor."""
-    if isinstance(value, ArrayArgument):
-        return issubclass(value._original, kinds)
-    return isinstance(value, kinds)
 
 
 def stand_in(value: Array, original: type) -> Tensor:
