@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..autograd import backward, ops, passes, trees
+from ..autograd.fast.trimming import trim
 from ..autograd.graph import Node, depending_on, history, next_number
 from ..autograd.modes import call_in_mode, current_mode, is_tracing
 from ..autograd.tensor import Tensor, apply, as_tensor, constant, wrap
@@ -37,9 +38,19 @@ class Call:
     With `has_aux`, the function returns a pair, whose second part is only passed on.
     """
 
-    def __init__(self, function: Function, arguments: Sequence[Any], has_aux: bool = False) -> None:
-        self.start = next_number()
-        self.recording = current_mode().recording
+    def __init__(
+        self,
+        function: Function,
+        arguments: Sequence[Any],
+        has_aux: bool = False,
+        is_lean: bool = False,
+    ) -> None:
+        self.start, mode = next_number(), current_mode()
+        self.recording = mode.recording
+        # Only this call's own reverse pass may read its nodes.
+        self._trim = (
+            trim if is_lean and mode.interpreter is None and not mode.transforming else None
+        )
         self.leaves: list[Any] = []  # the tensors in `inputs`
         self.aux: Any = None
         self._models: list[Any] = []
@@ -67,7 +78,13 @@ class Call:
     def _run(self, function: Function, given: list[Any], has_aux: bool) -> None:
         self.inputs = tuple(map(self._snapshot, given))
         call_in_mode(
-            self._record, function, given, has_aux, recording=True, transforming=self.start + 1
+            self._record,
+            function,
+            given,
+            has_aux,
+            recording=True,
+            transforming=self.start + 1,
+            trim=self._trim,
         )
 
     def _record(self, function: Function, given: list[Any], has_aux: bool) -> None:
@@ -185,10 +202,13 @@ class Call:
         is_recorded = self.has_graph(self.outputs) or any(seed.requires_grad for seed in seeds)
         recording = is_recorded and current_mode().recording
         grads: dict[Any, Any] = {}
+        wanted = set(self.nodes)
         if nodes and (recording or is_tracing()):
-            grads = call_in_mode(passes.gradients_as_tensors, nodes, start, recording=recording)
+            grads = call_in_mode(
+                passes.gradients_as_tensors, nodes, start, wanted, recording=recording
+            )
         elif nodes:
-            grads = backward.gradients(nodes, _bare(start))
+            grads = backward.gradients(nodes, _bare(start), wanted)
         return [as_result(grads.get(x._node), x) for x in self.leaves]
 
     def _rooted(self, seeds: Sequence[Tensor], masks: Any) -> tuple[list[Node], Any]:
@@ -242,11 +262,16 @@ def as_result(derivative: Any, like: Tensor) -> Tensor:
 
 
 def call_on(
-    f: Function, argnums: Positions, args: Sequence[Any], kwargs: Any, has_aux: bool
+    f: Function,
+    argnums: Positions,
+    args: Sequence[Any],
+    kwargs: Any,
+    has_aux: bool,
+    is_lean: bool = False,
 ) -> Call:
     """Run `f`, with the arguments at `argnums` as the inputs."""
     if len(args) == 1 and type(argnums) is int and argnums == 0 and not kwargs:
-        return Call(f, args, has_aux)
+        return Call(f, args, has_aux, is_lean)
     positions = as_shape(argnums)
     if not all(-len(args) <= k < len(args) for k in positions):
         raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
@@ -259,7 +284,7 @@ def call_on(
             merged[position] = argument
         return f(*merged, **kwargs)
 
-    return Call(of_chosen, [args[k] for k in positions], has_aux)
+    return Call(of_chosen, [args[k] for k in positions], has_aux, is_lean)
 
 
 def like_arguments(call: Call, argnums: Positions, parts: Sequence[Tensor]) -> Any:
