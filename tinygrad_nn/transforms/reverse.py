@@ -31,7 +31,7 @@ def value_and_grad(f: Function, argnums: Positions = 0, has_aux: bool = False) -
 
     @functools.wraps(f, updated=())
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        call = call_on(f, argnums, args, kwargs, has_aux)
+        call = call_on(f, argnums, args, kwargs, has_aux, is_lean=True)
         gradient = _gradient(call, argnums)
         return call.returned((call.output, call.aux) if has_aux else call.output), gradient
 
@@ -46,7 +46,7 @@ def grad(f: Function, argnums: Positions = 0, has_aux: bool = False) -> Function
 
     @functools.wraps(f, updated=())
     def gradient(*args: Any, **kwargs: Any) -> Any:
-        call = call_on(f, argnums, args, kwargs, has_aux)
+        call = call_on(f, argnums, args, kwargs, has_aux, is_lean=True)
         found = _gradient(call, argnums)
         return (found, call.returned(call.aux)) if has_aux else found
 
@@ -58,7 +58,7 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...
 
     With complex numbers, that is the gradient of the real part of `vdot(v, f)`.
     """
-    call = Call(f, primals)
+    call = Call(f, primals, is_lean=True)
 
     def pullback(v: Any) -> Any:
         seeds = [*map(ops.conjugated, matched(v, call.output, "the cotangent"))]

@@ -1,0 +1,67 @@
+"""A transform keeps only the large values that its rules read, and no gradient that it has used."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+from tests.autograd import tools
+from tests.autograd.records import RECORDS
+from tinygrad_nn.autograd.fast import trimming
+
+GRID = np.random.default_rng(0).random((100, 110))
+
+
+def simulation(u, rate=0.1, steps=50):
+    for _ in range(steps):
+        spreading = tn.roll(u, 1, 0) + tn.roll(u, -1, 1) - 2 * u
+        u = u + spreading * 0.1 + u.sin() / 50
+    return (u * u).sum() * rate
+
+
+def test_a_long_chain_keeps_one_array_a_step():
+    tn.grad(simulation)(GRID, steps=1)
+    tracemalloc.start()
+    found = tn.grad(simulation)(GRID)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < (50 + 15) * GRID.nbytes  # sin's rule reads its input
+    simulation(u := tn.Value(GRID)).backward()
+    np.testing.assert_array_equal(found.data, u.grad.data)
+
+
+@pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.name)
+def test_no_rule_reads_what_is_dropped(record, monkeypatch):
+    inputs = record.draw("float64")
+    if not (positions := tools.float_positions(inputs)):
+        return
+    inner = tools.scalar(record.function)
+
+    def cost(*args):  # so that each input has been computed
+        return inner(*(x * 1 if k in positions else x for k, x in enumerate(args)))
+
+    expected = tools.by_backward(cost, inputs)
+    monkeypatch.setattr(trimming, "LARGE", 0)
+    for position, wanted in zip(positions, expected, strict=True):
+        found = tn.grad(cost, position)(*map(tn.Tensor, inputs))
+        np.testing.assert_allclose(found.data, wanted, rtol=1e-12, atol=1e-14)
+    for found, wanted in zip(
+        tn.grad(cost, positions)(*tools.leaves(inputs)), expected, strict=True
+    ):
+        np.testing.assert_allclose(found.data, wanted, rtol=1e-12, atol=1e-14)
+
+
+def test_what_is_left_serves_later_passes_and_drawings(monkeypatch):
+    def second_order():
+        u = tn.Value(GRID)
+        value, slope = tn.value_and_grad(simulation)(u, steps=2)
+        forward = tn.grad(lambda u: tn.jvp(lambda u: simulation(u, steps=2), (u,), (GRID,))[1])
+        (cost := value + (slope * slope).sum()).backward()
+        return u.grad.numpy(), forward(GRID).numpy(), tn.draw(cost).dot.source
+
+    *found, picture = second_order()
+    monkeypatch.setattr(trimming, "LARGE", np.inf)
+    *expected, whole = second_order()
+    np.testing.assert_array_equal(found, expected)
+    assert picture == whole
