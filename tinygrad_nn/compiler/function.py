@@ -76,10 +76,10 @@ class _Variant:
 
     def call(self, args: Any, kwargs: Any, mode: Mode, repeats: int) -> Any:
         """The result of the program, or an `Outcome`."""
-        if self.is_intact is None or self.is_intact():
+        if (is_intact := self.is_intact) is None or is_intact():
             return self.enter(args, kwargs, mode, repeats)
         result = self._enter_fully(args, kwargs, mode, repeats)
-        if result is not _MISSED and self.is_intact and not self.is_intact():  # something moved
+        if result is not _MISSED and not is_intact():  # something has only moved
             self.shortcut, self.enter, self.is_intact = None, self._enter_fully, None
             self.calls_before_seal = self._wait = 2 * self._wait
         return result

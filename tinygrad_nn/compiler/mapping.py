@@ -26,7 +26,7 @@ class _Whole(NamedTuple):
     depth: int
 
 
-def _replaced(tree: Any, is_wanted: Callable[[Any], Any], change: Any) -> Any:
+def _replaced(tree: Any, is_wanted: Callable[[Any], bool], change: Callable[[Any], Any]) -> Any:
     """`tree` with some parts changed. A branch that has none stays the same object."""
     if is_wanted(tree):
         return change(tree)
@@ -35,6 +35,11 @@ def _replaced(tree: Any, is_wanted: Callable[[Any], Any], change: Any) -> Any:
     new = trees.map_branches(lambda branch: _replaced(branch, is_wanted, change), tree)
     pairs = zip(trees.items(tree).values(), trees.items(new).values(), strict=True)
     return tree if all(a is b for a, b in pairs) else new
+
+
+def _depth_in(tree: Any) -> int:
+    parts = trees.items(tree).values() if trees.is_branch(tree) else ()
+    return max([tree.depth if type(tree) is _Whole else 0, *map(_depth_in, parts)])
 
 
 def _with_wholes(batching: Batching, depth: int, tree: Any) -> Any:
@@ -50,9 +55,7 @@ def _with_elements(batching: Batching, depth: int, tree: Any) -> Any:
 
 def call_outside(batching: Batching, compiled: Callable[..., Any], *arguments: Any) -> Any:
     """Call a compiled `on_batch` for the running batch."""
-    depths = [0]
-    _replaced(arguments, lambda x: type(x) is _Whole and depths.append(x.depth), _Whole)
-    depth = max(depths) + 1
+    depth = _depth_in(arguments) + 1
 
     def call() -> Any:
         return compiled(batching.size, depth, *_with_wholes(batching, depth, arguments))

@@ -160,7 +160,8 @@ def _is_foreign(value: Any, namespace: dict[str, Any]) -> bool:
     value = value.__func__ if type(value) is types.MethodType else value
     if type(value) is types.FunctionType:
         return value.__globals__ is not namespace and _is_users(value.__globals__)
-    return _is_foreign_class(type(value))
+    kind: type = type(value)
+    return _is_foreign_class(kind)
 
 
 @functools.lru_cache(256)

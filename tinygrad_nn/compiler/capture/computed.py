@@ -80,7 +80,7 @@ def _noted(tracer: Any, args: tuple[Any, ...], out: Tensor) -> Tensor:
 def _name_as_arrays_method(frame: types.FrameType) -> str:
     """The name of the operator or method that is running, if arrays have it too."""
     for name, member in vars(Tensor).items():
-        function = member.fget if type(member) is property else member
+        function: Any = member.fget if type(member) is property else member
         is_alike = type(function) is types.FunctionType and function.__code__ is frame.f_code
         if is_alike and name in vars(np.ndarray) and name != "__init__":
             cells = zip(frame.f_code.co_freevars, function.__closure__ or (), strict=True)

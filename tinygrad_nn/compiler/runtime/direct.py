@@ -42,7 +42,7 @@ class Table(NamedTuple):
     absent: int
     recording: int
     prepare: int  # Python that checks the arguments and gives a tuple of arrays, or else 0
-    count: int  # of that tuple's items, or else of the arguments
+    length: int  # of that tuple's items, or else of the arguments
     given: int  # for each: where it goes, its class, and the offset of its value if it is a tensor
     captured: int  # tensors that no argument may be
     state: int  # where an array goes, where it is, and how many references it may have
@@ -150,14 +150,14 @@ def _running() -> str:
 define internal i1 @run(ptr %table, ptr %items) {{
 start:
   %is_same = call i1 @is_unchanged(ptr %table)
-  {_field("count", "i64")}
+  {_field("length", "i64")}
   {_field("given")}
   {_field("state")}
   br i1 %is_same, label %each_given, label %unfit
 each_given:
   %k = phi i64 [0, %start], [%next_k, %put]
   %row = phi ptr [%given, %start], [%next_row, %put]
-  {_unless("is_left", "slt i64 %k, %count", "each_state")}
+  {_unless("is_left", "slt i64 %k, %length", "each_state")}
   %item.at = getelementptr ptr, ptr %items, i64 %k
   %item = load ptr, ptr %item.at
   {_load("type", "item", TYPE)}
@@ -306,9 +306,9 @@ start:
   {_unless("is_outermost", f"eq ptr %transforming, {_object(0)}", "slow")}
   {_field("prepare")}
   {_unless("is_direct", "eq ptr %prepare, null", "in_python")}
-  {_field("count", "i64")}
+  {_field("length", "i64")}
   {_unless("is_positional", "eq ptr %names, null", "slow")}
-  {_unless("are_all", "eq i64 %n, %count", "slow")}
+  {_unless("are_all", "eq i64 %n, %length", "slow")}
   %has_run = call i1 @run(ptr %table, ptr %args)
   br i1 %has_run, label %finish, label %slow
 finish:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import re
@@ -40,10 +41,9 @@ class Seal:
         self._entry, self._words = entry, Words(entry.namespace)
         self._kept: list[Any] = [self._words, entry.program]
         self.rest = [x for x in entry.tests if OF_THE_CALL.search(x) or not self._words.take(x)]
-        try:
+        self._state: dict[int, tuple[int, int]] | None = None
+        with contextlib.suppress(UnfixableError):
             self._state = self._state_moves()
-        except UnfixableError:
-            self._state = None
         self._absent = self._rows([(id(mapping), id(name)) for mapping, name in self._words.absent])
         self.is_intact = builtin(check, _packed(Checks(self._word_rows({}), self._absent)))
 
@@ -94,7 +94,7 @@ class Seal:
             absent=self._absent,
             recording=id("mode.recording is True" in entry.tests),
             prepare=0 if prepare is None else id(prepare),
-            count=len(given),
+            length=len(given),
             given=self._rows((places[k], *rest) for k, *rest in given),
             captured=self._rows([captured]),
             state=self._rows((places[k], *move) for k, move in self._state.items()),
