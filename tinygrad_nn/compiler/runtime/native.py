@@ -23,16 +23,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..cpython import HEAD, builtin, c_function, keep_forever
 from ..errors import JitError, refusal
 from ..llvm.codegen import Library
 from ..llvm.turns import JUMP
 from ..machine import host
-from . import threads
 
 REPEATS_DONE, HEADER = 2, 4
 _CYCLES_BETWEEN_RESTS = 20_000_000
 _METH_O = 8
-_HEAD = object.__basicsize__  # a reference count and a type
 _CONTIGUOUS_AND_ALIGNED = 0x101
 
 
@@ -46,8 +45,8 @@ def _word(name: str, owner: str, index: int | str) -> str:
 
 
 # An array's fields, in order, are part of NumPy's binary interface.
-_DATA, _NDIM, _SHAPE, _, _BASE, _DTYPE, _FLAGS = range(_HEAD, _HEAD + 56, 8)
-_TYPE, _ITEMS = _HEAD - 8, list.__basicsize__ - 16
+_DATA, _NDIM, _SHAPE, _, _BASE, _DTYPE, _FLAGS = range(HEAD, HEAD + 56, 8)
+_TYPE, _ITEMS = HEAD - 8, list.__basicsize__ - 16
 
 _TEXT = f"""
 ; The address of an array's data, or 0 if the array is not as `wanted` says.
@@ -183,7 +182,7 @@ finish:
 define ptr @execute_once(ptr %self, ptr %list) {{
   {_field("table", "ptr", "self", _DATA)}
   %status = call i64 @execute(ptr %table, ptr %list, i64 0, i64 1)
-  %boxed = call ptr {threads.python_function("PyLong_FromLongLong")}(i64 %status)
+  %boxed = call ptr {c_function("PyLong_FromLongLong")}(i64 %status)
   ret ptr %boxed
 }}
 """
@@ -222,15 +221,6 @@ def _is_laid_out_as_expected() -> bool:
     )
 
 
-class _MethodDefinition(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("function", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    )
-
-
 class Runtime:
     """The compiled form of the code above. It holds the GIL, so no array changes under it."""
 
@@ -246,14 +236,12 @@ class Runtime:
         word, address = ctypes.c_int64, self._library.function
         signature = ctypes.PYFUNCTYPE(word, word, ctypes.py_object, word, word)
         self.execute = signature(address("execute"))
-        self._method = _MethodDefinition(b"execute", address("execute_once"), _METH_O, None)
-        threads.keep_forever(self)
+        self._execute_once = address("execute_once")
+        keep_forever(self)
 
     def bound_to(self, table: NDArray[np.int64]) -> Callable[[list[Any]], int]:
         """`execute` for one whole run of one program."""
-        signature = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)
-        new_function = signature(("PyCFunction_NewEx", ctypes.pythonapi))
-        return new_function(ctypes.addressof(self._method), id(table), None)  # type: ignore[no-any-return]
+        return builtin(self._execute_once, table, _METH_O)
 
 
 runtime = functools.cache(Runtime)

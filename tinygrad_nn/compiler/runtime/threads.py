@@ -21,8 +21,8 @@ import functools
 import os
 import sys
 import time
-from typing import Any
 
+from ..cpython import c_function, constant, keep_forever
 from ..llvm.codegen import Library
 from ..machine import host
 
@@ -36,24 +36,12 @@ class _Worker(ctypes.Structure):
     _fields_ = (("lock", ctypes.c_void_p), ("state", ctypes.c_int64), ("id", ctypes.c_uint32))
 
 
-def _constant(function: Any) -> str:
-    return f"inttoptr (i64 {ctypes.cast(function, ctypes.c_void_p).value} to ptr)"
-
-
-def python_function(name: str) -> str:
-    """A function of Python's C interface, as an LLVM constant."""
-    return _constant(getattr(ctypes.pythonapi, name))
-
-
-def _yield_function() -> Any:
+def _yield_function() -> str:
     if sys.platform == "win32":
-        return ctypes.windll.kernel32.SwitchToThread
-    return ctypes.CDLL(None).sched_yield
-
-
-def keep_forever(owner: object) -> None:
-    """Native code may still be running while the interpreter shuts down, so it is never freed."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return constant(ctypes.cast(function, ctypes.c_void_p).value)
 
 
 def _text() -> str:
@@ -81,7 +69,7 @@ start:
   %is_due = icmp eq i64 %turn, 0
   br i1 %is_due, label %yield, label %done
 yield:
-  call i32 {_constant(_yield_function())}()
+  call i32 {_yield_function()}()
   br label %done
 done:
   ret i64 %more
@@ -136,7 +124,7 @@ start:
 release:
   store atomic i64 {_AWAKE}, ptr %state.at release, align 8
   %lock = load ptr, ptr %worker
-  call void {python_function("PyThread_release_lock")}(ptr %lock)
+  call void {c_function("PyThread_release_lock")}(ptr %lock)
   br label %done
 done:
   ret i1 %is_there
@@ -149,14 +137,14 @@ start:
   %is_new = icmp eq ptr %old_lock, null
   br i1 %is_new, label %equip, label %launch
 equip:
-  %lock = call ptr {python_function("PyThread_allocate_lock")}()
-  call i32 {python_function("PyThread_acquire_lock")}(ptr %lock, i32 0)
+  %lock = call ptr {c_function("PyThread_allocate_lock")}()
+  call i32 {c_function("PyThread_acquire_lock")}(ptr %lock, i32 0)
   store ptr %lock, ptr %worker
   br label %launch
 launch:
   %state.at = getelementptr %Worker, ptr %worker, i64 0, i32 1
   store atomic i64 {_AWAKE}, ptr %state.at release, align 8
-  %thread = call i32 {python_function("PyThread_start_new_thread")}(ptr @serve, ptr %worker)
+  %thread = call i32 {c_function("PyThread_start_new_thread")}(ptr @serve, ptr %worker)
   %has_failed = icmp eq i32 %thread, -1
   br i1 %has_failed, label %undo, label %done
 undo:
@@ -212,7 +200,7 @@ start:
   %lock = load ptr, ptr %worker
   %state.at = getelementptr %Worker, ptr %worker, i64 0, i32 1
   %id.at = getelementptr %Worker, ptr %worker, i64 0, i32 2
-  %id = call i32 {python_function("PyThread_get_thread_native_id")}()
+  %id = call i32 {c_function("PyThread_get_thread_native_id")}()
   store i32 %id, ptr %id.at
   br label %spin
 spin:
@@ -229,7 +217,7 @@ rest:
   br i1 %is_bored, label %sleep, label %spin
 sleep:
   store atomic i64 {_ASLEEP}, ptr %state.at release, align 8
-  call i32 {python_function("PyThread_acquire_lock")}(ptr %lock, i32 1)
+  call i32 {c_function("PyThread_acquire_lock")}(ptr %lock, i32 1)
   br label %spin
 leave:
   store atomic i64 {_ABSENT}, ptr %state.at release, align 8
