@@ -18,6 +18,7 @@ import tinygrad_nn as tn
 from tests.compiler.tools import Trainer, assert_same, batch, traces
 from tests.compiler.workout import arrays, workout
 from tinygrad_nn.compiler import RetraceWarning, function, machine
+from tinygrad_nn.compiler.function import CALLS_BEFORE_SEAL
 from tinygrad_nn.compiler.llvm import codegen
 from tinygrad_nn.compiler.passes import memory, split
 from tinygrad_nn.compiler.runtime import program
@@ -113,7 +114,8 @@ def test_buffers_are_reused_once_they_are_dead():
 
 def test_memory_is_flat_over_a_million_steps():
     trainer, (x, y) = Trainer(jit=True), batch()
-    trainer.step.repeat(3, x, y)
+    for _ in range(CALLS_BEFORE_SEAL + 3):  # the native way in is built once
+        trainer.step(x, y)
     tracemalloc.start()
     gc.disable()
     try:
@@ -128,7 +130,7 @@ def test_memory_is_flat_over_a_million_steps():
         gc.enable()
         tracemalloc.stop()
     assert grown < 10_000
-    assert trainer.opt.state_dict()["state.0.step"].item() == 1_000_003
+    assert trainer.opt.state_dict()["state.0.step"].item() == 1_000_003 + CALLS_BEFORE_SEAL
 
 
 def test_the_caches_are_bounded(monkeypatch):

@@ -172,3 +172,12 @@ def test_training_gives_the_same_weights_beside_a_stream_of_transforms():
             is_over.set()
         stream.result()
     assert_same(state(model), state(alone))
+
+
+def test_a_frozen_parameter_on_the_functions_own_thread_is_refused():
+    def cost(model):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(model, [1.0, 2.0]).result().sum()
+
+    with pytest.raises(RuntimeError, match="frozen parameter"):
+        tn.grad(cost)(nn.Linear(2, 1).freeze())

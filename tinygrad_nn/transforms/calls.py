@@ -57,6 +57,7 @@ class Call:
         self._parameters: set[Node | None] = set()  # those that are arguments themselves
         given = list(map(self._fresh, arguments))
         self._borrowed: dict[Node | None, Node] = {}  # by the node that other threads see
+        self._used_outside: set[int] = set()  # the parameters that those threads have used
         if self._models:
             self._run_borrowing(function, given, has_aux)
         else:
@@ -66,7 +67,7 @@ class Call:
         asides = [x for x in trees.leaves(self.aux) if isinstance(x, Tensor)]
         roots = [x._node for x in self.outputs + asides if x.requires_grad]
         made = history(roots, self.start)  # type: ignore[arg-type]
-        if self._borrowed and private.last_shared_use[0] > self.start:
+        if self._used_outside:
             self._adopt(made)
             made = history(roots, self.start)  # type: ignore[arg-type]
         self.path = depending_on(self.nodes, made)  # newest first
@@ -113,8 +114,14 @@ class Call:
             self._run(function, given, has_aux)
             return [(p, p._value) for p, node in nodes.items() if p._node is not node]
 
-        for written, value in private.privately(nodes, run):
+        for written, value in private.privately(nodes, run, used_outside=self._used_outside):
             written._value = value
+        if any(id(p) in self._used_outside and not p.requires_grad for p in parameters):
+            raise RuntimeError(
+                "another thread used a frozen parameter of this model during the derivative. Such "
+                "a use leaves no graph, so its share would be lost if the function asked for it. "
+                "Unfreeze the parameter, or give each thread its own copy of the model"
+            )
 
     def _adopt(self, made: list[Node]) -> None:
         """Count the uses of parameters on threads that the function gave work to."""

@@ -10,20 +10,24 @@ from collections.abc import Callable, Iterable
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
-from ..graph import next_number
 from ..tensor import Tensor
 from . import drafts
 
 _Result = TypeVar("_Result")
 _NAMES = ("_value", "_node")
 _OWN: ContextVar[dict[int, dict[str, Any]]] = ContextVar("own", default={})  # noqa: B039 (never mutated)
-_calls: dict[int, set[object]] = {}  # for each tensor, the calls that have their own form of it
-last_shared_use = [0]  # the node number at which one was last used outside those calls
+# For each tensor, the calls that have their own form of it. Each is a set, which collects the ids
+# of those of its tensors that are used outside such calls meanwhile.
+_calls: dict[int, dict[int, set[int]]] = {}
 
 
-def privately(tensors: Iterable[Tensor], function: Callable[..., _Result], *args: Any) -> _Result:
+def privately(
+    tensors: Iterable[Tensor], function: Callable[..., _Result], *args: Any,
+    used_outside: set[int] | None = None,
+) -> _Result:  # fmt: skip
     """Call a function, for which the tensors stay as they are now. Its own changes end with it."""
-    tensors, call, context = list(tensors), object(), copy_context()
+    tensors, context = list(tensors), copy_context()
+    call = set() if used_outside is None else used_outside
     try:
         with drafts._lock: own = {id(x): _lend(x, call) for x in tensors}  # noqa: E701 # fmt: skip
         context.run(_OWN.set, _OWN.get() | own)
@@ -41,17 +45,17 @@ def lasting_type(value: Any) -> type:
     return kind.__mro__[1] if "_is_lent" in vars(kind) else kind
 
 
-def _lend(tensor: Tensor, call: object) -> dict[str, Any]:
+def _lend(tensor: Tensor, call: set[int]) -> dict[str, Any]:
     drafts.finish(tensor)
-    _calls.setdefault(id(tensor), set()).add(call)
+    _calls.setdefault(id(tensor), {})[id(call)] = call
     tensor.__class__ = _lent(lasting_type(tensor))
     return {"_value": tensor._value, "_node": tensor._node}
 
 
-def _give_back(tensors: list[Tensor], call: object) -> None:
+def _give_back(tensors: list[Tensor], call: set[int]) -> None:
     for tensor in tensors:
-        calls = _calls.get(id(tensor), set())
-        calls.discard(call)
+        calls = _calls.get(id(tensor), {})
+        calls.pop(id(call), None)
         if not calls:
             drafts.finish(tensor)
             tensor.__class__ = lasting_type(tensor)
@@ -64,7 +68,8 @@ def _own_or_shared(name: str) -> property:
     def get(tensor: Tensor) -> Any:
         if own := _OWN.get().get(id(tensor)):
             return own[name]
-        last_shared_use[0] = next_number()
+        for call in [*_calls.get(id(tensor), {}).values()]:
+            call.add(id(tensor))
         return slot.__get__(tensor)
 
     def set(tensor: Tensor, value: Any) -> None:
