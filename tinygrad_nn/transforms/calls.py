@@ -116,19 +116,23 @@ class Call:
 
         for written, value in private.privately(nodes, run, used_outside=self._used_outside):
             written._value = value
-        if any(id(p) in self._used_outside and not p.requires_grad for p in parameters):
-            raise RuntimeError(
-                "another thread used a frozen parameter of this model during the derivative. Such "
-                "a use leaves no graph, so its share would be lost if the function asked for it. "
-                "Unfreeze the parameter, or give each thread its own copy of the model"
-            )
+        used = (p for p in parameters if id(p) in self._used_outside)
+        self._unrecorded = {nodes[p] for p in used if not p.requires_grad}
 
     def _adopt(self, made: list[Node]) -> None:
         """Count the uses of parameters on threads that the function gave work to."""
-        fresh = set(self.nodes)
+        has_helpers = False
         for node in made:
-            if node not in fresh and type(node) is not Borrowed:
-                node.parents = tuple(x and self._borrowed.get(x, x) for x in node.parents)
+            if type(node) is not Borrowed:
+                parents = tuple(x and self._borrowed.get(x, x) for x in node.parents)
+                has_helpers, node.parents = has_helpers or parents != node.parents, parents
+        reached = {node for node in made if type(node) is Borrowed}
+        is_checked = not reached.issubset(self.nodes)  # by a derivative within this one
+        if self._unrecorded and (has_helpers or not (is_checked or reached >= self._unrecorded)):
+            raise RuntimeError(
+                "a frozen parameter was used on another thread, where it leaves no graph, so its "
+                "share of this derivative would be lost. Unfreeze it, or use it on this thread"
+            )
 
     def _fresh_node(self, tensor: Tensor) -> Node:
         """A node of its own for an argument, so that nested derivatives are not confused."""
