@@ -13,6 +13,7 @@ import tinygrad_nn as tn
 from tests.interrupts import interrupt
 from tinygrad_nn import nn
 from tinygrad_nn.nn import mode_threads
+from tinygrad_nn.training import threads
 
 
 def on_a_new_thread(function, x):
@@ -90,9 +91,9 @@ def test_a_thread_that_could_be_either_is_an_error(blobs, new_net, assert_same, 
     assert not mode_threads.EVALUATIONS
 
 
-def test_ctrl_c_leaves_no_evaluation_announced():
+def test_ctrl_c_leaves_no_evaluation_announced_and_no_lock_held():
     model = nn.Identity()
     for at in itertools.count():
         if not interrupt(lambda: tn.predict(model, [[1.0], [2.0]]), at):
             break
-        assert not mode_threads.EVALUATIONS
+        assert not mode_threads.EVALUATIONS and not threads._lock._is_owned()

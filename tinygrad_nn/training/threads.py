@@ -16,6 +16,7 @@ from ..nn.mode_threads import EVALUATIONS, WORKS_FOR_ITSELF
 P = ParamSpec("P")
 R = TypeVar("R")
 
+# It is taken in one line, so that no interrupt comes between a block and the release.
 _lock = threading.RLock()
 _changed = threading.Condition(_lock)
 _turns: dict[object, tuple[int, set[int], bool]] = {}  # thread, parameters, alone; oldest first
@@ -45,18 +46,21 @@ def taking_turns(parameters: Iterable[Tensor], alone: bool = False) -> Iterator[
     """Use these parameters for a block. Code that gives them trial values must be `alone`."""
     key, ids = object(), set(map(id, parameters))
     try:
-        with _lock:
-            is_nested = bool(_own_turns())
-            earlier = [
-                other
-                for other, (_, used, is_alone) in _turns.items()
-                if (alone or is_alone) and not is_nested and not ids.isdisjoint(used)
-            ]
-            _turns[key] = threading.get_ident(), ids, alone
-            _changed.wait_for(lambda: _turns.keys().isdisjoint(earlier))
+        with _lock: _wait_for_turn(key, ids, alone)  # noqa: E701 # fmt: skip
         yield
     finally:
         _end([key])
+
+
+def _wait_for_turn(key: object, ids: set[int], alone: bool) -> None:
+    is_nested = bool(_own_turns())
+    earlier = [
+        other
+        for other, (_, used, is_alone) in _turns.items()
+        if (alone or is_alone) and not is_nested and not ids.isdisjoint(used)
+    ]
+    _turns[key] = threading.get_ident(), ids, alone
+    _changed.wait_for(lambda: _turns.keys().isdisjoint(earlier))
 
 
 def _own_turns() -> list[object]:
@@ -64,10 +68,12 @@ def _own_turns() -> list[object]:
 
 
 def _end(keys: Iterable[object]) -> None:
-    with _lock:
+    def drop() -> None:
         for key in keys:
             _turns.pop(key, None)
         _changed.notify_all()
+
+    with _lock: drop()  # noqa: E701 # fmt: skip
 
 
 def _forget_other_threads() -> None:
