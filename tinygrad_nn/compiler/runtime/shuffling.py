@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..cpython import keep_forever
 from ..llvm.codegen import Library
 from ..machine import host
-from . import threads
 
 _TEXT = """
 ; Shuffles `count` items, which is at least 2. `mask` has the bits of a draw that can reach `last`.
@@ -56,7 +56,7 @@ end:
 @functools.cache
 def _native() -> Any:
     library, word, pointer = Library(_TEXT, host()), ctypes.c_int64, ctypes.c_void_p
-    threads.keep_forever(library)
+    keep_forever(library)
     signature = ctypes.PYFUNCTYPE(None, pointer, word, word, pointer, pointer)
     return signature(library.function("shuffle"))
 
