@@ -5,6 +5,7 @@ stumbles on the lack, and not by way of one of its own clear errors.
 """
 
 import builtins
+import itertools
 import platform
 import sys
 import traceback
@@ -21,6 +22,11 @@ if IS_PYODIDE:  # which has builds of its own of the last five
     NO_WHEEL |= {"matplotlib", "ml_dtypes", "pandas", "scipy", "sklearn"}
 else:
     NO_WHEEL = {"pygraphviz"} if (sys.platform, platform.machine()) == ("win32", "ARM64") else set()
+NOT_IN_WEBASSEMBLY = {
+    "test_a_frame_of_a_large_model_on_endless_data_is_small": "addresses of 32 bits",
+    "test_a_step_that_fails_changes_nothing": "no flag for an overflow",
+    "test_numpys_error_settings_are_back_after_a_pass_even_if_it_fails": "no flag for an overflow",
+}
 
 PACKAGE = Path(tn.__file__).parent
 MAY_ASK = [PACKAGE / name for name in ("extras.py", "viz/layout.py", "compiler")]
@@ -74,10 +80,14 @@ class Absent:
 
 
 def import_or_stand_in(name, globals=None, *args, real=builtins.__import__, **kwargs):
-    package, importer = name.partition(".")[0], (globals or {}).get("__name__", "")
-    if package in NO_WHEEL & {"pandas", "scipy", "sklearn"} and importer.startswith("tests."):
-        return Absent(package)
-    return real(name, globals, *args, **kwargs)
+    importer = (globals or {}).get("__name__", "")
+    try:
+        return real(name, globals, *args, **kwargs)
+    except ModuleNotFoundError as error:
+        is_of_use = importer.startswith("tests.") and not importer.startswith("tests.compiler.test")
+        if is_of_use and reason(error):
+            return Absent(error.name)
+        raise
 
 
 @pytest.hookimpl(wrapper=True)
@@ -92,3 +102,14 @@ def pytest_make_collect_report():
     if report.skipped:  # or another file would import the half that has run
         sys.modules.pop(report.nodeid.removesuffix(".py").replace("/", "."), None)
     return report
+
+
+def pytest_collection_modifyitems(items):
+    def names_an_absent_class(mark):
+        return mark.name == "filterwarnings" and any(f"::{x}." in mark.args[0] for x in NO_WHEEL)
+
+    for item in items if IS_PYODIDE else ():
+        if why := NOT_IN_WEBASSEMBLY.get(item.originalname):
+            item.add_marker(pytest.mark.skip(reason=f"WebAssembly has {why}"))
+        for node in item.listchain():  # pytest would stop on failing to import the class
+            node.own_markers[:] = itertools.filterfalse(names_an_absent_class, node.own_markers)

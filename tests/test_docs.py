@@ -64,4 +64,5 @@ def test_one_neuron_runs_through_the_files_of_the_guided_reading():
     textbook = {f"autograd.{file}" for file in ("tensor", "graph", "backward")}
     rules = {"autograd.ops.arithmetic", "autograd.ops.analytic", "maths.elementwise"}
     checks = {"autograd.passes", "autograd.safety.unselected"}
+    checks |= {"freeing"} if sys.platform == "emscripten" else set()
     assert textbook | rules <= files <= textbook | rules | checks
