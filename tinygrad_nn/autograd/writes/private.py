@@ -30,6 +30,7 @@ def privately(
     call = set() if used_outside is None else used_outside
     try:
         with drafts._lock: own = {id(x): _lend(x, call) for x in tensors}  # noqa: E701 # fmt: skip
+        call.clear()  # lending is no use
         context.run(_OWN.set, _OWN.get() | own)
         result = context.run(function, *args)
         with drafts._lock: _give_back(tensors, call)  # noqa: E701 # fmt: skip
