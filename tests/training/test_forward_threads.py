@@ -97,3 +97,18 @@ def test_ctrl_c_leaves_no_evaluation_announced_and_no_lock_held():
         if not interrupt(lambda: tn.predict(model, [[1.0], [2.0]]), at):
             break
         assert not mode_threads.EVALUATIONS and not threads._lock._is_owned()
+
+
+def test_a_part_that_was_compiled_in_training_mode_follows_too(hand_over):
+    class Net(nn.Module):
+        def __init__(self):
+            self.noise = nn.Dropout(0.5)
+            self.part = tn.jit(self.noise)
+
+        def forward(self, x):
+            return hand_over(self.part, x)
+
+    model, x = Net(), tn.ones((4, 50))
+    for _ in range(1100):  # until it has its native way in
+        assert not model.part(x).all()
+    assert tn.predict(model, x).all() and not model(x).all()

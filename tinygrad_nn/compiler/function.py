@@ -16,6 +16,9 @@ import numpy as np
 
 from ..autograd.modes import Mode, current_mode
 from ..maths.for_scipy import is_scipy
+from ..nn.mode_threads import EVALUATIONS, serves_an_evaluation
+from ..nn.modes import SWITCHED_ON
+from ..nn.module import Module
 from . import cpython, machine
 from .capture.effects import Effects
 from .capture.recording import Interface, Recording
@@ -47,6 +50,12 @@ class _Variant:
 
     def __init__(self, interface: Interface, function: Callable[..., Any]) -> None:
         self.program = Program(interface.trace, machine.host(), machine.thread_count())
+        guards = interface.guards
+        self.modules: list[Module] = []  # those whose mode it may depend on
+        if any(x is SWITCHED_ON for x in guards.namespace.values()):
+            self.modules = [x for x in guards.namespace.values() if issubclass(type(x), Module)]
+            # This always holds, but a seal is intact only while its first part does.
+            guards.add(f"(not {guards.name(EVALUATIONS)} or True)", "eval mode")
         self._entry = Entry(interface, self.program, function, _for_derivatives)
         self.enter = self._enter_fully = self._entry.function(self._entry.tests)
         self.is_intact: Callable[[], bool] | None = None  # set while it has a seal
@@ -120,11 +129,18 @@ class Compiled:
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         mode = current_mode()
+        if EVALUATIONS and self._serves_an_evaluation():
+            return self._function(*args, **kwargs)
         if mode.interpreter is not None or mode.transforming:
             return self._transformed(args, kwargs, mode)
         with LOCK: return self._run(args, kwargs, mode, self._trace)  # noqa: E701 # fmt: skip
 
     __call__ = _call
+
+    def _serves_an_evaluation(self) -> bool:
+        """Whether `forward` has handed this call to a thread, whose eval mode no guard can see."""
+        modules = [module for variant in self._variants for module in variant.modules]
+        return SWITCHED_ON.get() is None and any(map(serves_an_evaluation, modules))
 
     def _run(self, args: Any, kwargs: Any, mode: Mode, trace: Callable[..., Any]) -> Any:
         for variant in self._variants:
