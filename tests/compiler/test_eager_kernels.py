@@ -114,6 +114,34 @@ def test_every_op_gives_the_same_if_all_arrays_count_as_large(record, monkeypatc
         np.testing.assert_allclose(a, b, rtol=1e-12, atol=1e-13)
 
 
+OPTIMIZERS = [
+    ("SGD", {}), ("SGD", {"momentum": 0.9, "dampening": 0.1}), ("RMSprop", {"centered": True}),
+    ("Adam", {"amsgrad": True}), ("AdamW", {}), ("Adagrad", {"lr_decay": 0.1}), ("Adadelta", {}),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("name", "options"), OPTIMIZERS)
+def test_an_optimizer_s_update_is_one_kernel(name, options, kernel_results):
+    def train():
+        p = Value(normal((90, 101)))
+        opt = getattr(tn.optim, name)([p], 0.1, **options)
+        cycle = tn.optim.OneCycleLR(opt, 0.1, 9) if name == "AdamW" else None
+        for seed in range(4):
+            p.grad = normal((101, 90), seed=seed).T
+            opt.step()
+            cycle and cycle.step()
+        return [p.numpy(), *(tensor.numpy() for tensor in opt.buffers())]
+
+    found = train()
+    assert kernel_results == [True] * 4
+    with plain_forms():
+        expected = train()
+    assert len(kernel_results) == 4
+    for a, b in zip(found, expected, strict=True):
+        assert (a.shape, a.dtype) == (b.shape, b.dtype)
+        np.testing.assert_allclose(a, b, rtol=2e-6, atol=1e-7)
+
+
 def test_new_shapes_and_numbers_need_no_new_code(monkeypatch):
     def step(rows, columns):
         x = Value(normal((rows, columns)))

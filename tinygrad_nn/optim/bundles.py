@@ -13,7 +13,8 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..autograd.fast.tools import SMALL
+from ..autograd.fast.large import in_one_pass
+from ..autograd.fast.tools import LARGE, SMALL
 from ..autograd.modes import current_mode
 from ..autograd.ops import Array, astype, from_parts
 from ..autograd.tensor import Tensor
@@ -68,7 +69,9 @@ def changes_in(group: Group, update: Update) -> list[Change]:
             lr = cast(rate, real)
             if group.momentum is not None:
                 options = with_momentum(options, astype(bare(group.momentum), real))
-        value, new = rule(p, g, state, lr, options)
+        is_large = is_ours and g.size >= LARGE
+        found = _in_one_pass(rule, p, g, state, lr, group) if is_large else None
+        value, new = found or rule(p, g, state, lr, options)
         if state or not is_ours:  # our rules keep the dtype, unless their state has another
             _check_alike(p, value)
             for name in new:
@@ -78,6 +81,24 @@ def changes_in(group: Group, update: Update) -> list[Change]:
         else:
             changes.append((owner, value))
     return changes
+
+
+def _in_one_pass(
+    update: Update, p: Array, g: Array, state: dict[str, Array], lr: Array, group: Group
+) -> tuple[Array, dict[str, Array]] | None:
+    """What the rule gives, if the compiler has a kernel for it."""
+    moving = [] if group.momentum is None else [astype(group.momentum._value, lr.dtype)]
+    settings = update, tuple(state), tuple(group.options.items())
+    found = in_one_pass(_on_operands, [p, g, lr, *state.values(), *moving], settings)
+    return found and (found[0], dict(zip(state, found[1:], strict=True)))
+
+
+def _on_operands(p: Array, g: Array, lr: Array, *rest: Any) -> tuple[Array, ...]:
+    *values, update, names, items = rest
+    state, options = dict(zip(names, values, strict=False)), dict(items)
+    options = with_momentum(options, values[-1]) if len(values) > len(names) else options
+    value, new = update(p, g, state, lr, options)
+    return value, *(state | new).values()
 
 
 def _on_parts(

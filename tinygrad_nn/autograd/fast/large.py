@@ -5,18 +5,16 @@ a kernel runs depends on the arrays alone, and not on earlier calls, so a seed s
 """
 
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from typing import Any
 
 from numpy import ndarray
 
 from .. import ops
 from ..op import Array, Op
-from .registry import PLAIN_RULES, quick_forward, quick_rule
+from .registry import IS_ON, PLAIN_RULES, quick_forward, quick_rule
 from .tools import LARGE
 from .trimming import Dropped
 
-IS_ON = ContextVar("kernels", default=True)  # not while the compiler traces
 _ARRAYS = (ndarray, Dropped)
 
 

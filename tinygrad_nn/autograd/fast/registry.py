@@ -7,6 +7,7 @@ does not cover, each calls the plain form.
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from ..op import OPS, Op
@@ -14,6 +15,7 @@ from .tools import STRICT
 
 _Form = TypeVar("_Form", bound=Callable[..., Any])
 PLAIN_RULES: dict[Op, tuple[Any, ...]] = {}
+IS_ON = ContextVar("kernels", default=True)  # those for large arrays; not while the compiler traces
 
 
 def quick_forward(op: Op) -> Callable[[_Form], _Form]:
@@ -63,10 +65,12 @@ def quick_rule(op: Op, position: int = 0) -> Callable[[_Form], _Form]:
 def plain_forms() -> Iterator[None]:
     """Turn every quick form off for a block, on all threads, to compare the results."""
     quick = {op: (op.forward, op.rules) for op in OPS.values()}
+    token = IS_ON.set(False)
     try:
         for op in quick:
             op.forward, op.rules = op.definition, PLAIN_RULES.get(op, op.rules)
         yield
     finally:
+        IS_ON.reset(token)
         for op, (forward, rules) in quick.items():
             op.forward, op.rules = forward, rules

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ...autograd import ops, trees
-from ...autograd.fast import large
+from ...autograd.fast.registry import IS_ON
 from ...autograd.graph import Node, next_number
 from ...autograd.op import Array, Op
 from ...autograd.safety.advice import advice
@@ -85,7 +85,7 @@ class Tracer(tracing.Tracer):
         return self.call(self._trace, function, args, trim=None)
 
     def _trace(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        large.IS_ON.set(False)  # compiling a kernel for one call would not pay
+        IS_ON.set(False)  # compiling a kernel for one call would not pay
         result = function(*args)
         for leaf in trees.leaves(result):  # a view may have to catch up with a write
             if isinstance(leaf, views.View) and self.var_of(leaf._source.root._value):

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...autograd import ops
-from ...autograd.fast import large
+from ...autograd.fast.registry import IS_ON
 from ...autograd.ops import Shape
 from ...autograd.tensor import Tensor, as_tensor, wrap
 from ...transforms.trace import CallArray, Step, Trace, Var
@@ -138,7 +138,7 @@ def _with_counts(step: Step, again: Step, counts: dict[Count, Var]) -> Step:
 def _traced(
     formula: Callable[..., Any], operands: tuple[StandIn, ...], settings: Any, order: Shape
 ) -> tuple[list[Any], list[Step], Any]:
-    large.IS_ON.set(False)
+    IS_ON.set(False)
     tracer, inputs = Tracer(), []
 
     def given(operand: StandIn) -> Tensor:
