@@ -12,7 +12,8 @@ from ..graph import Node
 def _free_in_a_loop(node: Node, waiting: list[Any] = []) -> None:  # noqa: B006 (it outlasts globals)
     is_outermost = not waiting
     try:
-        waiting += None, node.parents, node.inputs  # the lowest None says that the loop is running
+        # The lowest None says that the loop is running. Ctrl-C may have left the node half made.
+        waiting += None, getattr(node, "parents", ()), getattr(node, "inputs", ())
         node.parents = node.inputs = ()
         while is_outermost and len(waiting) > 1:
             waiting.pop()
