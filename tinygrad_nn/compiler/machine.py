@@ -76,8 +76,8 @@ def _quotas(root: Path = Path("/")) -> list[int]:
 
 def thread_count() -> int:
     """The cores that this process may use, or fewer if one of the usual settings says so."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    counts = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1, *_quotas()]
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    counts = [cores or 1, *_quotas()]
     for setting in _THREAD_SETTINGS:
         first = os.environ.get(setting, "").partition(",")[0].strip()
         if first.isdecimal() and int(first):
