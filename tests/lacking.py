@@ -24,6 +24,7 @@ else:
     NO_WHEEL = {"pygraphviz"} if (sys.platform, platform.machine()) == ("win32", "ARM64") else set()
 NOT_IN_WEBASSEMBLY = {
     "test_a_frame_of_a_large_model_on_endless_data_is_small": "addresses of 32 bits",
+    "test_links_permissions_and_special_files_are_respected": "no named pipes",
     "test_a_step_that_fails_changes_nothing": "no flag for an overflow",
     "test_numpys_error_settings_are_back_after_a_pass_even_if_it_fails": "no flag for an overflow",
 }
