@@ -34,10 +34,12 @@ def public(owner):
 def sections():
     compiled = type(tn.jit(abs))
     owners = {
-        "tn": tn, "Tensor": tn.Tensor, "tn.linalg": tn.linalg, "nn": tn.nn, "Module": tn.nn.Module,
+        "tn": tn, "Tensor": tn.Tensor, "tn.linalg": tn.linalg, "tn.fft": tn.fft,
+        "nn": tn.nn, "Module": tn.nn.Module,
         "F": tn.nn.functional, "nn.init": tn.nn.init, "nn.regions": tn.nn.regions,
         "optim": tn.optim, "Optimizer": tn.optim.Optimizer, "tn.backprop": tn.backprop,
-        "tn.plot": tn.plot, "tn.draw(...)": type(tn.draw(tn.Value(0))), "tn.jit(...)": compiled,
+        "tn.plot": tn.plot, "tn.draw(...)": type(tn.draw(tn.Value(0))), "Film": tn.Film,
+        "tn.jit(...)": compiled,
     }  # fmt: skip
     return {title: dict(public(owner)) for title, owner in owners.items()}
 
@@ -49,6 +51,8 @@ def _call(name, value):
         return name
     shown = []
     for p in inspect.signature(value).parameters.values():
+        if p.name == "unknown":  # it only serves to explain a wrong keyword
+            continue
         default = getattr(p.default, "__name__", None) or repr(p.default)
         stars = {p.VAR_POSITIONAL: "*", p.VAR_KEYWORD: "**"}.get(p.kind, "")
         if p.kind is p.KEYWORD_ONLY and not any(part.startswith("*") for part in shown):
