@@ -18,7 +18,9 @@ def interrupt(action, at, every="line"):
 
     def hook(frame, event, _):
         nonlocal has_fired
-        if not frame.f_code.co_filename.startswith(LIBRARY):
+        file = frame.f_code.co_filename
+        # Python drops what a finalizer raises. Only Pyodide has these, as docs/platforms.md says.
+        if not file.startswith(LIBRARY) or file.endswith("freeing.py"):
             return None
         frame.f_trace_opcodes = every == "opcode"
         if event == every and next(count) == at:

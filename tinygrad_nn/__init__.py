@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from . import autograd as _autograd
@@ -28,6 +29,9 @@ from .transforms import value_and_grad as value_and_grad
 from .transforms import vjp as vjp
 from .transforms import vmap as vmap
 from .transforms import while_loop as while_loop
+
+if sys.platform == "emscripten":
+    from . import freeing as _freeing  # noqa: F401
 
 if TYPE_CHECKING:
     from . import nn as nn

@@ -335,7 +335,7 @@ def test_only_a_floating_point_leaf_can_be_frozen_or_unfrozen():
     computed.requires_grad = True
     with pytest.raises(ValueError, match="detach"):
         computed.requires_grad = False
-    with pytest.raises(TypeError, match="int64"):
+    with pytest.raises(TypeError, match=np.dtype(int).name):
         Tensor(1).requires_grad = True
 
 

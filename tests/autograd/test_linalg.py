@@ -201,7 +201,7 @@ TRUE_HESSIANS = [
     (lambda a: (tn.svdvals(a.T) ** 4).sum(), lambda a: (gram(a) ** 2).sum(), Q[:, :3] * [1, 2, 1]),
     (
         lambda a: (tn.svdvals(a + 1j * Q) ** 4).sum(),
-        lambda a: (abs((a - 1j * Q).T @ (a + 1j * Q)) ** 2).sum(),
+        lambda a: tn.matrix_power((a - 1j * Q).T @ (a + 1j * Q), 2).trace().real,
         Q,
     ),
     (

@@ -304,7 +304,7 @@ def test_a_computed_tensor_keeps_a_true_graph_under_no_grad():
         (Tensor([1.0, 2.0]), "o[:] = [1, 2, 3]", ValueError, "broadcast"),
         (nn.Parameter([1.0], requires_grad=False), "o.grad = [1]", ValueError, "constant"),
         (tn.zeros(2, "uint8"), "o[0] = 300", OverflowError, "300"),
-        (Tensor([1, 2]), "o += 0.5", TypeError, "int64 into float64"),
+        (Tensor([1, 2]), "o += 0.5", TypeError, "int(32|64) into float64"),
         (Value([1.0, 2.0]), "o += 1", ValueError, "no_grad"),
         (Value([1.0, 2.0]), "row = o[:1]; row += 1", ValueError, "no_grad"),
         (nn.Buffer([1.0]), "o += tn.Value(1.0)", TypeError, "detach"),

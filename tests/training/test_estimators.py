@@ -98,8 +98,9 @@ def test_the_regressor_s_loss_decides_what_it_predicts():
 
 
 def test_stopping(blobs):
+    hasty = tn.MLPClassifier(max_iter=3)
     with pytest.warns(ConvergenceWarning):
-        assert tn.MLPClassifier(max_iter=3).fit(*blobs).n_iter_ == 3
+        assert hasty.fit(*blobs).n_iter_ == 3
     settings = {"tol": 10, "n_iter_no_change": 4}
     theirs = neural_network.MLPClassifier(**settings).fit(*blobs)
     assert tn.MLPClassifier(**settings).fit(*blobs).n_iter_ == theirs.n_iter_

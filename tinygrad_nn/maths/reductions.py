@@ -68,7 +68,8 @@ def min(x: TensorLike, axis: Axes = None, *, keepdims: bool = False, **unknown: 
 
 def _widened(x: Tensor) -> Tensor:
     """Small integers as NumPy multiplies them."""
-    return x if x.dtype.kind in "fc" else x.astype(np.uint64 if x.dtype.kind == "u" else np.int64)
+    word = np.uint if x.dtype.kind == "u" else np.int_
+    return x if x.dtype.kind in "fc" else x.astype(np.promote_types(x.dtype, word))
 
 
 def prod(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:

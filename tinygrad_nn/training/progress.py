@@ -20,6 +20,8 @@ class Progress:
         if show:
             from tqdm import tqdm
 
+            if sys.platform == "emscripten":  # or tqdm warns that it cannot start a thread
+                tqdm.monitor_interval = 0
             self._bar = tqdm(
                 total=epochs * batches.per_epoch,
                 miniters=1,

@@ -28,8 +28,10 @@ def privately(
     """Call a function, for which the tensors stay as they are now. Its own changes end with it."""
     tensors, context = list(tensors), copy_context()
     call = set() if used_outside is None else used_outside
+    # Not a comprehension, from which Ctrl-C passes by every handler in Pyodide's Python 3.14.2.
+    lending = ((id(x), _lend(x, call)) for x in tensors)
     try:
-        with drafts._lock: own = {id(x): _lend(x, call) for x in tensors}  # noqa: E701 # fmt: skip
+        with drafts._lock: own = dict(lending)  # noqa: E701 # fmt: skip
         call.clear()  # lending is no use
         context.run(_OWN.set, _OWN.get() | own)
         result = context.run(function, *args)

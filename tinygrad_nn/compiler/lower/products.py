@@ -33,14 +33,16 @@ def _emit(context: Lowering, *views: View, accumulates: bool = False) -> None:
     context.statements.append(Product(target, tuple(operands), accumulates))
 
 
-def _sum_products(context: Lowering, target: View, *operands: View, lanes: int = 1) -> None:
+def _sum_products(
+    context: Lowering, target: View, *operands: View, lanes: int = 1, most: int = _LONG
+) -> None:
     """Emit a product whose sums, spread over so many lanes, keep their accuracy at any length."""
     shape = np.broadcast_shapes(*(view.shape for view in operands))
     summed = [axis for axis, size in enumerate(shape) if target.shape[axis] < size]
     terms = math.prod(shape[axis] for axis in summed) // lanes
     # The blocks' totals may take no more room than an operand does.
     is_thin = terms // _BLOCK * target.size <= max(view.size for view in operands)
-    if terms <= _LONG or target.dtype.itemsize > 4 or not is_thin:
+    if terms <= most or target.dtype.itemsize > 4 or not is_thin:
         _emit(context, target, *operands)
         return
     axis = summed[0]
@@ -49,7 +51,7 @@ def _sum_products(context: Lowering, target: View, *operands: View, lanes: int =
     order = (0, *(k + 1 for k in target.storage_order()))
     totals = temporary((count + (rest > 0), *target.shape), target.dtype, order)
     blocks = [_in_blocks(view, axis, count, size) for view in operands]
-    _sum_products(context, totals.sliced(0, slice(count)), *blocks, lanes=lanes)
+    _sum_products(context, totals.sliced(0, slice(count)), *blocks, lanes=lanes, most=_BLOCK)
     if rest:
         ends = [view.sliced(axis, slice(-rest, None)) for view in operands]
         _emit(context, totals.sliced(0, slice(count, None)), *ends)
