@@ -14,7 +14,8 @@ class Progress:
 
     def __init__(self, show: bool | None, epochs: int, batches: Batches) -> None:
         if show is None:
-            show = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+            in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+            show = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
         self._epochs, self._steps_per_epoch = epochs, batches.per_epoch
         self._bar: Any = None
         if show:
