@@ -1,6 +1,7 @@
 import os
 import sys
 
+import numpy.fft  # noqa: F401 (it loads lazily, and the references copy NumPy's namespace)
 import pytest
 from hypothesis import HealthCheck, settings
 
