@@ -61,7 +61,7 @@ if TYPE_CHECKING:
     from .viz import plot as plot
     from .viz.film import Film as Film
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, to keep `import tinygrad_nn` quick: name -> "module" or "module:attribute".
 _LAZY = {
