@@ -72,7 +72,9 @@ class Absent:
         self._package = package
 
     def __getattr__(self, name):
-        if name.startswith(("_", "pytest")) or name == "parameters":  # or it passes for a model
+        if (
+            name.startswith(("_", "pytest")) or name == "named_parameters"
+        ):  # or it passes for a model
             raise AttributeError(name)
         return self
 
