@@ -480,6 +480,7 @@ internal(
     real(2, 5, 4),
     real(2, 1, 5),
 )
+internal("multiply_add", ops.multiply_add, lambda a, b, c: a * b + c, M, M, M)
 internal("gate", ops.gate, lambda z, p: z * p, M, ODDS)
 internal(
     "standardize",

@@ -58,7 +58,7 @@ def test_a_bad_path_leaves_nothing(name, error, words, tmp_path):
     (tmp_path / "folder.dot").mkdir()
     with pytest.raises(error, match=words) as raised:
         tn.draw(neuron()).save(tmp_path / name)
-    assert name in str(raised.value)
+    assert os.path.basename(name) in str(raised.value)
     assert [path.name for path in tmp_path.rglob("*")] == ["folder.dot"]
 
 

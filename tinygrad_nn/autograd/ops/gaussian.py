@@ -13,6 +13,7 @@ import numpy as np
 
 from ..op import Array, elementwise
 from .arithmetic import where
+from .precision import within
 
 _L = 4.0
 _TERMS = 64
@@ -31,21 +32,34 @@ def _coefficients(dtype: np.dtype[Any]) -> list[Array]:
     return list(chebyshev.cheb2poly(short)[::-1].astype(dtype))
 
 
+# A step of Horner's rule, which compiles to one instruction.
+multiply_add = elementwise(
+    "multiply_add",
+    lambda a, b, c: a * b + c,
+    lambda g, out, a, b, c: g * b,
+    lambda g, out, a, b, c: g * a,
+    lambda g, out, a, b, c: g,
+)
+
+
+def _bell(x: Array) -> Array:
+    near = within(x, _FAR)
+    return np.exp(near * near * -0.5)
+
+
 def _normal_cdf(x: Array) -> Array:
     distance = np.minimum(abs(x), _FAR)
     r = 1 / (distance * math.sqrt(0.5) + _L)
     u = r * (2 * _L) - 1
-    first, second, *rest = _coefficients(x.dtype)
-    p = u * first + second
+    p, *rest = _coefficients(x.dtype)
     for coefficient in rest:
-        p *= u
-        p += coefficient
-    tail = np.exp(distance * distance * -0.5) * (r * (r * p + 0.5 / math.sqrt(math.pi)))
+        p = multiply_add(u, p, coefficient)
+    tail = _bell(x) * (r * multiply_add(r, p, 0.5 / math.sqrt(math.pi)))
     return where(x < 0, tail, 1 - tail)
 
 
 def _rule(g: Array, out: Array, x: Array) -> Array:
-    return g * np.exp(x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
+    return g * _bell(x) * (1 / math.sqrt(2 * math.pi))
 
 
 normal_cdf = elementwise("normal_cdf", _normal_cdf, _rule, composite=True)

@@ -218,7 +218,7 @@ def moments(a: Array, axes: Shape, eps: float) -> Moments:
     span = most - least
     origin = least + np.minimum(np.maximum(rough - least, 0), span)  # exact if all are equal
     unit = np.maximum(span, math.sqrt(eps) + np.finfo(a.dtype).tiny.item())
-    moved = (half - origin) / unit * 2
+    moved = (half - origin) * (2 / unit)
     rest = mean(moved, axes, True)  # what rounding took from the rough mean
     variance = mean(moved * moved, axes, True) - rest * rest
     return Moments(origin * 2 + rest * unit, moved - rest, variance, unit)
@@ -247,7 +247,7 @@ def _standardize_rule(g: Array, out: Array, x: Array, axes: Shape, eps: float) -
     if not x.size:
         return g
     found = moments(x, axes, eps)
-    return kept_by_standardizing(g, out, axes) * _over_spread(found, eps) / found.unit
+    return kept_by_standardizing(g, out, axes) * (_over_spread(found, eps) / found.unit)
 
 
 standardize = declare(

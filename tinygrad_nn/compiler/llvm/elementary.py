@@ -63,6 +63,11 @@ def _split_exp(x: Value) -> tuple[Value, Value]:
 
 def _scaled(x: Value, n: Value) -> Value:
     """x · 2ⁿ in two steps, so that it can overflow or become subnormal."""
+    if x.lanes * x.dtype.itemsize == 64 == x.code.machine.vector_bytes:  # type: ignore[attr-defined]
+        name = f"llvm.x86.avx512.mask.scalef.p{'s' if x.lanes == 16 else 'd'}.512"  # does it in one
+        types = [x.type] * 3 + [f"i{x.lanes}", "i32"]
+        arguments = [str(x), str(n.cast(x.dtype)), str(x), f"i{x.lanes} -1", "i32 4"]
+        return x.code.pure(x.code.call_text(x.type, name, arguments, types), x.dtype, x.lanes)
     half = n >> 1
     return x * _power_of_two(half) * _power_of_two(n - half)
 

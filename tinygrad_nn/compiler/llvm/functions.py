@@ -103,6 +103,10 @@ FUNCTIONS = {
     "sign": Function("fiu", _sign),
     "maximum": Function("fiub", _maximum),
     "minimum": Function("fiub", _minimum),
+    # The same, in one instruction, if b is not NaN.
+    "at_least": Function("f", lambda a, b: (b > a).choose(b, a)),
+    "at_most": Function("f", lambda a, b: (b < a).choose(b, a)),
+    "multiply_add": Function("f", lambda a, b, c: a.intrinsic("fmuladd", b, c)),
     "floor": _intrinsic("floor"),
     "ceil": _intrinsic("ceil"),
     "trunc": _intrinsic("trunc"),

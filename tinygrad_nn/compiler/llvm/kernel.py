@@ -109,6 +109,11 @@ class Kernel(Builder):
             text = self.call_text("void", function, [str(value), *arguments], [value.type, *types])
         self.lines.append(f"  {text}")
 
+    def claim(self, address: str) -> None:
+        """Start to fetch a cache line for writing. Any address will do."""
+        arguments, types = [f"ptr {address}", "i32 1", "i32 3", "i32 1"], ["ptr", *["i32"] * 3]
+        self.lines.append(f"  {self.call_text('void', 'llvm.prefetch.p0', arguments, types)}")
+
     def _masked(
         self, names: Sequence[str], view: View, address: str, lanes: Lanes,
         offsets: Value | None = None,

@@ -13,6 +13,7 @@ from .functions import FUNCTIONS
 from .kernel import Carried, Index, Kernel, Lanes, Position, at_most
 
 _LONG_SUM = 256  # more float32 terms than this in one lane are added up in float64
+_AHEAD = 256  # elements
 
 
 def emit_loop(code: Kernel, loop: Loop) -> None:
@@ -145,4 +146,7 @@ def _assign(
     values[target] = value
     if not target.buffer.in_registers:
         code.store(target, code.address(target, position), lanes, value)
+        is_long = math.prod(map(at_most, target.shape)) >= 8 * _AHEAD
+        if is_long and target.strides[-1] == 1:  # another core may hold the line
+            code.claim(code.address(target, position, _AHEAD))
     return value

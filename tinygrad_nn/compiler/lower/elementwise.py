@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,13 @@ def _multiply(context: Lowering, step: Step, a: Any, b: Any) -> View:
     return _apply(context, step, a, b)
 
 
+def _bounded(function: str, context: Lowering, step: Step, a: Any, b: Any) -> View:
+    bound = _literal(b)
+    if step.out.dtype.kind != "f" or bound is None or bound != bound or bound == 0:  # as -0 is 0
+        return _apply(context, step, a, b)
+    return _map(context, step, function, *(context.cast(x, step.out.dtype) for x in (a, b)))
+
+
 def _where(context: Lowering, step: Step, condition: Any, a: Any, b: Any) -> View:
     if _literal(condition) is not None:
         return _as_result(context, step, a if _literal(condition) else b)
@@ -102,6 +110,8 @@ RULES: dict[ops.Op, Rule] = {
     **{op: _apply for name, op in ops.OPS.items() if name in FUNCTIONS},
     ops.astype: _astype,
     ops.multiply: _multiply,
+    ops.maximum: partial(_bounded, "at_least"),
+    ops.minimum: partial(_bounded, "at_most"),
     ops.where: _where,
     ops.power: _power,
     ops.require: _require,

@@ -1,12 +1,14 @@
-"""Cutting large statements into pieces for several threads. No sum is ever cut."""
+"""Cutting large statements into pieces for several threads."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from ..ir import (
     PUTS,
+    Assign,
     Loop,
     Native,
     Product,
@@ -17,7 +19,7 @@ from ..ir import (
     with_views,
 )
 from ..machine import Machine
-from ..views import View
+from ..views import View, dense, temporary
 from .phases import in_phases
 from .tiling import planned
 
@@ -36,10 +38,12 @@ def split(statements: Sequence[Statement], machine: Machine, threads: int) -> li
     # If most of the work stays on one core, moving the rest of the data costs more than it gains.
     if total < _LEAST_PROGRAM_CYCLES or shared < total / 2:
         return list(statements)
-    cut = [
-        (_cut(statement, machine, min(threads, int(cost // _LEAST_PIECE_CYCLES))), cost)
-        for statement, cost in zip(statements, costs, strict=True)
-    ]
+    cut: list[tuple[Sequence[Statement], float]] = []
+    for statement, cost in zip(statements, costs, strict=True):
+        count = min(threads, int(cost // _LEAST_PIECE_CYCLES))
+        pieces, totals = _by_rows(statement, count) or (_cut(statement, machine, count), [])
+        cut.append((pieces, cost))
+        cut += [(_cut(total, machine, count), cycles(total, machine)) for total in totals]
     return in_phases(cut, threads)
 
 
@@ -73,6 +77,41 @@ def _pieces(statement: Native, targets: Sequence[View], axis: int, count: int) -
     is_dense = any(abs(target.strides[axis]) == 1 for target in targets)
     parts = parts_of(targets[0].shape[axis], count, is_dense)
     return [with_views(statement, lambda v: v.sliced(axis, p)) for p in parts]  # noqa: B023
+
+
+def _by_rows(statement: Statement, count: int) -> tuple[list[Native], list[Loop]] | None:
+    """A sum over many rows, as for a weight's gradient: each thread adds up its own.
+
+    Then only the totals pass between the cores. Loops that add those up come second.
+    """
+    if isinstance(statement, Product) and not statement.accumulates:
+        sums, operands = [statement.target], list(statement.operands)
+    elif isinstance(statement, Loop):
+        folds = [assign for assign in statement.assigns if assign.reduces]
+        sums = [x.target for x in folds if x.function == "add"]
+        operands = [x.operands[0] for x in folds] if len(sums) == len(folds) else []
+    else:
+        return None
+    slowest = {max(range(len(x.shape)), key=lambda k: abs(x.strides[k])) for x in operands}
+    if count < 2 or len(slowest) != 1 or sums[0].strides[axis := slowest.pop()]:
+        return None
+    terms = sum(view.unbroadcast().size for view in operands)
+    is_whole = all(x.unbroadcast().size == x.buffer.size for x in sums)
+    if not is_whole or 2 * count * sum(x.buffer.size for x in sums) > terms:
+        return None
+    parts = parts_of(sums[0].shape[axis], count, any(abs(x.strides[axis]) == 1 for x in operands))
+    rooms = {x.buffer: temporary((len(parts), x.buffer.size), x.dtype) for x in sums}
+
+    def own(k: int, view: View) -> View:
+        view, room = view.sliced(axis, parts[k]), rooms.get(view.buffer)
+        return view if room is None else view._replace(buffer=room.buffer, offset=k * room.shape[1])
+
+    totals = [
+        Loop((Assign("add", dense(buffer, (buffer.size,)).broadcast(room.shape), (room,), True),))
+        for buffer, room in rooms.items()
+    ]
+    pieces = [with_views(statement, partial(own, k)) for k in range(len(parts))]
+    return (pieces, totals) if len(parts) > 1 else None
 
 
 def _cut(statement: Statement, machine: Machine, count: int) -> Sequence[Statement]:
