@@ -1,6 +1,7 @@
 """Joins the engine to the compiler's kernels for large arrays, which load on first use."""
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,9 +10,7 @@ from .autograd.fast import large
 
 @functools.cache
 def _runner() -> Callable[..., Any] | None:
-    import sysconfig
-
-    if sysconfig.get_config_var("Py_GIL_DISABLED"):  # native code counts on that lock
+    if "free-threading" in sys.version:  # native code counts on that lock
         return None
     try:
         from .compiler.eager.calls import run

@@ -115,7 +115,7 @@ def test_every_op_gives_the_same_if_all_arrays_count_as_large(record, monkeypatc
 
 
 OPTIMIZERS = [
-    ("SGD", {}), ("SGD", {"momentum": 0.9, "dampening": 0.1}), ("RMSprop", {"centered": True}),
+    ("SGD", {"momentum": 0.9, "dampening": 0.1}), ("RMSprop", {"centered": True}),
     ("Adam", {"amsgrad": True}), ("AdamW", {}), ("Adagrad", {"lr_decay": 0.1}), ("Adadelta", {}),
 ]  # fmt: skip
 

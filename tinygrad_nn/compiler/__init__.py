@@ -9,11 +9,13 @@ runtime/  checks the guards and runs the kernels
 
 from __future__ import annotations
 
+import importlib
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..extras import require
+from .collecting import uncollected
 from .errors import JitError, RetraceWarning
 
 if TYPE_CHECKING:
@@ -29,7 +31,8 @@ def jit(function: Callable[..., Any]) -> Compiled:
     shape, or any Python value that it reads, has changed. Its results are tensors with no graph.
     `.repeat(n, *args)` makes n calls natively, and `.inspect(*args)` shows the program.
     """
-    require("llvmlite.binding", "jit", "tn.jit")
+    uncollected(require, "llvmlite.binding", "jit", "tn.jit")
+    uncollected(importlib.import_module, ".function", __name__)
     from .function import Compiled
 
     if not callable(function):

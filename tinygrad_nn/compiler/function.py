@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import gc
 import sys
 import time
 import types
@@ -23,6 +22,7 @@ from . import cpython, machine
 from .capture.effects import Effects
 from .capture.recording import Interface, Recording
 from .capture.state import GENERATOR
+from .collecting import uncollected
 from .errors import JitError, RetraceWarning, refusal
 from .inspection import Inspection
 from .mapping import EachElement, call_outside, on_batch
@@ -156,7 +156,7 @@ class Compiled:
             return self._explain(args, kwargs) if result is _FAILED else result
         if args and type(args[0]) is float and is_scipy(sys._getframe(2)):
             return self(np.float64(args[0]), *args[1:], **kwargs)  # a time, which is data
-        return _uncollected(trace, args, kwargs, mode)
+        return uncollected(trace, args, kwargs, mode)
 
     def _transformed(self, args: Any, kwargs: Any, mode: Mode) -> Any:
         """A call under a transform. What cannot be compiled there runs as plain Python."""
@@ -338,20 +338,6 @@ def _for_derivatives(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function compiled, unless it cannot be."""
     compiled = Compiled(function, is_pure=True)
     return lambda *args: compiled._transformed(args, {}, current_mode())
-
-
-def _uncollected(function: Callable[..., Any], *args: Any) -> Any:
-    """Compiling makes many objects and few cycles. Searching them would take much of its time."""
-    restore = gc.enable if gc.isenabled() else gc.disable
-    try:
-        try:
-            gc.disable()
-            return function(*args)
-        finally:
-            restore()
-    except KeyboardInterrupt:  # it may have come just before that
-        restore()
-        raise
 
 
 def _interface_of(recording: Recording) -> Interface:

@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from ..autograd.fast.large import in_one_pass
-from ..autograd.fast.tools import LARGE, SMALL
+from ..autograd.fast.tools import LARGE
 from ..autograd.modes import current_mode
 from ..autograd.ops import Array, astype, from_parts
 from ..autograd.tensor import Tensor
@@ -69,7 +69,7 @@ def changes_in(group: Group, update: Update) -> list[Change]:
             lr = cast(rate, real)
             if group.momentum is not None:
                 options = with_momentum(options, astype(bare(group.momentum), real))
-        is_large = is_ours and g.size >= LARGE
+        is_large = state and is_ours and g.size >= LARGE  # with no state, a rule is two passes
         found = _in_one_pass(rule, p, g, state, lr, group) if is_large else None
         value, new = found or rule(p, g, state, lr, options)
         if state or not is_ours:  # our rules keep the dtype, unless their state has another
@@ -130,7 +130,7 @@ def _bundles(group: Group, is_watched: bool, may_join: bool) -> list[_Bundle]:
         if isinstance(g, Tensor):
             g = g.detach() if is_watched else g._value
         if state:
-            is_small = may_join and g.size <= SMALL
+            is_small = may_join and g.size <= LARGE
             step = float(state["step"]._value) if is_small and "step" in state else None
             alike.setdefault((g.dtype, step) if is_small else p, []).append((p, g, state))
         else:  # such a rule makes fewer calls than joining and parting would

@@ -293,7 +293,9 @@ class _Place:
 
 def _along(function: Callable[[Any, int], Any], tree: Any, axes: Any, name: str) -> Any:
     """`tree` with `function` applied to each leaf and its axis, unless that is None."""
-    if axes is None or tree is None:
+    if type(axes) is int and isinstance(tree, Tensor):
+        return function(tree, axes)
+    if axes is None or tree is None or (type(tree) is dict and not tree):
         return tree
     if not trees.is_branch(axes):
         if not hasattr(axes, "__index__"):

@@ -5,6 +5,7 @@ from numpy import ndarray
 
 from .. import ops
 from ..op import Array
+from .large import by_kernel, share_by_kernel
 from .registry import PLAIN_RULES, quick_forward, quick_rule, unless_extreme
 from .tools import SMALL, is_plainly_within
 
@@ -14,7 +15,14 @@ def _squared_error(a: Array, y: Array, scale: float) -> Array:
     if type(a) is ndarray and a.size <= SMALL and a.itemsize > 2:
         error = a - y
         return np.vdot(error, error) * scale  # one quick call in place of two
-    return ops.squared_error.definition(a, y, scale)
+    return by_kernel(ops.squared_error, a, y, scale)
+
+
+@quick_rule(ops.squared_error)
+def _squared_error_rule(g: Array, out: Array, a: Array, y: Array, scale: float) -> Array:
+    if type(a) is ndarray and a.size <= SMALL:
+        return (a - y) * (g * (2 * scale))
+    return share_by_kernel(ops.squared_error, g, out, a, y, scale)
 
 
 @quick_rule(ops.cross_entropy)

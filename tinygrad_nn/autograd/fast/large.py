@@ -4,13 +4,14 @@ NumPy makes a pass over memory for each step of a formula, and a kernel makes on
 a kernel runs depends on the arrays alone, and not on earlier calls, so a seed still gives one run.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from numpy import ndarray
 
 from .. import ops
-from ..op import Array, Op
+from ..op import Array, Op, Rule
 from .registry import IS_ON, PLAIN_RULES, quick_forward, quick_rule
 from .tools import LARGE
 from .trimming import Dropped
@@ -30,44 +31,67 @@ def in_one_pass(formula: Callable[..., Any], operands: Sequence[Any], settings: 
     return kernels(formula, operands, settings) if IS_ON.get() else None
 
 
-def _forward(op: Op, operands: int = 0) -> None:
-    small, count = op.forward, operands or len(op.rules)
-    formula = op.definition if op.composite else op
+def by_kernel(op: Op, *args: Any, otherwise: Any = None) -> Array:
+    """What an op gives, from a kernel if an input is large and there is one."""
+    count, out = _operand_count(op), None
+    if any(type(x) is ndarray and x.size >= LARGE for x in args[:count]):
+        out = in_one_pass(op.definition if op.composite else op, args[:count], args[count:])
+    return (otherwise or op.definition)(*args) if out is None else out
+
+
+def share_by_kernel(op: Op, *args: Any, position: int = 0, otherwise: Any = None) -> Array:
+    """The same for one of its rules."""
+    rule, count, share = PLAIN_RULES[op][position], 2 + _operand_count(op), None
+    if type(args[2]) in _ARRAYS and args[2].size >= LARGE:
+        operands = [0.0 if type(x) is Dropped else x for x in args[:count]]
+        is_summed = type(own := args[2 + position]) is ndarray and own.size < args[2].size
+        share = in_one_pass(_summed(rule, position) if is_summed else rule, operands, args[count:])
+    return (otherwise or rule)(*args) if share is None else share
+
+
+@functools.cache
+def _summed(rule: Rule, position: int) -> Rule:
+    """The rule for an input that was broadcast, with the sum that would follow it."""
+    return lambda *args: ops.unbroadcast(rule(*args), args[2 + position])
+
+
+def _operand_count(op: Op) -> int:
+    """A squared error's scale depends on the shapes, so it is no setting of the kernel's."""
+    return len(op.rules) + (op is ops.squared_error)
+
+
+def _forward(op: Op) -> None:
+    small = op.forward
 
     @quick_forward(op)
     def forward(*args: Any) -> Array:
-        if type(a := args[0]) is not ndarray or a.size < LARGE:
-            return small(*args)
-        out = in_one_pass(formula, args[:count], args[count:])
-        return small(*args) if out is None else out
+        is_large = type(a := args[0]) is ndarray and a.size >= LARGE
+        return by_kernel(op, *args, otherwise=small) if is_large else small(*args)
 
 
-def _rule(op: Op, position: int, operands: int = 0) -> None:
-    small, count = op.rules[position], 2 + (operands or len(op.rules))
-    formula = PLAIN_RULES.get(op, op.rules)[position]
+def _rule(op: Op, position: int) -> None:
+    small = op.rules[position]
 
     @quick_rule(op, position)
     def rule(*args: Any) -> Array:
-        if type(a := args[2]) not in _ARRAYS or a.size < LARGE:
-            return small(*args)
-        operands = [0.0 if type(x) is Dropped else x for x in args[:count]]
-        share = in_one_pass(formula, operands, args[count:])
-        return small(*args) if share is None else share
+        if type(a := args[2]) in _ARRAYS and a.size >= LARGE:
+            return share_by_kernel(op, *args, position=position, otherwise=small)
+        return small(*args)
 
 
 def register() -> None:
-    """Put a kernel before each form that takes NumPy several passes, or one slow one."""
+    """Put a kernel before each form that takes NumPy several passes, or one slow one.
+
+    The commonest ops ask for theirs by themselves, which saves small arrays a call.
+    """
     both = """
-        sigmoid relu leaky_relu softplus elu gate normal_cdf logaddexp where logistic_loss log_loss
-        huber max min cumsum length logsumexp softmax log_softmax standardize
+        leaky_relu softplus elu gate normal_cdf logaddexp where logistic_loss log_loss huber
+        multiply_add max min cumsum length logsumexp softmax log_softmax standardize
         logit gammaln digamma trigamma erf erfc erfcx log_ndtr normal_hazard
     """
-    for name in [*both.split(), "prod", "through_tanh", "tanh_bend"]:
+    for name in [*both.split(), "prod"]:
         _forward(ops.OPS[name])
-    _forward(ops.squared_error, 3)  # its scale depends on the shapes, so it is an operand too
-    for position in (0, 1):
-        _rule(ops.squared_error, position, 3)
-    for name in [*both.split(), "maximum", "minimum", "abs"]:
+    for name in [*both.split(), "maximum", "minimum", "abs", "hypot"]:
         for position, rule in enumerate(ops.OPS[name].rules):
             if rule is not None:
                 _rule(ops.OPS[name], position)

@@ -5,8 +5,9 @@ from numpy import ndarray
 
 from .. import ops
 from ..op import Array, Shape
+from .large import in_one_pass
 from .registry import PLAIN_RULES, quick_forward, quick_rule, unless_extreme
-from .tools import QUIET, is_plainly_within
+from .tools import LARGE, QUIET, is_plainly_within
 
 _OFFSET = 8  # a mean of so many standard deviations can be rounded with little harm
 
@@ -36,9 +37,18 @@ def _ordinary_moments(a: Array, axes: Shape, eps: float) -> ops.Moments | None:
     return None
 
 
-def moments(a: Array, axes: Shape, eps: float) -> ops.Moments:
-    """What `ops.moments` gives, though perhaps in another unit."""
-    return QUIET.copy().run(_ordinary_moments, a, axes, eps) or ops.moments(a, axes, eps)
+def moments(a: Array, axes: Shape, eps: float) -> tuple[Array, Array, Array]:
+    """The mean, the variance and the unit that `ops.moments` gives, or the same in another unit."""
+    is_large = type(a) is ndarray and a.size >= LARGE
+    if is_large and (found := in_one_pass(_moments, [a], (axes, eps))):
+        return found  # type: ignore[no-any-return]
+    found = QUIET.copy().run(_ordinary_moments, a, axes, eps)
+    return (found.mean, found.variance, found.unit) if found else _moments(a, axes, eps)
+
+
+def _moments(a: Array, axes: Shape, eps: float) -> tuple[Array, Array, Array]:
+    mean, _, variance, unit = ops.moments(a, axes, eps)
+    return mean, variance, unit
 
 
 @quick_forward(ops.standardize)

@@ -7,8 +7,10 @@ from numpy import ndarray
 
 from .. import ops
 from ..op import Array, Op, Operand, declare
+from ..ops import SHORT
 from .registry import PLAIN_RULES, quick_forward, quick_rule
 from .sums import sum_of_rows
+from .tools import SMALL, filled
 
 _LONG, _BLOCK = 1024, 512  # terms
 
@@ -43,7 +45,8 @@ def _matmul(a: Array, b: Array) -> Array:
         if a.size > 1 < b.size:
             return a.dot(b)
     if a.ndim > 1 < b.ndim and a.shape[-1] == 1 == b.shape[-2] and a.shape[:-2] == b.shape[:-2]:
-        return a * b  # NumPy would not give these outer products to BLAS
+        rows = b.repeat(a.shape[-2], -2)  # NumPy would not give these outer products to BLAS,
+        return a.repeat(b.shape[-1], -1) * rows  # and it is slow to broadcast along short rows
     return ops.matmul.definition(a, b)
 
 
@@ -97,7 +100,10 @@ def _linear_by_weight(g: Array, out: Array, x: Array, weight: Array, bias: Array
 
 @quick_rule(ops.linear, 2)
 def _linear_by_bias(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
-    return sum_of_rows(g) if type(g) is ndarray and g.ndim == 2 and g.itemsize > 2 else g
+    if type(g) is not ndarray or g.ndim != 2 or g.itemsize == 2:
+        return g
+    is_short = 1 < g.size <= SMALL and len(g) <= SHORT
+    return filled(1, len(g), g.dtype).dot(g) if is_short else sum_of_rows(g)
 
 
 def _outer_sums(a: Array, b: Array) -> Array:
@@ -120,5 +126,8 @@ linear_layers: Op = declare(
 
 @quick_forward(linear_layers)
 def _linear_layers(x: Array, weights: Array, bias: Array) -> Array:
-    z = _matmul(x, weights.mT)
-    return z if bias is ops.NO_BIAS else z + bias
+    is_small = x.shape[-2] >= weights.shape[-1] and weights.size <= 4 * SMALL
+    z = _matmul(x, weights.mT.copy() if is_small else weights.mT)  # BLAS is slower on the view
+    if bias is ops.NO_BIAS:
+        return z
+    return z + (bias.repeat(z.shape[-2], -2) if is_small and bias.ndim > 1 else bias)

@@ -29,6 +29,19 @@ def filled(number: float, shape: int | Shape, dtype: np.dtype[Any]) -> Array:
     return array
 
 
+class Constants(dict[np.dtype[Any], Array]):
+    """One number as such an array, by dtype. For the commonest, this is quicker still."""
+
+    def __init__(self, number: float) -> None:
+        self.number = number
+
+    def __missing__(self, dtype: np.dtype[Any]) -> Array:
+        return self.setdefault(dtype, filled(self.number, (), dtype))
+
+
+ZERO, ONE = Constants(0), Constants(1)
+
+
 def is_plainly_finite(a: Array) -> bool:
     """True only for a plain array with no NaN or infinity. A huge element also gives False."""
     return type(a) is ndarray and math.isfinite(np.vdot(a, a))

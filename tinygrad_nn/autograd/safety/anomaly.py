@@ -7,7 +7,6 @@ import linecache
 import os
 from collections.abc import Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,8 @@ from ..tensor import Tensor
 from ..writes.views import array_in
 
 _PACKAGES = (
-    f"{Path(__file__).parents[2]}{os.sep}",
-    f"{Path(np.__file__).parent}{os.sep}",
+    os.path.normpath(f"{__file__}/../../..") + os.sep,
+    os.path.dirname(np.__file__) + os.sep,
     inspect.getfile(contextmanager),
 )
 

@@ -16,8 +16,6 @@ from typing import Any, NoReturn, TypeVar, cast
 import numpy as np
 from numpy.exceptions import AxisError
 
-import numpy as np
-
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # The attributes that the table has rows for. A `__getattr__` would need no list, but would slow

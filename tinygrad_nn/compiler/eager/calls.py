@@ -85,6 +85,7 @@ class _Call:
         self._operands = [operands[k] for k in pattern.used]
         self._is_in_order = order == tuple(range(len(order)))
         self._is_dense = self._is_in_order and all(x.shape == x.stored for x in self._operands)
+        self._numbers = [(k, x.dtype) for k, x in enumerate(self._operands) if not x.shape]
         self._counts = [np.array(resized(n) ** power, dtype) for n, power, dtype in pattern.counts]
         self._made = [(tuple(map(resized, x.shape)), canonical(x.dtype)) for x in pattern.results]
         kinds = [
@@ -133,11 +134,14 @@ class _Call:
 
     def __call__(self, operands: Sequence[Any]) -> Array:
         given = [operands[k] for k in self._pattern.used]
+        for k, dtype in self._numbers:
+            given[k] = np.asarray(given[k], dtype)
         made = [np.empty(shape, dtype) for shape, dtype in self._made]
         if not self._is_dense or self._run(given + self._counts + made):
             status = self._run([*map(self._dense, given, self._operands), *self._counts, *made])
             assert not status
-        results = [x if self._is_in_order and x.ndim else self._seen(x) for x in made[:-1]]
+        results = made[:-1] if self._is_in_order else map(self._seen, made[:-1])
+        results = [x if x.ndim else x[()] for x in results]
         return tuple(results) if self._pattern.is_tuple else results[0]
 
     def _dense(self, x: Any, like: StandIn) -> Array:
@@ -152,4 +156,4 @@ class _Call:
 
     def _seen(self, result: Array) -> Array:
         axes = stored_axes(result.ndim, self._order)
-        return result.transpose([*map(axes.index, range(result.ndim))])[()]
+        return result.transpose([*map(axes.index, range(result.ndim))])

@@ -12,7 +12,7 @@ from ...autograd.tensor import Tensor, TensorLike, apply
 from ...maths.arguments import as_float, as_shape
 from ..checks import caller, number, shaped, whole
 from .dense import dropout
-from .normalization import _cast
+from .normalization import _cast, affine, per_channel
 from .windows import check_batch
 
 
@@ -35,12 +35,11 @@ def group_norm(
         )
     groups = x.reshape(len(x), num_groups, -1)
     out = apply(ops.standardize, groups, (2,), number("eps", eps)).reshape(x.shape)
-    per_channel = (-1,) + (1,) * (x.ndim - 2)
-    if weight is not None:
-        out = out * shaped("the weight", weight, x.shape[1:2], x.dtype).reshape(per_channel)
-    if bias is not None:
-        out = out + shaped("the bias", bias, x.shape[1:2], x.dtype).reshape(per_channel)
-    return out
+    scale, shift = (
+        None if values is None else per_channel(shaped(name, values, x.shape[1:2], x.dtype), x)
+        for name, values in (("the weight", weight), ("the bias", bias))
+    )
+    return affine(out, scale, shift)
 
 
 def rms_norm(

@@ -116,7 +116,7 @@ def interpolate(
         old, at = x.shape[axis], np.arange(length)
         if MODES[mode] is None:  # PyTorch's rounding decides the pixel at a boundary
             places = (at + 0.5 * (mode != "nearest")).astype(np.float32) * np.float32(step)
-            x = x.take(np.minimum(places.astype(int), old - 1), axis)
+            x = _picked(x, np.minimum(places.astype(int), old - 1), axis)
         else:
             corners = at * ((old - 1) / max(length - 1, 1))
             x = _blend(x, axis, corners if align_corners else (at + 0.5) * step - 0.5, mode)
@@ -137,6 +137,15 @@ def _lengths_and_steps(
     if len(factors) != len(old) or 0 in new:
         raise ValueError(f"scale_factor {scale_factor} does not give a size to each axis of {old}")
     return [(n, 1 / factor) for n, factor in zip(new, factors, strict=True)]
+
+
+def _picked(x: Tensor, places: Array, axis: int) -> Tensor:
+    """`x.take(places, axis)`. Copies side by side have a far quicker gradient than any index."""
+    count = len(places) // x.shape[axis]
+    if not np.array_equal(places, np.arange(x.shape[axis]).repeat(count)):
+        return x.take(places, axis)
+    copies = maths.concatenate([x.expand_dims(axis + 1)] * count, axis + 1)
+    return copies.reshape(*x.shape[:axis], len(places), *x.shape[axis + 1 :])
 
 
 def _blend(x: Tensor, axis: int, places: Array, mode: str) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from ...autograd import ops
 from ...autograd.fast.norms import moments
@@ -48,9 +49,15 @@ def layer_norm(
         )
     axes = tuple(range(x.ndim - len(shape), x.ndim))
     out = apply(ops.standardize, x, axes, number("eps", eps))
-    if weight is not None:
-        out = out * shaped("the weight", weight, shape, x.dtype)
-    return out if bias is None else out + shaped("the bias", bias, shape, x.dtype)
+    scale = None if weight is None else shaped("the weight", weight, shape, x.dtype)
+    return affine(out, scale, None if bias is None else shaped("the bias", bias, shape, x.dtype))
+
+
+def affine(x: Tensor, scale: Tensor | None, shift: Tensor | None) -> Tensor:
+    """x · scale + shift, where either may be missing."""
+    if scale is not None and shift is not None:
+        return apply(ops.multiply_add, x, scale, shift)
+    return x * scale if scale is not None else x if shift is None else x + shift
 
 
 def batch_norm(
@@ -80,9 +87,6 @@ def batch_norm(
         for name, values in named.items()
     )
 
-    def per_channel(values: Tensor) -> Tensor:
-        return values if x.ndim == 2 else values.reshape((-1,) + (1,) * (x.ndim - 2))
-
     if training:
         axes = (0, *range(2, x.ndim))
         _track(x, axes, running_mean, running_var, momentum, eps)
@@ -91,11 +95,15 @@ def batch_norm(
         raise ValueError("outside training, batch_norm needs running_mean and running_var")
     else:
         out, scale = (
-            x - per_channel(mean),
+            x - per_channel(mean, x),
             (1 if scale is None else scale) / (variance + eps).sqrt(),
         )
-    out = out if scale is None else out * per_channel(scale)
-    return out if shift is None else out + per_channel(shift)
+    return affine(out, per_channel(scale, x), per_channel(shift, x))
+
+
+def per_channel(values: Any, x: Tensor) -> Any:
+    """A number for each channel, in a shape that broadcasts against `x`. None stays None."""
+    return values if values is None or x.ndim == 2 else values.reshape((-1,) + (1,) * (x.ndim - 2))
 
 
 def _track(
@@ -115,7 +123,7 @@ def _track(
     if running_mean is None and running_var is None:
         return
     wide = x.astype("float32") if x.dtype.char == "e" else x
-    mean, _, variance, unit = moments(bare(wide), axes, eps)
+    mean, variance, unit = moments(bare(wide), axes, eps)
     variance = variance * (share * unit * (count / (count - 1))) * unit
     for running, step in ((running_mean, mean * share), (running_var, variance)):
         if running is not None:
