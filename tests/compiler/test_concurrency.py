@@ -139,12 +139,12 @@ def test_two_threads_call_one_function():
 
 
 def test_no_step_is_lost_between_threads():
-    compiled, eager, data = Trainer(jit=True), Trainer(jit=False), batch()
+    shared, alone, data = Trainer(jit=True), Trainer(jit=True), batch()
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: compiled.step(*data), range(40)))
+        list(pool.map(lambda _: shared.step(*data), range(40)))
     for _ in range(40):
-        eager.step(*data)
-    assert_same(compiled.state(), eager.state())
+        alone.step(*data)
+    np.testing.assert_equal(shared.state(), alone.state())
 
 
 def _work(compiled):

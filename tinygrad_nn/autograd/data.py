@@ -18,7 +18,7 @@ class HiddenValueError(TypeError):
 
 def tensor_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """`dtype` as a NumPy dtype, if tensors can have it."""
-    if type(dtype) is bool:  # as in PyTorch's x.sum(1, True)
+    if isinstance(dtype, int):  # as in PyTorch's x.sum(1, True)
         raise TypeError(f"the dtype is {dtype}. To keep the axes, write keepdims={dtype}")
     resolved = np.dtype(dtype)
     if resolved.kind not in "fciub":

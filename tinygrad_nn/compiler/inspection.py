@@ -20,7 +20,6 @@ from .ir import (
     Product,
     Repeat,
     Routine,
-    Statement,
     Turn,
 )
 from .llvm.codegen import module_text, template_of
@@ -98,7 +97,7 @@ def _listing(interface: Interface) -> str:
     return "\n".join(lines)
 
 
-def _describe(statement: Statement | Native) -> str:
+def _describe(statement: Native | Call) -> str:
     if isinstance(statement, Call):
         return statement.op.name
     if isinstance(statement, Check | Draw | Grow):

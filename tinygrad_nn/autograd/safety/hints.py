@@ -138,7 +138,7 @@ def size(self: Any) -> int:
         at -= _CACHE
     if code[at] == _LOAD_METHOD and code[at + 1] & _FLAG == _FLAG:
         raise TypeError(about_call("x.size is the number of elements, not a method", "size"))
-    return self._value.size if hasattr(self, "_node") else math.prod(self.shape)  # type: ignore[no-any-return]
+    return self._value.size if hasattr(self, "_node") else math.prod(self.shape)
 
 
 def view(self: Any, *args: Any, **kwargs: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...autograd import trees
-from ...autograd.fast import large
+from ...autograd.fast.registry import IS_ON
 from ...autograd.modes import MODE, SCOPE, current_mode
 from ...autograd.op import Op
 from ...autograd.safety.values import without_graph
@@ -175,7 +175,7 @@ class Recording:
     def _context_changes(self) -> list[tuple[contextvars.ContextVar[Any], Any]]:
         before = self._finder.context
         changes = ((k, v) for k, v in self._context.items() if before.get(k, ABSENT) is not v)
-        return [change for change in changes if change[0] not in (MODE, SCOPE, large.IS_ON)]
+        return [change for change in changes if change[0] not in (MODE, SCOPE, IS_ON)]
 
     @property
     def can_be_replayed(self) -> bool:

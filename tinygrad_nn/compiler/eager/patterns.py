@@ -35,7 +35,7 @@ from ..views import View
 PRIMES = (5, 7, 11, 13, 17)
 _OTHER_LENGTHS = dict(zip(PRIMES, (6, 8, 9, 10, 12), strict=True))
 _MOST_PATTERNS = 128
-_CYCLES_TO_ADD = 3  # for each element of a running total
+_CYCLES_TO_ADD = 3.0  # for each element of a running total
 
 
 class StandIn(NamedTuple):
