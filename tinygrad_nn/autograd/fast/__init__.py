@@ -15,4 +15,4 @@ large.register()  # last, since it goes before the others
 
 # Each step frees its whole graph. glibc hands that memory back to the system, and pays for it
 # again page by page, until it has once seen a block this large come and go.
-np.empty(2**24, np.uint8)
+np.empty(2**25 - 2**16, np.uint8)

@@ -76,6 +76,13 @@ def _prod_rule(g: Array, out: Array, a: Array, axes: Shape) -> Array:
     return g * (out / a) if is_plainly_moderate(out) else PLAIN_RULES[ops.prod][0](g, out, a, axes)
 
 
+@quick_rule(ops.cumprod)
+def _cumprod_rule(g: Array, out: Array, a: Array, axes: Shape) -> Array:
+    if is_plainly_moderate(out) and is_plainly_finite(g):
+        return ops.cumsum.rules[0](g * out, out, a, axes[0]) / a
+    return PLAIN_RULES[ops.cumprod][0](g, out, a, axes)
+
+
 @quick_forward(ops.length)
 def _length(a: Array, axes: Shape) -> Array:
     squares = QUIET.copy().run(lambda: _sum(a * a, axes, True))

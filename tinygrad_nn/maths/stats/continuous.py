@@ -9,8 +9,8 @@ from typing import ClassVar
 from ...autograd import ops
 from ...autograd.tensor import Tensor, TensorLike, apply
 from .. import special
-from ..elementwise import exp, expm1, isfinite, log, log1p, where
-from .distribution import Distribution, Domain, Incomplete, positive, real
+from ..elementwise import exp, expm1, isfinite, log, log1p
+from .distribution import Distribution, Domain, Incomplete, positive, real, where
 
 _LOG_2 = math.log(2)
 

@@ -15,11 +15,21 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from ...autograd import ops
+from ...autograd.modes import current_mode
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor, operand
-from ..elementwise import isnan, log, log1p, where
+from .. import elementwise
+from ..elementwise import isnan, log, log1p
 from ..special import shared_dtype
 
 Domain: TypeAlias = Callable[[Tensor], Tensor]  # where a parameter is valid; 1 always is
+
+
+def where(is_usual: Tensor, usual: TensorLike, rare: TensorLike) -> Tensor:
+    """`tn.where`, with no op if it would change nothing, as it seldom does here."""
+    is_plain = isinstance(usual, Tensor) and current_mode().interpreter is None
+    if is_plain and is_usual.shape in ((), usual.shape) and is_usual._value.all():  # type: ignore[union-attr]
+        return usual  # type: ignore[return-value]
+    return elementwise.where(is_usual, usual, rare)
 
 
 def positive(x: Tensor) -> Tensor:
