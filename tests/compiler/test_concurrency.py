@@ -46,6 +46,17 @@ def test_every_kind_of_kernel_can_be_split(monkeypatch, threads):
         assert re.search(rf"thread 1, kernel\d+: {kind}", kernels)
 
 
+def test_the_number_of_threads_changes_no_bit(monkeypatch):
+    widths, found = (64, 256, 64), []
+    for threads in (1, 2, 5):
+        monkeypatch.setattr(machine, "thread_count", lambda threads=threads: threads)
+        trainer, data = Trainer(True, widths=widths, dtype="float32"), batch(400, widths=widths)
+        assert ("threads" in trainer.step.inspect(*data).kernels) == (threads > 1)
+        trainer.step.repeat(3, *data)
+        found.append(trainer.state())
+    np.testing.assert_equal(found[1:], found[:1] * 2)
+
+
 def test_only_large_programs_use_threads(monkeypatch):
     monkeypatch.setattr(machine, "thread_count", lambda: 2)
     assert (

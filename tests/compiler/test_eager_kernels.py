@@ -165,6 +165,24 @@ def test_a_formula_that_uses_a_length_in_another_way_is_left_to_numpy():
     np.testing.assert_array_equal(found, x * 35 + 12000)
 
 
+def test_forward_mode_and_the_masked_pass_with_an_input_that_is_broadcast():
+    x, w = normal((100, 90), float), normal(90, float)
+
+    def rows(w):
+        return F.layer_norm(x, 90, w, w).maximum(w)
+
+    def derivatives():
+        with np.errstate(invalid="ignore"):
+            masked = tn.grad(lambda w: tn.where(rows(w) > 0, rows(w).sqrt(), 0).sum())(w)
+        return masked.numpy(), tn.jvp(rows, (w,), (w[::-1],))[1].numpy()
+
+    found = derivatives()
+    with plain_forms():
+        expected = derivatives()
+    for a, b in zip(found, expected, strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-9, equal_nan=False)
+
+
 def test_a_gradient_that_repeats_one_number():
     x = Value(normal((200, 50)))
     x.sigmoid().sum().backward()

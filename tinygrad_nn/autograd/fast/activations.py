@@ -35,10 +35,10 @@ def _sigmoid_rule(g: Array, out: Array, z: Array) -> Array:
 @quick_forward(ops.relu)
 def _relu(z: Array) -> Array:
     """Against a lone 0, np.maximum takes one element at a time."""
-    if type(z) is not ndarray:
-        return type(z)(0) if z <= 0 else z
-    if z.size < LARGE and z.dtype.kind == "f":
+    if type(z) is ndarray and z.size < LARGE and z.dtype.kind == "f":
         return np.maximum(z, filled(0, z.shape, z.dtype))
+    if isinstance(z, np.floating):
+        return type(z)(0) if z <= 0 else z
     return by_kernel(ops.relu, z)
 
 

@@ -4,14 +4,13 @@ NumPy makes a pass over memory for each step of a formula, and a kernel makes on
 a kernel runs depends on the arrays alone, and not on earlier calls, so a seed still gives one run.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from numpy import ndarray
 
 from .. import ops
-from ..op import Array, Op, Rule
+from ..op import Array, Op
 from .registry import IS_ON, PLAIN_RULES, quick_forward, quick_rule
 from .tools import LARGE
 from .trimming import Dropped
@@ -44,15 +43,8 @@ def share_by_kernel(op: Op, *args: Any, position: int = 0, otherwise: Any = None
     rule, count, share = PLAIN_RULES[op][position], 2 + _operand_count(op), None
     if type(args[2]) in _ARRAYS and args[2].size >= LARGE:
         operands = [0.0 if type(x) is Dropped else x for x in args[:count]]
-        is_summed = type(own := args[2 + position]) is ndarray and own.size < args[2].size
-        share = in_one_pass(_summed(rule, position) if is_summed else rule, operands, args[count:])
+        share = in_one_pass(rule, operands, args[count:])
     return (otherwise or rule)(*args) if share is None else share
-
-
-@functools.cache
-def _summed(rule: Rule, position: int) -> Rule:
-    """The rule for an input that was broadcast, with the sum that would follow it."""
-    return lambda *args: ops.unbroadcast(rule(*args), args[2 + position])
 
 
 def _operand_count(op: Op) -> int:

@@ -45,8 +45,10 @@ def _matmul(a: Array, b: Array) -> Array:
         if a.size > 1 < b.size:
             return a.dot(b)
     if a.ndim > 1 < b.ndim and a.shape[-1] == 1 == b.shape[-2] and a.shape[:-2] == b.shape[:-2]:
-        rows = b.repeat(a.shape[-2], -2)  # NumPy would not give these outer products to BLAS,
-        return a.repeat(b.shape[-1], -1) * rows  # and it is slow to broadcast along short rows
+        # NumPy would not give these outer products to BLAS, and is slow to broadcast short rows.
+        if a.size * b.shape[-1] > 8 * SMALL:
+            return a * b
+        return a.repeat(b.shape[-1], -1) * b.repeat(a.shape[-2], -2)
     return ops.matmul.definition(a, b)
 
 

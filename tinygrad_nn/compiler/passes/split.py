@@ -31,8 +31,8 @@ _ALIGNMENT = 16  # elements, so that two threads seldom write to one cache line
 
 def split(statements: Sequence[Statement], machine: Machine, threads: int) -> list[Statement]:
     """The statements, with the large ones made parallel."""
-    costs = [cycles(statement, machine) for statement in statements] if threads > 1 else []
-    runs = [(cost, cost * n) for cost, (_, n) in zip(costs, with_turns(statements), strict=False)]
+    costs = [cycles(statement, machine) for statement in statements]
+    runs = [(cost, cost * n) for cost, (_, n) in zip(costs, with_turns(statements), strict=True)]
     total = sum(spent for _, spent in runs)
     shared = sum(spent for cost, spent in runs if cost >= _LARGE_CYCLES)
     # If most of the work stays on one core, moving the rest of the data costs more than it gains.
@@ -41,10 +41,10 @@ def split(statements: Sequence[Statement], machine: Machine, threads: int) -> li
     cut: list[tuple[Sequence[Statement], float]] = []
     for statement, cost in zip(statements, costs, strict=True):
         count = min(threads, int(cost // _LEAST_PIECE_CYCLES))
-        pieces, totals = _by_rows(statement, count) or (_cut(statement, machine, count), [])
-        cut.append((pieces, cost))
+        parts, totals = _by_rows(statement) or ([statement], [])
+        cut.append(([x for part in parts for x in _cut(part, machine, count // len(parts))], cost))
         cut += [(_cut(total, machine, count), cycles(total, machine)) for total in totals]
-    return in_phases(cut, threads)
+    return in_phases(cut, threads) if threads > 1 else [x for pieces, _ in cut for x in pieces]
 
 
 def cycles(statement: Statement, machine: Machine) -> float:
@@ -79,10 +79,11 @@ def _pieces(statement: Native, targets: Sequence[View], axis: int, count: int) -
     return [with_views(statement, lambda v: v.sliced(axis, p)) for p in parts]  # noqa: B023
 
 
-def _by_rows(statement: Statement, count: int) -> tuple[list[Native], list[Loop]] | None:
-    """A sum over many rows, as for a weight's gradient: each thread adds up its own.
+def _by_rows(statement: Statement) -> tuple[list[Statement], list[Loop]] | None:
+    """A sum over many rows, as for a weight's gradient, in two halves; and loops that add those.
 
-    Then only the totals pass between the cores. Loops that add those up come second.
+    Each half stays with the cores that made its rows. It is two for any number of threads, so that
+    they change no result.
     """
     if isinstance(statement, Product) and not statement.accumulates:
         sums, operands = [statement.target], list(statement.operands)
@@ -93,13 +94,13 @@ def _by_rows(statement: Statement, count: int) -> tuple[list[Native], list[Loop]
     else:
         return None
     slowest = {max(range(len(x.shape)), key=lambda k: abs(x.strides[k])) for x in operands}
-    if count < 2 or len(slowest) != 1 or sums[0].strides[axis := slowest.pop()]:
+    if len(slowest) != 1 or sums[0].strides[axis := slowest.pop()]:
         return None
     terms = sum(view.unbroadcast().size for view in operands)
     is_whole = all(x.unbroadcast().size == x.buffer.size for x in sums)
-    if not is_whole or 2 * count * sum(x.buffer.size for x in sums) > terms:
+    if not is_whole or 4 * sum(x.buffer.size for x in sums) > terms:
         return None
-    parts = parts_of(sums[0].shape[axis], count, any(abs(x.strides[axis]) == 1 for x in operands))
+    parts = parts_of(sums[0].shape[axis], 2, any(abs(x.strides[axis]) == 1 for x in operands))
     rooms = {x.buffer: temporary((len(parts), x.buffer.size), x.dtype) for x in sums}
 
     def own(k: int, view: View) -> View:
