@@ -44,7 +44,7 @@ ZERO, ONE = Constants(0), Constants(1)
 
 def is_plainly_finite(a: Array) -> bool:
     """True only for a plain array with no NaN or infinity. A huge element also gives False."""
-    return type(a) is ndarray and math.isfinite(np.vdot(a, a))
+    return type(a) is ndarray and math.isfinite(np.vdot(a, a).real)
 
 
 def is_plainly_within(a: Array, least: float, most: float) -> bool:

@@ -194,7 +194,7 @@ class _Watcher(Interpreter):
 
     def _follow(self, op: Op, flows: list[_Flow], value: Array) -> _Flow:
         is_straight = op.name in _STRAIGHT or (
-            op.name in ("multiply", "divide") and len(flows) == 1
+            op.name in ("multiply", "multiply_add", "divide") and len(flows) == 1
         )
         bends = op.name.endswith("softmax") or (op.elementwise and not is_straight)
         bends &= value.dtype.kind in "fc"
