@@ -35,7 +35,6 @@ SLOPES: dict[str, tuple[str, ...]] = {
     "add": ("1", "1"),
     "subtract": ("1", "(−1)"),
     "multiply": ("{1}", "{0}"),
-    "multiply_add": ("{1}", "{0}", "1"),
     "divide": ("(1 / {1})", "(−{0} / {1}²)"),
     "power": ("{1} × {0} ** ({1} − 1)", "{out} × log({0})"),
     "negative": ("(−1)",),
