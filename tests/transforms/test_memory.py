@@ -65,3 +65,22 @@ def test_what_is_left_serves_later_passes_and_drawings(monkeypatch):
     *expected, whole = second_order()
     np.testing.assert_array_equal(found, expected)
     assert picture == whole
+
+
+def test_per_sample_gradients_of_a_loop_keep_no_turn_s_share():
+    weight, xs = tn.Value(GRID[:60, :60] / 60), GRID[:, :60].reshape(5, 20, 60).repeat(3, 1)
+
+    def cost(weight, rows):
+        h = rows[:1]
+        for row in rows:
+            h = (h @ weight + row).tanh()
+        return h.sum()
+
+    tracemalloc.start()
+    found = tn.vmap(tn.grad(cost), (None, 0))(weight, xs)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20 * found.data.nbytes  # the shares and their totals would be 120
+    (found**2).sum().backward()
+    expected = tn.grad(lambda w: sum((tn.grad(cost)(w, rows) ** 2).sum() for rows in xs))(weight)
+    np.testing.assert_allclose(weight.grad.data, expected.data, rtol=1e-9, atol=1e-12)

@@ -33,14 +33,14 @@ class Interpreter:
         """Call a function with this as the innermost interpreter, and other changes of mode."""
         self.nest()
         try:
-            return call_in_mode(function, *args, interpreter=self, **changes)
+            return call_in_mode(function, *args, interpreter=self, trim=None, **changes)
         finally:
             drafts.finish_all(self.drafts)
 
     def running(self, **changes: Any) -> Setting:
         """The same for a block, if this interpreter need not see the end of every write."""
         self.nest()
-        return changed_mode(interpreter=self, **changes)
+        return changed_mode(interpreter=self, trim=None, **changes)
 
     def nest(self) -> None:
         """Get ready to run inside the present interpreter."""
@@ -55,7 +55,7 @@ class Interpreter:
         """Call a function with the next interpreter in charge."""
         mode = current_mode()
         recording = mode.recording if recording is None else recording
-        token = MODE.set(Mode(recording, self.outer, mode.transforming))
+        token = MODE.set(Mode(recording, self.outer, mode.transforming, mode.trim))
         try:
             return function(*args)
         finally:

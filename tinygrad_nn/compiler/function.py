@@ -18,6 +18,7 @@ from ..maths.for_scipy import is_scipy
 from ..nn.mode_threads import EVALUATIONS, serves_an_evaluation
 from ..nn.modes import SWITCHED_ON
 from ..nn.module import Module
+from ..transforms.batching import is_only_batched
 from . import cpython, machine
 from .capture.effects import Effects
 from .capture.recording import Interface, Recording
@@ -27,7 +28,7 @@ from .errors import JitError, RetraceWarning, refusal
 from .inspection import Inspection
 from .mapping import EachElement, call_outside, on_batch
 from .origins import Origin, origin_of
-from .runtime.derivatives import derivatives_of, is_only_batched
+from .runtime.derivatives import derivatives_of
 from .runtime.entry import Entry, Outcome
 from .runtime.native import runtime
 from .runtime.program import LOCK, Program

@@ -219,6 +219,11 @@ class Batching(Interpreter):
             leaf.grad = grad
 
 
+def is_only_batched() -> bool:
+    """Whether no interpreter is running that needs to see the ops one by one."""
+    return all(type(interpreter) is Batching for interpreter in interpreters())
+
+
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
     """A function that applies `f` to each element along an axis of its arguments, all at once.
 

@@ -20,10 +20,12 @@ from ..autograd.tensor import Tensor, apply, as_tensor, constant, wrap
 from ..autograd.writes import private
 from ..autograd.writes.assignment import State, as_it_is
 from ..maths.arguments import as_inexact, as_shape
+from .batching import is_only_batched
 from .lists import FromList, is_branch
 
 Function = Callable[..., Any]
 Positions = int | Sequence[int]
+_LONG_PATH = 64  # nodes
 
 
 class Borrowed(Node):
@@ -48,9 +50,8 @@ class Call:
         self.start, mode = next_number(), current_mode()
         self.recording = mode.recording
         # Only this call's own reverse pass may read its nodes.
-        self._trim = (
-            trim if is_lean and mode.interpreter is None and not mode.transforming else None
-        )
+        self._is_lean = is_lean and not mode.transforming
+        self._trim = trim if self._is_lean and mode.interpreter is None else None
         self.leaves: list[Any] = []  # the tensors in `inputs`
         self.aux: Any = None
         self._models: list[Any] = []
@@ -215,8 +216,11 @@ class Call:
         grads: dict[Any, Any] = {}
         wanted = set(self.nodes)
         if nodes and (recording or is_tracing()):
+            # A weight that is used on each turn of a loop has many shares, each for a whole batch.
+            is_lean = self._is_lean and len(nodes) > _LONG_PATH and is_only_batched()
+            lean = trim if is_lean and not current_mode().transforming else None
             grads = call_in_mode(
-                passes.gradients_as_tensors, nodes, start, wanted, recording=recording
+                passes.gradients_as_tensors, nodes, start, wanted, recording=recording, trim=lean
             )
         elif nodes:
             grads = backward.gradients(nodes, _bare(start), wanted)

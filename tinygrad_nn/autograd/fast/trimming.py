@@ -13,6 +13,7 @@ import numpy as np
 from .. import ops
 from ..graph import Node
 from ..op import Array, Op
+from ..writes.views import array_in
 from .registry import PLAIN_RULES
 from .tools import LARGE
 
@@ -33,7 +34,8 @@ class Dropped(ops.Standin):
 
 def trim(node: Node) -> None:
     """Drop what the rules of a new node do not need."""
-    if type(node.value) is np.ndarray and node.value.size >= LARGE:
+    array = array_in(node.value) if isinstance(node.value, ops.Standin) else node.value
+    if type(array) is np.ndarray and array.size >= LARGE:
         own, *unread = _unread(node.op, tuple(parent is not None for parent in node.parents))
         node.value = Dropped(node.value) if own else node.value
         node.inputs = tuple(
@@ -44,7 +46,7 @@ def trim(node: Node) -> None:
 
 def _can_be_found_again(x: Array, parent: Node | None) -> bool:
     is_made = parent is not None and (parent.value is x or type(parent.value) is Dropped)
-    return is_made and type(x) is np.ndarray
+    return is_made and isinstance(x, np.ndarray | ops.Standin)
 
 
 @np.errstate(all="ignore")
@@ -68,7 +70,9 @@ def _unread(op: Op, wanted: tuple[bool, ...]) -> list[bool]:
         return [True for _ in places]
     rules = zip(PLAIN_RULES.get(op, op.rules), wanted, strict=False)
     codes = [rule.__code__ for rule, is_wanted in rules if rule and is_wanted]
-    return [op.elementwise and not any(_reads(code, k) for code in codes) for k in places]
+    # Other ops' quick rules may read inputs that their plain ones do not.
+    known = places if op.elementwise else [1] if op is ops.matmul else []
+    return [k in known and not any(_reads(code, k) for code in codes) for k in places]
 
 
 def _reads(code: Any, position: int) -> bool:

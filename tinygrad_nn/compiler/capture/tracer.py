@@ -82,7 +82,7 @@ class Tracer(tracing.Tracer):
 
     def trace(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call a function, and record it in ops that are not composite."""
-        return self.call(self._trace, function, args, trim=None)
+        return self.call(self._trace, function, args)
 
     def _trace(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         IS_ON.set(False)  # compiling a kernel for one call would not pay

@@ -14,12 +14,10 @@ from typing import Any
 import numpy as np
 
 from ...autograd import trees
-from ...autograd.modes import interpreters
 from ...autograd.op import Array
 from ...autograd.tensor import Tensor, as_tensor, wrap
 from ...autograd.writes.private import privately
 from ...transforms import forward
-from ...transforms.batching import Batching
 from ...transforms.calls import Call
 from ...transforms.control import bundles
 from ...transforms.control.watching import Found
@@ -29,11 +27,6 @@ from ..capture.stand_ins import ArrayArgument
 
 Function = Callable[..., Any]
 Places = Sequence[tuple[int, bool]]
-
-
-def is_only_batched() -> bool:
-    """Whether no interpreter is running that needs to see the ops one by one."""
-    return all(type(interpreter) is Batching for interpreter in interpreters())
 
 
 def kept(argument: Any) -> Any:

@@ -19,13 +19,14 @@ from ...autograd.modes import current_mode
 from ...autograd.op import Array
 from ...autograd.tensor import Tensor, as_tensor, wrap
 from ...autograd.writes import views
+from ...transforms.batching import is_only_batched
 from ...transforms.control import bundles
 from ...transforms.control.recomputing import Recomputed, Run, generator_at
 from ...transforms.control.watching import Found
 from .. import machine
 from ..capture.pullbacks import Pullback, outputs_in
 from ..capture.recording import Interface
-from .derivatives import Repeatable, derivatives_of, is_only_batched, kept
+from .derivatives import Repeatable, derivatives_of, kept
 from .program import LOCK, Program, canonical, is_overwritten
 
 
