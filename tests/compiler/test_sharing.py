@@ -181,3 +181,24 @@ def test_a_frozen_parameter_on_the_functions_own_thread_is_refused():
 
     with pytest.raises(RuntimeError, match="frozen parameter"):
         tn.grad(cost)(nn.Linear(2, 1).freeze())
+
+
+def test_a_trace_takes_back_no_other_threads_draws():
+    drawn = []
+
+    def predict(x):
+        return x * 2
+
+    def hook(frame, event, _):  # a debugger's hook, which may use threads
+        if frame.f_code is predict.__code__ and not drawn:
+            drawn.append(on_another_thread(lambda: tn.rand().item()))
+
+    before = sys.gettrace()
+    sys.settrace(hook)
+    try:
+        assert_same(tn.jit(predict)(X), tn.Tensor(X * 2))
+    finally:
+        sys.settrace(before)
+    drawn.append(tn.rand().item())
+    tn.seed(0)
+    assert drawn == [tn.rand().item(), tn.rand().item()]

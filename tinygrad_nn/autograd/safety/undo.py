@@ -29,7 +29,8 @@ class Snapshot:
         self.tensors = {id(t): _Kept(t, t._value, t._node) for t in tensors}
         self._with_node: set[int] = set()
         self.grads: dict[Node, Array] = {}
-        self._random: Any = ops.generator().bit_generator.state if random_state else None
+        self._random: Any = ops.generator_state() if random_state else None
+        self._uses = ops.generator_uses()
 
     def keep(self, tensor: Tensor, with_node: bool = False) -> None:
         """Add a tensor. A recorded write to it is undone; freezing it only if `with_node`."""
@@ -51,13 +52,13 @@ class Snapshot:
                         tensor._node = node
                 for leaf, grad in self.grads.items():
                     leaf.grad = grad
-                if random_state and self._random is not None:
+                if random_state and self._random is not None and self.has_drawn():
                     ops.generator().bit_generator.state = self._random
                 return
 
     def has_drawn(self) -> bool:
-        """Whether the library has drawn random numbers since."""
-        return bool(ops.generator().bit_generator.state != self._random)
+        """Whether the library has drawn random numbers for this thread since."""
+        return ops.generator_uses() != self._uses and bool(ops.generator_state() != self._random)
 
 
 def collect_cycles() -> None:

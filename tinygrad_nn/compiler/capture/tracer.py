@@ -78,7 +78,7 @@ class Tracer(tracing.Tracer):
         self._refusals: list[JitError] = []
         self.start = next_number()
         self._constants: dict[Any, Var] = {}
-        self._next_draw = ops.generator().bit_generator.state
+        self._next_draw = ops.generator_state()
 
     def trace(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call a function, and record it in ops that are not composite."""
@@ -139,7 +139,7 @@ class Tracer(tracing.Tracer):
             self.has_failed |= may_raise(op, variables)
             raise
         if op in DRAWS:
-            self._next_draw = ops.generator().bit_generator.state
+            self._next_draw = ops.generator_state()
         return out
 
     @np.errstate(all="ignore")
@@ -205,7 +205,7 @@ class Tracer(tracing.Tracer):
 
     def check_generator(self) -> None:
         """Refuse numbers that were drawn from the library's generator by anything but an op."""
-        if ops.generator().bit_generator.state != self._next_draw:
+        if self.before.has_drawn() and ops.generator_state() != self._next_draw:
             cure = "Draw with tn.rand or tn.randn, and build models outside the function"
             raise JitError(refusal("a direct use of the library's random generator", cure))
 
