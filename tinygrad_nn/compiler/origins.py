@@ -13,6 +13,8 @@ from ..autograd.safety.anomaly import describe_line
 
 _PACKAGE = __name__.partition(".")[0]
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
+# Windows keeps those that are written in C beside it.
+_STANDARD_FOLDERS = _STANDARD_FOLDER, os.path.join(os.path.dirname(_STANDARD_FOLDER), "DLLs")
 NUMERICAL = ("numpy", "pandas", "scipy")
 
 
@@ -34,7 +36,7 @@ def origin_of(module: Mapping[str, Any]) -> Origin:
         )
     # A user's own file may have the name of a standard module.
     file = module.get("__file__") or _STANDARD_FOLDER
-    is_standard = package in sys.stdlib_module_names and file.startswith(_STANDARD_FOLDER)
+    is_standard = package in sys.stdlib_module_names and file.startswith(_STANDARD_FOLDERS)
     is_trusted = is_standard or package in NUMERICAL or package.startswith("namedtuple_")
     return Origin.TRUSTED if is_trusted else Origin.USER
 
