@@ -17,6 +17,8 @@ from tests.compiler.tools import assert_same, normal, traces
 from tinygrad_nn import nn, optim
 from tinygrad_nn.nn import functional as F
 
+pytest.importorskip("llvmlite")
+
 X = normal(4, 3)
 
 

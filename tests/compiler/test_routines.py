@@ -7,6 +7,8 @@ import tinygrad_nn as tn
 from tests.compiler.tools import assert_as_eager, normal, with_gradients
 from tests.transforms.loops import only_native
 
+pytest.importorskip("llvmlite")
+
 FUNCTIONS = {
     "solve": lambda a, b: tn.linalg.solve(a, b),
     "solve, transposed": lambda a, b: tn.linalg.solve(a.mT, b[0, :, 0]),
