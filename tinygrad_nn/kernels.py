@@ -1,27 +1,27 @@
 """Joins the engine to the compiler's kernels for large arrays, which load on first use."""
 
 import functools
+import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from .autograd.fast import large
 
 
 @functools.cache
-def _runner() -> Callable[..., Any] | None:
+def _runner(module: str) -> Callable[..., Any] | None:
     if "free-threading" in sys.version:  # native code counts on that lock
         return None
     try:
-        from .compiler.eager.calls import run
+        return importlib.import_module(f".compiler.eager.{module}", __package__).run  # type: ignore[no-any-return]
     except ImportError:  # without the jit extra, NumPy does it all
         return None
-    return run
 
 
-def _kernels(formula: Callable[..., Any], operands: Sequence[Any], settings: Any) -> Any:
-    run = _runner()
-    return run and run(formula, operands, settings)
+def _run(module: str, *args: Any) -> Any:
+    run = _runner(module)
+    return run and run(*args)
 
 
-large.kernels = _kernels
+large.kernels, large.fuse = functools.partial(_run, "calls"), functools.partial(_run, "fused")

@@ -146,6 +146,38 @@ def test_a_large_sort_is_stable_with_every_kind_of_number(axis):
     assert np.array_equal(tn.argsort(a, axis).data, np.argsort(a, axis, kind="stable"))
 
 
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize(("k", "axis"), [(1, 0), (3, 1), (10, 1), (2, 2)])
+def test_the_top_of_a_large_array_with_ties_and_every_kind_of_number(k, axis, largest):
+    rng = np.random.default_rng(0)
+    a = rng.integers(-60, 60, (9, 101, 23)).astype("f")
+    odd = np.where(rng.random(a.shape) < 0.03, rng.choice([np.nan, np.inf, -np.inf], a.shape), a)
+    odd[0], odd[1, :, 1], odd[2, 2] = 0, np.nan, -np.inf
+    for data in (a, odd, a.astype(np.int8).view(np.uint8), a > 55):
+        with plain_forms():
+            expected = tn.topk(data, k, axis, largest).indices.data
+        assert np.array_equal(tn.topk(data, k, axis, largest).indices.data, expected)
+
+
+@DTYPES
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"stride": 2}, {"stride": (1, 3), "padding": 1}, {"dilation": (1, 2)}, {"dilation": 2}],
+)
+@pytest.mark.parametrize("kernel", [(3, 2), (2, 1), (1, 3)])
+def test_a_convolution_of_a_large_batch(kernel, settings, dtype):
+    rng = np.random.default_rng(0)
+    inputs = [rng.normal(size=shape).astype(dtype) for shape in [(67, 3, 8, 11), (4, 3, *kernel)]]
+    assert_same_without_quick_forms(lambda x, w: F.conv2d(x, w, **settings).sin(), inputs)
+
+
+def test_an_infinite_weight_reaches_only_the_pixels_that_it_meets():
+    x, w = Value(np.ones((70, 1, 6, 6))), np.ones((1, 1, 3, 3))
+    w[0, 0, 0, 0] = np.inf
+    F.conv2d(x, w).backward(np.ones((70, 1, 4, 4)))
+    assert np.isinf(x.grad.data[..., :4, :4]).all() and np.isfinite(x.grad.data[..., 4:, :]).all()
+
+
 @pytest.mark.parametrize("rows", [np.arange(40), np.arange(-20, 70).reshape(9, 10) % 60 - 20])
 def test_the_gradient_of_many_rows_with_and_without_repeats(rows):
     data = np.random.default_rng(0).normal(size=(40, 130))

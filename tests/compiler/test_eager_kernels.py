@@ -12,6 +12,7 @@ from tests.autograd import tools
 from tests.autograd.records import RECORDS
 from tinygrad_nn import Tensor, Value
 from tinygrad_nn.autograd.fast import large, plain_forms
+from tinygrad_nn.autograd.graph import history
 from tinygrad_nn.compiler import machine
 from tinygrad_nn.compiler.eager import calls, patterns
 from tinygrad_nn.compiler.llvm import codegen
@@ -38,6 +39,8 @@ FUNCTIONS = {
     "cumsum": lambda x: x.cumsum(1),
     "cumsum down": lambda x: x.cumsum(0),
     "mse": lambda x: F.mse_loss(x, np.ones(x.shape)),
+    "silu": F.silu,
+    "rms_norm": lambda x: F.rms_norm(x, x.shape[-1]),
     "erf": lambda x: tn.special.erf(x),
 }
 
@@ -181,6 +184,65 @@ def test_forward_mode_and_the_masked_pass_with_an_input_that_is_broadcast():
         expected = derivatives()
     for a, b in zip(found, expected, strict=True):
         np.testing.assert_allclose(a, b, rtol=1e-9, equal_nan=False)
+
+
+FUSED = {
+    "gelu": lambda x, w: F.gelu(x, "tanh"),
+    "layer_norm": lambda x, w: F.layer_norm(x, 30, w, w),
+    "group_norm": lambda x, w: F.group_norm(x, 5, w, -w),
+    "batch_norm": lambda x, w: F.batch_norm(x, None, None, w, -w, training=True),
+    "attention": lambda x, w: F.scaled_dot_product_attention(x, x, x * w, is_causal=True),
+    "density": lambda x, w: tn.stats.gamma.logpdf(x * x, 2.5, 0, tn.exp(w[0])),
+    "counts": lambda x, w: tn.stats.poisson.pmf(np.arange(30) % 4, (x * w).exp()),
+}
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_a_formula_that_runs_as_one_has_every_derivative(name):
+    f, x, w = FUSED[name], normal((10, 30, 30), float), normal(30, float, 1)
+
+    def derivatives():
+        leaves = Value(x), Value(w)
+        out = f(*leaves)
+        out.backward(x)
+        with np.errstate(invalid="ignore"):
+            unselected = tn.grad(lambda x: tn.where(x > 0, f(x, w).sqrt(), 0)[0, 0].sum())(x)
+        slope = tn.grad(lambda x: (f(x, w) ** 2).sum())
+        second = tn.grad(lambda x: slope(x).sin().sum())(x)
+        found = [out, *(p.grad for p in leaves), second, tn.jvp(f, (x, w), (x, w))[1], unselected]
+        return [each.numpy() for each in found if each is not None]
+
+    found = derivatives()
+    assert any(node.parents and node.op.name == "fused" for node in history([f(Value(x), w)._node]))
+    with plain_forms():
+        expected = derivatives()
+    for a, b in zip(found, expected, strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-11)
+
+
+def test_a_formula_that_runs_as_one_keeps_the_values_that_it_saw():
+    x, w = Value(normal((100, 90))), Value(normal(90))
+    h = x * 1
+    total = F.layer_norm(h, 90, w).sum()
+    expected = tn.grad(lambda x: F.layer_norm(x, 90, w).sum())(x).numpy()
+    h[:] = 0
+    w.data = np.zeros(90)
+    total.backward()
+    np.testing.assert_allclose(x.grad.data, expected, atol=1e-6)
+
+
+def test_a_formula_that_runs_as_one_is_drawn_as_its_ops():
+    layer, x = tn.nn.LayerNorm(90), Value(normal((100, 90), float))
+    found = tn.draw(layer(x).sum()).dot.source
+    assert "standardize" in found and "fused" not in found
+
+
+def test_pooling_gives_the_gradient_to_the_first_of_equal_pixels(kernel_results):
+    images = normal((6, 3, 12, 47)).round()  # as a convolution stores them
+    images[0, 0, 0, :2] = np.nan, np.inf
+    for size in (2, (3, 2)):
+        assert_as_plain(lambda x, size=size: F.max_pool2d(x, size), images, (3, 1, 0, 2))
+    assert kernel_results == [True] * 4
 
 
 def test_a_gradient_that_repeats_one_number():

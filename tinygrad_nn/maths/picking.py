@@ -12,7 +12,7 @@ from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ..autograd.writes.views import view
 from .arguments import along, index_parts, one_axis
 from .elementwise import where
-from .shapes import flip, moveaxis
+from .shapes import moveaxis
 
 
 def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
@@ -65,11 +65,7 @@ def topk(
     length = x.shape[axis]
     if not 0 <= k <= length:
         raise ValueError(f"cannot take the top {k} of the {length} elements along axis {axis}")
-    first = along(axis, slice(k))
-    if largest:  # negating would not do for unsigned integers or for NaN
-        indices = length - 1 - flip(argsort(flip(x, axis), axis), axis)[first]
-    else:
-        indices = argsort(x, axis)[first].copy()
+    indices = apply(ops.arg_top, x, k, axis, bool(largest))
     return TopkResult(take_along_axis(x, indices, axis), indices)
 
 

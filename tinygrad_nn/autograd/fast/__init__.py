@@ -6,10 +6,10 @@ and on large ones each pass over the memory counts.
 
 import numpy as np
 
-from . import activations, choices, costs, large, norms, products, sums
+from . import activations, choices, costs, large, norms, products, sums, windows
 from .registry import plain_forms
 
-__all__ = ["activations", "choices", "costs", "norms", "plain_forms", "products", "sums"]
+__all__ = ["activations", "choices", "costs", "norms", "plain_forms", "products", "sums", "windows"]
 
 large.register()  # last, since it goes before the others
 

@@ -48,6 +48,28 @@ def _argsort(a: Array, axis: int | None) -> Array:
     return np.moveaxis(keys.astype(np.intp, copy=False), -1, axis)
 
 
+@quick_forward(ops.arg_top)
+def _arg_top(a: Array, k: int, axis: int, largest: bool) -> Array:
+    """Only elements as good as the k-th best of some groups' bests can count, so few are sorted."""
+    length = a.shape[axis]
+    if a.size <= SMALL or not 0 < 8 * k <= length or a.dtype.kind == "c":
+        return ops.arg_top.definition(a, k, axis, largest)
+    moved = a.swapaxes(axis, -1)
+    rows = bests = moved.reshape(-1, length)
+    better, is_worse = (np.maximum, np.less) if largest else (np.minimum, np.greater)
+    while (half := bests.shape[1] // 2) >= 4 * k:
+        bests = better(bests[:, :half], bests[:, half : 2 * half])
+    is_out = is_worse(rows, np.sort(bests)[:, -k if largest else k - 1, None])
+    row, column = np.divmod(np.flatnonzero(~is_out), length)
+    counts = np.bincount(row)
+    # A row with fewer candidates is filled up with an element that is none.
+    kept = is_out.argmax(1)[:, None].repeat(counts.max(), 1)
+    kept[np.arange(kept.shape[1]) < counts[:, None]] = column
+    each = np.arange(len(rows))[:, None]
+    order = ops.arg_top.definition(rows[each, kept], k, 1, largest)
+    return kept[each, order].reshape(*moved.shape[:-1], k).swapaxes(axis, -1)
+
+
 @functools.lru_cache(256)
 def _strides(own: Shape, shape: Shape, itemsize: int) -> Shape:
     return np.broadcast_to(np.empty(own, f"V{itemsize}"), shape).strides

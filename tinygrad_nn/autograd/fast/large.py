@@ -4,22 +4,47 @@ NumPy makes a pass over memory for each step of a formula, and a kernel makes on
 a kernel runs depends on the arrays alone, and not on earlier calls, so a seed still gives one run.
 """
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from numpy import ndarray
 
 from .. import ops
-from ..op import Array, Op
+from ..modes import current_mode
+from ..op import Array, Op, Operand
 from .registry import IS_ON, PLAIN_RULES, quick_forward, quick_rule
 from .tools import LARGE
 from .trimming import Dropped
 
 _ARRAYS = (ndarray, Dropped)
+_Result = TypeVar("_Result")
 
 
 def kernels(formula: Callable[..., Any], operands: Sequence[Any], settings: Any) -> Array:
     """The engine never imports the compiler, so the package puts the real one here."""
+
+
+def fuse(formula: Callable[..., Any], args: Sequence[Any]) -> Any:
+    """Likewise."""
+
+
+def fusable(formula: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Mark a formula of several ops, which on large tensors may then run as one.
+
+    It keeps the laws of `in_one_pass`. Each value of an argument that is no tensor has its own
+    code, so a number that may keep changing has to come as a tensor.
+    """
+
+    @functools.wraps(formula)
+    def call(*args: Any) -> _Result:
+        if current_mode().interpreter is None and IS_ON.get():
+            for x in args:
+                if isinstance(x, Operand) and x._value.size >= LARGE:
+                    return formula(*args) if (out := fuse(formula, args)) is None else out
+        return formula(*args)
+
+    return call
 
 
 def in_one_pass(formula: Callable[..., Any], operands: Sequence[Any], settings: Any = ()) -> Array:

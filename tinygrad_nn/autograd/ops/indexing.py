@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..op import Array, Op, declare
-from .arithmetic import where
+from .arithmetic import identity, where
 from .complex_numbers import is_complex, refuse_complex
 from .shares import Patches, is_fancy
 
@@ -58,3 +58,15 @@ def _argsort(a: Array, axis: int | None) -> Array:
 
 
 argsort = declare("argsort", _argsort, None)
+
+
+def _arg_top(a: Array, k: int, axis: int, largest: bool) -> Array:
+    first, backwards = ((*[slice(None)] * axis, part) for part in (slice(k), slice(None, None, -1)))
+    if not largest:
+        return identity(argsort(a, axis)[first])
+    # Negating would not do for unsigned integers or for NaN.
+    return a.shape[axis] - 1 - argsort(a[backwards], axis)[backwards][first]
+
+
+# Where the k largest or smallest elements are, in order. Of equal ones, the earlier comes first.
+arg_top = declare("arg_top", _arg_top, None, composite=True)

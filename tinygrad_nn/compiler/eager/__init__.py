@@ -2,4 +2,5 @@
 
 patterns.py  traces a formula on small stand-ins, and compiles loops that take any size
 calls.py     fits those loops to real arrays, and runs them
+fused.py     gives a formula of several ops one node, and one kernel each way
 """

@@ -24,14 +24,17 @@ class Continuous(Distribution):
 
     def logpdf(self, x: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
         """The logarithm of the density. Where that is -inf, its gradient is 0."""
-        return self._run(self._log_density, (x, *args), kwargs)
+        return self._run_density(self._log_density, (x, *args), kwargs)
 
     def pdf(self, x: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
         """The density, which is 0 outside the support."""
-        return self._run(lambda *xs: exp(self._log_density(*xs)), (x, *args), kwargs)
+        return self._run_density(self._density, (x, *args), kwargs)
 
     def _has_density(self, z: Tensor, *shapes: Tensor) -> Tensor:
         return (z >= self._ends[0]) & (z <= self._ends[1])
+
+    def _density(self, x: Tensor, *parameters: Tensor) -> Tensor:
+        return exp(self._log_density(x, *parameters))
 
     def _log_density(self, x: Tensor, *parameters: Tensor) -> Tensor:
         *shapes, loc, scale = parameters

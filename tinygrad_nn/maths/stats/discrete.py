@@ -47,11 +47,11 @@ class Discrete(Distribution):
 
     def logpmf(self, k: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
         """The logarithm of the probability of k. Where that is -inf, its gradient is 0."""
-        return self._run(self._log_probability, (k, *args), kwargs)
+        return self._run_density(self._log_probability, (k, *args), kwargs)
 
     def pmf(self, k: TensorLike, *args: TensorLike, **kwargs: TensorLike) -> Tensor:
         """The probability of k, which is 0 outside the support."""
-        return self._run(self._probability, (k, *args), kwargs)
+        return self._run_density(self._probability, (k, *args), kwargs)
 
     def _most(self, *shapes: Tensor) -> Tensor | float:
         return math.inf

@@ -6,6 +6,7 @@ on the way out, so that no derivative of any order meets a NaN.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import math
@@ -15,6 +16,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from ...autograd import ops
+from ...autograd.fast.large import fusable
 from ...autograd.modes import current_mode
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor, operand
 from .. import elementwise
@@ -41,11 +43,36 @@ def real(x: Tensor) -> Tensor:
 
 
 @np.errstate(all="ignore")
-def in_double(formula: Callable[..., Tensor], *arguments: TensorLike) -> Tensor:
+def _rounded(dtype: np.dtype[Any], formula: Callable[..., Tensor], *operands: Tensor) -> Tensor:
+    return as_tensor(formula(*(as_tensor(x, np.float64) for x in operands)), dtype)
+
+
+_rounded_as_one = fusable(_rounded)
+
+
+def in_double(
+    formula: Callable[..., Tensor], *arguments: TensorLike, run: Callable[..., Tensor] = _rounded
+) -> Tensor:
     """`formula` worked in float64, and rounded: a log density is a sum of terms that cancel."""
     operands = list(map(operand, arguments))
-    result = formula(*(as_tensor(x, np.float64) for x in operands))
-    return as_tensor(result, shared_dtype(*operands))
+    floats = (
+        x if isinstance(x, Tensor) and x.dtype.kind == "f" else as_tensor(x, np.float64)
+        for x in operands
+    )
+    return run(shared_dtype(*operands), formula, *floats)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Checked:
+    """`formula(x, *parameters)`, but NaN, as in SciPy, where a parameter is not valid."""
+
+    formula: Callable[..., Tensor]
+    domains: tuple[Domain, ...]
+
+    def __call__(self, x: Tensor, *parameters: Tensor) -> Tensor:
+        valid = [domain(p) for domain, p in zip(self.domains, parameters, strict=True)]
+        out = self.formula(x, *(where(ok, p, 1) for ok, p in zip(valid, parameters, strict=True)))
+        return where(functools.reduce(Tensor.__and__, [*valid, real(x)]), out, math.nan)
 
 
 class Frozen:
@@ -73,6 +100,7 @@ class Distribution:
         shapes = [inspect.Parameter(name, kind) for name in (self._point, *self.shapes)]
         rest = [inspect.Parameter(name, kind, default=x) for name, (_, x) in self._placing.items()]
         self._signature = inspect.Signature(shapes + rest)
+        self._domains = (*self.shapes.values(), *(domain for domain, _ in self._placing.values()))
 
     def __call__(self, *args: TensorLike, **kwargs: TensorLike) -> Frozen:
         self._arguments((0, *args), kwargs)
@@ -115,15 +143,11 @@ class Distribution:
         return call.args
 
     def _run(self, formula: Callable[..., Tensor], args: Any, kwargs: Any) -> Tensor:
-        """`formula(x, *parameters)`, but NaN, as in SciPy, where a parameter is not valid."""
-        domains = [*self.shapes.values(), *(domain for domain, _ in self._placing.values())]
+        return in_double(_Checked(formula, self._domains), *self._arguments(args, kwargs))
 
-        def checked(x: Tensor, *parameters: Tensor) -> Tensor:
-            valid = [domain(p) for domain, p in zip(domains, parameters, strict=True)]
-            out = formula(x, *(where(ok, p, 1) for ok, p in zip(valid, parameters, strict=True)))
-            return where(functools.reduce(Tensor.__and__, [*valid, real(x)]), out, math.nan)
-
-        return in_double(checked, *self._arguments(args, kwargs))
+    def _run_density(self, formula: Callable[..., Tensor], args: Any, kwargs: Any) -> Tensor:
+        checked = _Checked(formula, self._domains)
+        return in_double(checked, *self._arguments(args, kwargs), run=_rounded_as_one)
 
 
 class Incomplete(Distribution):

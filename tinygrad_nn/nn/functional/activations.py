@@ -10,6 +10,7 @@ import numpy as np
 
 from ... import maths
 from ...autograd import ops
+from ...autograd.fast.large import fusable
 from ...autograd.safety.hints import explained
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ...maths.arguments import as_float
@@ -33,8 +34,12 @@ def identity(x: TensorLike) -> Tensor:
 
 def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
     """x · Φ(x), where Φ is the normal distribution function. "tanh" approximates Φ."""
-    x = as_float(x)
-    if one_of("approximate", approximate, ("none", "tanh")) == "none":
+    return _gelu(as_float(x), one_of("approximate", approximate, ("none", "tanh")))
+
+
+@fusable
+def _gelu(x: Tensor, approximate: str) -> Tensor:
+    if approximate == "none":
         return apply(ops.gate, x, apply(ops.normal_cdf, x))
     # (1 + tanh(u)) / 2 is sigmoid(2u).
     near = x.clip(-30, 30)  # by where the gate has settled; a larger cube might overflow
@@ -44,7 +49,11 @@ def gelu(x: TensorLike, approximate: str = "none") -> Tensor:
 @explained
 def silu(x: TensorLike) -> Tensor:
     """x · sigmoid(x), also called swish."""
-    x = as_float(x)
+    return _silu(as_float(x))
+
+
+@fusable
+def _silu(x: Tensor) -> Tensor:
     return apply(ops.gate, x, sigmoid(x))
 
 

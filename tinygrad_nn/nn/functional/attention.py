@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from ... import maths
+from ...autograd.fast.large import fusable
 from ...autograd.tensor import Tensor, TensorLike, as_tensor
 from ...maths.arguments import as_float
 from ..checks import broadcasts_to
@@ -62,9 +63,15 @@ def attention_weights(
             scores = maths.where(mask, scores, -math.inf)
         else:
             scores = scores + as_tensor(mask, scores.dtype)
-    if is_causal:
-        scores = maths.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -math.inf)
-    if not masks:
+    earlier = as_tensor(np.tri(*scores.shape[-2:], dtype=bool)) if is_causal else None
+    return _softmax(scores, earlier, bool(masks))
+
+
+@fusable
+def _softmax(scores: Tensor, visible: Tensor | None, may_be_blind: bool) -> Tensor:
+    if visible is not None:
+        scores = maths.where(visible, scores, -math.inf)
+    if not may_be_blind:
         return maths.softmax(scores)
     # The softmax of a row of -inf is NaN, which would spread to every gradient.
     blind = scores.detach().max(-1, keepdims=True) == -math.inf

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from ... import maths
 from ...autograd import ops
+from ...autograd.fast.large import fusable
 from ...autograd.tensor import Tensor, TensorLike, apply
 from ...maths.arguments import as_float, as_shape
 from ..checks import caller, number, shaped, whole
 from .dense import dropout
-from .normalization import _cast, affine, per_channel
+from .normalization import _cast, normalized
 from .windows import check_batch
 
 
@@ -33,13 +35,17 @@ def group_norm(
             f"{caller('group_norm')} takes shape (batch, channels, ...), not empty, whose channels "
             f"make {num_groups} equal groups, but got {x.shape}"
         )
-    groups = x.reshape(len(x), num_groups, -1)
-    out = apply(ops.standardize, groups, (2,), number("eps", eps)).reshape(x.shape)
-    scale, shift = (
-        None if values is None else per_channel(shaped(name, values, x.shape[1:2], x.dtype), x)
-        for name, values in (("the weight", weight), ("the bias", bias))
-    )
-    return affine(out, scale, shift)
+    shape = x.shape
+    grid = num_groups, shape[1] // num_groups
+
+    def by_channel(name: str, values: TensorLike | None) -> Tensor | None:
+        if values is None:
+            return None
+        return apply(ops.reshape, shaped(name, values, shape[1:2], x.dtype), (*grid, 1))
+
+    groups = apply(ops.reshape, x, (shape[0], *grid, math.prod(shape[2:])))
+    scale, shift = by_channel("the weight", weight), by_channel("the bias", bias)
+    return apply(ops.reshape, normalized(groups, (2, 3), number("eps", eps), scale, shift), shape)
 
 
 def rms_norm(
@@ -56,8 +62,14 @@ def rms_norm(
         )
     wide = np.promote_types(x.dtype, np.float32)  # in which float16 is computed
     eps = float(np.finfo(wide).eps) if eps is None else number("eps", eps)
-    out = _over_rms(x, tuple(range(-len(shape), 0)), eps)
-    return out if weight is None else out * shaped("the weight", weight, shape, x.dtype)
+    scale = None if weight is None else shaped("the weight", weight, shape, x.dtype)
+    return _rms_norm(x, tuple(range(-len(shape), 0)), eps, scale)
+
+
+@fusable
+def _rms_norm(x: Tensor, axes: tuple[int, ...], eps: float, scale: Tensor | None) -> Tensor:
+    out = _over_rms(x, axes, eps)
+    return out if scale is None else out * scale
 
 
 @ops.widened

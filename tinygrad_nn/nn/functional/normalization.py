@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from ...autograd import ops
+from ...autograd.fast.large import fusable
 from ...autograd.fast.norms import moments
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ...maths.arguments import as_float, as_shape
@@ -48,12 +48,20 @@ def layer_norm(
             f"{caller('layer_norm')} takes inputs whose shape ends in {shape}, but got {x.shape}"
         )
     axes = tuple(range(x.ndim - len(shape), x.ndim))
-    out = apply(ops.standardize, x, axes, number("eps", eps))
     scale = None if weight is None else shaped("the weight", weight, shape, x.dtype)
-    return affine(out, scale, None if bias is None else shaped("the bias", bias, shape, x.dtype))
+    shift = None if bias is None else shaped("the bias", bias, shape, x.dtype)
+    return normalized(x, axes, number("eps", eps), scale, shift)
 
 
-def affine(x: Tensor, scale: Tensor | None, shift: Tensor | None) -> Tensor:
+@fusable
+def normalized(
+    x: Tensor, axes: tuple[int, ...], eps: float, scale: Tensor | None, shift: Tensor | None
+) -> Tensor:
+    """`x` standardised along some axes, then scaled and shifted."""
+    return _affine(apply(ops.standardize, x, axes, eps), scale, shift)
+
+
+def _affine(x: Tensor, scale: Tensor | None, shift: Tensor | None) -> Tensor:
     """x · scale + shift, where either may be missing."""
     if scale is not None and shift is not None:
         return apply(ops.multiply_add, x, scale, shift)
@@ -86,24 +94,21 @@ def batch_norm(
         None if values is None else shaped(name, values, x.shape[1:2], x.dtype)
         for name, values in named.items()
     )
+    scale, shift = (None if each is None else _per_channel(each, x) for each in (scale, shift))
 
     if training:
         axes = (0, *range(2, x.ndim))
         _track(x, axes, running_mean, running_var, momentum, eps)
-        out = apply(ops.standardize, x, axes, eps)
-    elif mean is None or variance is None:
+        return normalized(x, axes, eps, scale, shift)
+    if mean is None or variance is None:
         raise ValueError("outside training, batch_norm needs running_mean and running_var")
-    else:
-        out, scale = (
-            x - per_channel(mean, x),
-            (1 if scale is None else scale) / (variance + eps).sqrt(),
-        )
-    return affine(out, per_channel(scale, x), per_channel(shift, x))
+    mean, variance = (_per_channel(values, x) for values in (mean, variance))
+    return _affine(x - mean, (1 if scale is None else scale) / (variance + eps).sqrt(), shift)
 
 
-def per_channel(values: Any, x: Tensor) -> Any:
-    """A number for each channel, in a shape that broadcasts against `x`. None stays None."""
-    return values if values is None or x.ndim == 2 else values.reshape((-1,) + (1,) * (x.ndim - 2))
+def _per_channel(values: Tensor, x: Tensor) -> Tensor:
+    """A number for each channel, in a shape that broadcasts against `x`."""
+    return values if x.ndim == 2 else apply(ops.reshape, values, values.shape + (1,) * (x.ndim - 2))
 
 
 def _track(
