@@ -18,9 +18,34 @@ from .init import fan_uniform
 from .module import Module
 
 
-class _Conv(Module):
+class Kernels(Module):
+    """The settings and parameters that a convolution and its transpose both have."""
+
     rank: ClassVar[int]
 
+    def _set_sizes(
+        self, inputs: int, outputs: int, kernel: Size, stride: Size, dilation: Size, groups: int
+    ) -> None:
+        self.in_channels = whole("in_channels", inputs)
+        self.out_channels = whole("out_channels", outputs)
+        self.kernel_size = per_axis("kernel_size", kernel, self.rank)
+        self.stride = per_axis("stride", stride, self.rank)
+        self.dilation = per_axis("dilation", dilation, self.rank)
+        self.groups = check_groups(groups, inputs, outputs)
+
+    def _draw(self, rows: int, columns: int, bias: bool, dtype: DTypeLike | None) -> None:
+        row, dtype = (columns // self.groups, *self.kernel_size), parameter_dtype(dtype)
+        self.weight: Any = fan_uniform((rows, *row), math.prod(row), dtype)
+        self.bias: Any = fan_uniform((self.out_channels,), math.prod(row), dtype) if bias else None
+
+    def _described(self, **paddings: object) -> str:
+        ones = (1,) * self.rank
+        parts = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"]
+        parts += unusual(self, {"stride": ones, **paddings, "dilation": ones, "groups": 1})
+        return ", ".join(parts + ["bias=False"] * (self.bias is None))
+
+
+class _Conv(Kernels):
     def __init__(
         self,
         in_channels: int,
@@ -35,18 +60,11 @@ class _Conv(Module):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self.in_channels = whole("in_channels", in_channels)
-        self.out_channels = whole("out_channels", out_channels)
-        self.kernel_size = per_axis("kernel_size", kernel_size, self.rank)
-        self.stride = per_axis("stride", stride, self.rank)
-        self.dilation = per_axis("dilation", dilation, self.rank)
+        self._set_sizes(in_channels, out_channels, kernel_size, stride, dilation, groups)
         margins_for(padding, self.kernel_size, self.stride, self.dilation)  # refuse a bad one now
         self.padding = padding
         self.padding_mode = one_of("padding_mode", padding_mode, PADDING_MODES)
-        self.groups = check_groups(groups, in_channels, out_channels)
-        inputs, dtype = (in_channels // groups, *self.kernel_size), parameter_dtype(dtype)
-        self.weight: Any = fan_uniform((out_channels, *inputs), math.prod(inputs), dtype)
-        self.bias: Any = fan_uniform((out_channels,), math.prod(inputs), dtype) if bias else None
+        self._draw(out_channels, in_channels, bias, dtype)
 
     def forward(self, x: TensorLike) -> Tensor:
         """A channel for each kernel, for one sample or a batch."""
@@ -54,16 +72,7 @@ class _Conv(Module):
         return convolve(self.rank, x, self.weight, self.bias, *settings)
 
     def extra_repr(self) -> str:
-        ones = (1,) * self.rank
-        usual = {
-            "stride": ones,
-            "padding": 0,
-            "dilation": ones,
-            "groups": 1,
-            "padding_mode": "zeros",
-        }
-        parts = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"]
-        return ", ".join(parts + unusual(self, usual) + ["bias=False"] * (self.bias is None))
+        return self._described(padding=0, padding_mode="zeros")
 
 
 class Conv1d(_Conv):

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from numpy.typing import DTypeLike
 
 from ..autograd.tensor import Tensor, TensorLike, as_tensor
 from . import functional as F
 from .activations import FunctionModule
-from .checks import one_of, parameter_dtype, whole
-from .describe import unusual
+from .checks import one_of
+from .convolution import Kernels
 from .functional.enlarging import MODES, reach, transposed
-from .functional.windows import Size, check_batch, check_groups, per_axis
-from .init import fan_uniform
-from .module import Module
+from .functional.windows import Size, check_batch, per_axis
 
 
-class _ConvTranspose(Module):
-    rank: ClassVar[int]
-
+class _ConvTranspose(Kernels):
     def __init__(
         self,
         in_channels: int,
@@ -36,17 +31,10 @@ class _ConvTranspose(Module):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self.in_channels = whole("in_channels", in_channels)
-        self.out_channels = whole("out_channels", out_channels)
-        self.kernel_size = per_axis("kernel_size", kernel_size, self.rank)
-        self.stride = per_axis("stride", stride, self.rank)
+        self._set_sizes(in_channels, out_channels, kernel_size, stride, dilation, groups)
         self.padding = per_axis("padding", padding, self.rank, least=0)
         self.output_padding = per_axis("output_padding", output_padding, self.rank, least=0)
-        self.dilation = per_axis("dilation", dilation, self.rank)
-        self.groups = check_groups(groups, in_channels, out_channels)
-        outputs, dtype = (out_channels // groups, *self.kernel_size), parameter_dtype(dtype)
-        self.weight: Any = fan_uniform((in_channels, *outputs), math.prod(outputs), dtype)
-        self.bias: Any = fan_uniform((out_channels,), math.prod(outputs), dtype) if bias else None
+        self._draw(in_channels, out_channels, bias, dtype)
 
     def forward(self, x: TensorLike, output_size: Sequence[int] | None = None) -> Tensor:
         """The enlarged sample or batch. `output_size` picks among the sizes a stride allows."""
@@ -66,11 +54,8 @@ class _ConvTranspose(Module):
         return extra
 
     def extra_repr(self) -> str:
-        ones, zeros = (1,) * self.rank, (0,) * self.rank
-        usual = {"stride": ones, "padding": zeros, "output_padding": zeros, "dilation": ones}
-        parts = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"]
-        parts += unusual(self, {**usual, "groups": 1})
-        return ", ".join(parts + ["bias=False"] * (self.bias is None))
+        zeros = (0,) * self.rank
+        return self._described(padding=zeros, output_padding=zeros)
 
 
 class ConvTranspose1d(_ConvTranspose):
