@@ -185,3 +185,10 @@ def test_the_wrong_width_names_the_layer_and_both_widths():
 def test_bad_settings_are_refused_at_once(build, message):
     with pytest.raises((TypeError, ValueError), match=message):
         build()
+
+
+@pytest.mark.parametrize("activation", ["softmax", nn.functional.softmax, nn.LogSoftmax(), tn.sin])
+def test_a_neuron_gives_its_column_when_the_activation_mixes_the_columns(activation):
+    layer, x = nn.Layer(1, 3, activation), [[1.0], [2.0]]
+    assert layer.neurons[1](x).tolist() == layer(x)[:, 1].tolist()
+    assert layer.neurons[1](2.0).item() == layer([2.0])[1].item()

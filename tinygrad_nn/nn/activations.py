@@ -1,6 +1,6 @@
 """The activation functions as modules, for `Sequential`.
 
-`inplace` is accepted for PyTorch's sake and has no effect, since values never change.
+`inplace` is accepted for PyTorch's sake and has no effect: use the result.
 """
 
 from __future__ import annotations

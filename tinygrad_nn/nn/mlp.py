@@ -223,8 +223,8 @@ class LayerNeuron(Neuron):
 
     def forward(self, x: TensorLike) -> Tensor:
         """Column `index` of the layer's output."""
-        if self.activation == "softmax":  # it depends on the other neurons too
-            return self.layer.forward(x)[..., self.index]
+        if self.activation == "softmax" or callable(self.activation):  # it may mix the neurons
+            return self.layer.forward(maths.atleast_1d(x))[..., self.index]
         return super().forward(x)
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
