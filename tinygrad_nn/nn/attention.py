@@ -86,7 +86,8 @@ class MultiheadAttention(Module):
                 f"key, but query, key and value have shapes {shapes}"
             )
         masks = self._masks(attn_mask, key_padding_mask, (*q.shape[:-1], k.shape[-2]))
-        weights = F.dropout(attention_weights(q, k, masks, is_causal), self.dropout, self.training)
+        weights = attention_weights(q, k, masks, is_causal)
+        weights = F.dropout(weights, self.dropout, self.training) if self.dropout else weights
         out = self.out_proj(self._from_heads(weights @ v))
         if not need_weights:
             return out, None

@@ -112,7 +112,7 @@ class Dropout(Module):
 
     def forward(self, x: TensorLike) -> Tensor:
         """`x` under a new mask, or as it is after `eval()`."""
-        return F.dropout(x, self.p, self.training)
+        return F.dropout(x, self.p, self.p != 0 and self.training)
 
     def extra_repr(self) -> str:
         return f"p={self.p}"
@@ -123,4 +123,4 @@ class Dropout2d(Dropout):
 
     def forward(self, x: TensorLike) -> Tensor:
         """`x` with some channels of each image zeroed, or as it is after `eval()`."""
-        return F.dropout2d(x, self.p, self.training)
+        return F.dropout2d(x, self.p, self.p != 0 and self.training)

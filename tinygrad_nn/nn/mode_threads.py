@@ -1,106 +1,100 @@
 """The mode of a module on a thread that was given none, while another thread evaluates it.
 
 Python does not say for whom a thread works: `forward` may have handed it a part of the model, or it
-may be training the model for itself. So it waits and sees. If the evaluation moves on without it,
-it was no part of that. If the evaluation stops to wait for other threads, it is.
+may be training the model for itself. Either guess could be wrong, so both threads get an error.
 """
 
 from __future__ import annotations
 
 import functools
-import sys
 import threading
-import time
-import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import FrameType
 from typing import Any
+from weakref import WeakValueDictionary
 
-from ..autograd.modes import is_replayed
+from .hidden import hidden_modules
 
 WORKS_FOR_ITSELF = ContextVar("works_for_itself", default=False)  # as in `fit` and `predict`
-EVALUATIONS: dict[int, Evaluation] = {}  # by thread
-
-_POLL_SECONDS, _MOST_POLLS = 0.001, 3000
-_WAITING = ("threading", "joblib")  # futures, pools and queues wait in the first
-_COMPUTING = ("numpy", "scipy", "llvmlite", "importlib", "tinygrad_nn")
+EVALUATIONS: dict[int, tuple[_Evaluation, ...]] = {}  # by thread, from the outermost
 
 
-class Evaluation:
-    """One use of a model in eval mode, such as for a batch."""
+class _Evaluation:
+    """One use of a model in eval mode."""
 
-    def __init__(self, model: Any, frame: FrameType) -> None:
-        self.subject, self.caller = model, frame
-        self.confusion: RuntimeError | None = None
+    def __init__(self, model: Any) -> None:
+        self._subject = model
+        self.error: str | None = None
 
     @functools.cached_property
     def members(self) -> set[int]:
-        return set(map(id, self.subject.modules()))
+        own = self._subject.modules()
+        return set(map(id, own + hidden_modules(own)))
+
+
+class _Claims(threading.local):
+    """The modules that this thread has itself put in training mode, by id."""
+
+    def __init__(self) -> None:
+        self.modules: WeakValueDictionary[int, Any] = WeakValueDictionary()
+
+
+_claims = _Claims()
+
+
+def claim(modules: Iterable[Any]) -> None:
+    """Note that this thread uses these modules for itself."""
+    if not _works_for_itself():
+        _claims.modules.update({id(module): module for module in modules})
 
 
 @contextmanager
-def announced(model: Any, depth: int = 2) -> Iterator[None]:
-    """For a block, the threads that this one waits for see the model in eval mode.
-
-    The frame that runs the block is `depth` calls up: 2 more for each context manager between.
-    """
-    thread, evaluation = threading.get_ident(), Evaluation(model, sys._getframe(depth))
-    outer = EVALUATIONS.pop(thread, None)
+def announced(model: Any) -> Iterator[None]:
+    """For a block, a thread that was given no mode may not run the model in training mode."""
+    thread, evaluation = threading.get_ident(), _Evaluation(model)
+    outer = EVALUATIONS.get(thread, ())
     try:
-        EVALUATIONS[thread] = evaluation
+        EVALUATIONS[thread] = (*outer, evaluation)
         yield
     finally:
-        EVALUATIONS.pop(thread, None)
-        if outer is not None:
+        if outer:
             EVALUATIONS[thread] = outer
-        if evaluation.confusion is not None:  # an error on a plain thread goes no further
-            raise evaluation.confusion
+        else:
+            EVALUATIONS.pop(thread, None)
+        if evaluation.error is not None:  # an error on a plain thread goes no further
+            raise RuntimeError(evaluation.error)
 
 
-def serves_an_evaluation(module: Any) -> bool:
-    """Whether this thread runs `module` on behalf of one that is evaluating it."""
-    if WORKS_FOR_ITSELF.get() or threading.current_thread() is threading.main_thread():
-        return False
-    others = [pair for pair in EVALUATIONS.copy().items() if pair[0] != threading.get_ident()]
-    return any(_waits_for_us(*pair) for pair in others if id(module) in pair[1].members)
+def may_serve_an_evaluation(module: Any) -> bool:
+    """Whether this thread could be running `module` for one that is evaluating it."""
+    return bool(_evaluations_of(module))
 
 
-def _waits_for_us(thread: int, evaluation: Evaluation) -> bool:
-    polls = 0
-    while evaluation.confusion is None:
-        frames = sys._current_frames()
-        top = frames.get(thread)
-        # Ctrl-C can leave an entry behind, so its frame must still be running too.
-        if EVALUATIONS.get(thread) is not evaluation or evaluation.caller not in _stack(top):
-            return False
-        users = {
-            other
-            for other, frame in frames.items()
-            if other not in EVALUATIONS and _is_in(evaluation.subject, frame)
-        }
-        if is_replayed() and threading.get_ident() in users:
-            return False  # it holds the compiler's lock, and so cannot wait
-        place = top.f_globals.get("__name__", __name__) if top else ""  # generated code has none
-        if place.startswith(_WAITING) and not users and not is_replayed():
-            return True
-        polls += is_replayed() or not place.startswith(_COMPUTING)
-        if polls > _MOST_POLLS:
-            evaluation.confusion = RuntimeError(
-                "a thread is running a part of a model that another is evaluating, and it is "
-                "unclear if it should be in eval mode too. If forward hands it the work, pass "
-                "contextvars.copy_context().run as the function, and the work as its arguments"
-            )
-        time.sleep(_POLL_SECONDS)
-    raise evaluation.confusion
+serves_an_evaluation = may_serve_an_evaluation
 
 
-def _stack(top: FrameType | None) -> list[FrameType]:
-    return [frame for frame, _ in traceback.walk_stack(top)] if top else []
+def check_thread_has_a_mode(module: Any) -> None:
+    """Refuse to say that `module` is training, to a thread that may serve an evaluation."""
+    if evaluations := _evaluations_of(module):
+        error = (
+            f"the thread {threading.current_thread().name!r} needs the mode of a "
+            f"{type(module).__name__} that another thread is evaluating. If forward hands it the "
+            "work, write pool.submit(contextvars.copy_context().run, part, x); if it trains the "
+            "model for itself, call model.train() on that thread first"
+        )
+        for evaluation in evaluations:
+            evaluation.error = error
+        raise RuntimeError(error)
 
 
-def _is_in(model: Any, top: FrameType) -> bool:
-    """Whether a thread is in a call of the whole model."""
-    calls = (frame for frame in _stack(top) if frame.f_code.co_qualname == "Module.__call__")
-    return any(frame.f_locals.get("self") is model for frame in calls)
+def _evaluations_of(module: Any) -> list[_Evaluation]:
+    if _works_for_itself() or id(module) in _claims.modules:
+        return []
+    others = EVALUATIONS.copy()
+    others.pop(threading.get_ident(), None)
+    return [each for nested in others.values() for each in nested if id(module) in each.members]
+
+
+def _works_for_itself() -> bool:
+    return WORKS_FOR_ITSELF.get() or threading.current_thread() is threading.main_thread()

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from ..autograd.blocks import Setting
-from .mode_threads import EVALUATIONS, serves_an_evaluation
+from .mode_threads import EVALUATIONS, check_thread_has_a_mode
 
 # None, unless this thread is evaluating. Then it has the ids of the modules switched on since.
 SWITCHED_ON: ContextVar[frozenset[int] | None] = ContextVar("switched_on", default=None)
@@ -28,14 +28,24 @@ class TrainingFlag:
         on = module._switched_on.get()
         if on is not None:
             return id(module) in on
-        return module._is_training and not (EVALUATIONS and serves_an_evaluation(module))
+        if not module._is_training:
+            return False
+        if EVALUATIONS:
+            check_thread_has_a_mode(module)
+        return True
 
-    def __set__(self, module: Any, mode: bool) -> None:
+    def __set__(self, module: Any, mode: bool | None) -> None:
         on = module._switched_on.get()
         if on is None:
             module._is_training = mode
-        elif mode != (id(module) in on):
+        elif bool(mode) != (id(module) in on):
             SWITCHED_ON.set(_one_copy(on ^ {id(module)}))
+
+
+def follow(module: Any, mode: bool) -> None:
+    """Switch a hidden module with its holder, unless it was itself put in eval mode."""
+    if module._is_training or module._is_training is None:
+        module.training = mode or None  # None is eval mode for the holder's sake
 
 
 def thread_modes(evaluating: bool) -> Setting:

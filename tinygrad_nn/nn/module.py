@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from types import MethodType
 from typing import Any, Self
@@ -18,19 +18,22 @@ from ..autograd.tensor import Tensor, TensorLike
 from . import describe
 from .checks import one_of, parameter_dtype
 from .columns import Columns, NamedState, with_columns
-from .mode_threads import announced
-from .modes import SWITCHED_ON, TrainingFlag, thread_modes
+from .hidden import Holder, check_none_hidden, hidden_modules
+from .mode_threads import announced, claim
+from .modes import SWITCHED_ON, TrainingFlag, follow, thread_modes
 from .parameter import Buffer, Parameter, clear_gradients, is_parameter
 from .state import UnmatchedKeys, load_into, snapshot
 
 
-class Module:
+class Module(Holder):
     """A function with parameters. Subclass it, set attributes, and define `forward`.
 
     Parameters, buffers and other modules are found in attributes, and in lists, tuples and
     dicts nested to any depth, and behind `tn.jit`. Nothing has to be registered.
+    Attributes that are named in `refers_to` are no part of the module, and are not searched.
     """
 
+    refers_to: Collection[str] = ()
     training = TrainingFlag()
     _is_training = True
     _switched_on = SWITCHED_ON
@@ -106,9 +109,15 @@ class Module:
         """Where to look for state. A container lists its items here."""
         return vars(self).items()
 
+    def _searched(self) -> Iterable[tuple[str, Any]]:
+        if not self.refers_to:
+            return self._attributes()
+        names = [self.refers_to] if isinstance(self.refers_to, str) else self.refers_to
+        return [(name, value) for name, value in self._attributes() if name not in names]
+
     def _members(self) -> list[tuple[str, Tensor | Module]]:
         """The tensors and modules that this module holds itself."""
-        found = list(_search(self._attributes(), "", ()))
+        found = list(_search(self._searched(), "", ()))
         held = {id(self), *(id(value) for _, value, _ in found)}
         # A compiled form of a module that is held as it is too adds no second path to its state.
         return [(name, it) for name, value, it in found if it is value or id(it) not in held]
@@ -146,7 +155,9 @@ class Module:
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """Every parameter, frozen or not, with its dotted path. A tied one is listed once."""
-        return [(n, p) for n, p in self._walk() if isinstance(p, Tensor) and is_parameter(p)]
+        found = list(self._walk())
+        check_none_hidden([module for _, module in found if isinstance(module, Module)])
+        return [(n, p) for n, p in found if isinstance(p, Tensor) and is_parameter(p)]
 
     def named_buffers(self) -> list[tuple[str, Tensor]]:
         """Every buffer, with its dotted path."""
@@ -190,8 +201,14 @@ class Module:
         """Switch dropout and batch statistics on, or off, here and in every module inside."""
         if not isinstance(mode, bool):
             raise TypeError("train() takes True or False; to fit a model to data, use tn.fit")
-        for module in self.modules():
+        own = self.modules()
+        hidden = hidden_modules(own)
+        for module in own:
             module.training = mode
+        for module in hidden:
+            follow(module, mode)
+        if mode and SWITCHED_ON.get() is None:
+            claim(own + hidden)
         return self
 
     def eval(self) -> Self:
@@ -255,6 +272,7 @@ class Module:
 
     def state_dict(self) -> dict[str, Tensor]:
         """A snapshot of the parameters and buffers, by path. A tied one has each of its paths."""
+        check_none_hidden(self.modules(), is_saving=True)
         state, columns = snapshot(self._state()), Columns.of(self)
         return with_columns(state, columns) if any(columns) else state
 
@@ -303,7 +321,7 @@ class Parameters(list[Tensor]):
 def evaluating(model: Module) -> Iterator[None]:
     """Eval mode for a block, on this thread alone. No module's own mode changes."""
     was_training, has_own_switch = model.training, type(model).train is not Module.train
-    with thread_modes(evaluating=True), announced(model, depth=4):
+    with thread_modes(evaluating=True), announced(model):
         try:
             if has_own_switch:
                 model.train(False)

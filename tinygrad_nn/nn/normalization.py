@@ -131,14 +131,15 @@ class _BatchNorm(Module):
                 f"C = {self.num_features}, but got {x.shape}. For one sample, use x[None]"
             )
         count = self.num_batches_tracked
+        by_batch = count is None or self.training
         momentum = self.momentum or 0.0
         if self.momentum is None and count is not None:
             momentum = 1 / (count + 1)  # every batch so far counts equally
         out = F.batch_norm(
             x, self.running_mean, self.running_var, self.weight, self.bias,
-            self.training or count is None, momentum, self.eps,
+            by_batch, momentum, self.eps,
         )  # fmt: skip
-        if self.training and count is not None:
+        if by_batch and count is not None:
             count.data = count + 1
         return out
 

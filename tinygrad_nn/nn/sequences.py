@@ -78,7 +78,7 @@ class _Recurrent(Module):
         first = zip(*(state_or_zeros(part, shape, x) for part in given), strict=True)
         last = []
         for layer in range(self.num_layers):
-            x = F.dropout(x, self.dropout, self.training) if layer else x
+            x = F.dropout(x, self.dropout, self.training) if layer and self.dropout else x
             outputs = []
             for suffix in self._suffixes(layer):
                 output, state = self._sweep(x, suffix, next(first))
