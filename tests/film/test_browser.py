@@ -4,43 +4,26 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
+from tests.browser import browser as browser
+from tests.browser import open_page as open_page
 from tests.film.reading import KINDS, Custom, filmed, needs_graphviz, points
 from tinygrad_nn import nn, optim
 from tinygrad_nn.nn import functional as F
 
-pytest.importorskip("playwright")
-
-from playwright.sync_api import expect
-
-from docs.make_images import CHROMIUM, chromium
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on the PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
+expect = pytest.importorskip("playwright.sync_api").expect
 
 
 @pytest.fixture
-def show(browser, tmp_path):
-    """Opens a film. The page may raise no error, and load nothing but itself."""
-    page = browser.new_page(viewport={"width": 1280, "height": 720})
-    path, errors, requests = tmp_path / "film.html", [], set()
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("request", lambda request: requests.add(request.url))
+def show(open_page):
+    """Opens a film, and waits until it is drawn."""
 
-    def open_page(film, in_notebook=False):
-        path.write_text(film._repr_html_() if in_notebook else film.html, "utf-8")
-        page.goto(path.as_uri())
+    def opened(film, in_notebook=False):
+        html = film._repr_html_() if in_notebook else film.html
+        page = open_page(html, {"width": 1280, "height": 720})
         (page.frame_locator("iframe") if in_notebook else page).locator("[data-ready]").wait_for()
         return page
 
-    yield open_page
-    page.close()
-    assert not errors
-    assert requests == {path.as_uri()}
+    return opened
 
 
 def pixels(page, canvas):

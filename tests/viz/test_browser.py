@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
+from tests.browser import browser as browser
+from tests.browser import open_page as open_page
 from tests.viz.reading import (
     AWKWARD_NAMES,
     Picture,
@@ -22,41 +24,14 @@ from tinygrad_nn.viz.network import read_network
 from tinygrad_nn.viz.network_replay import NetworkReplay
 from tinygrad_nn.viz.page import framed
 
-pytest.importorskip("playwright")
-
-from docs.make_images import CHROMIUM, DOCS, chromium, make_images
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on the PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
 PROJECTOR, PHONE = {"width": 1280, "height": 720}, {"width": 390, "height": 700}
+LAPTOP = {"width": 1000, "height": 700}
 
 
 @pytest.fixture
-def show(browser, tmp_path):
-    """Opens a drawing, or a page. It may raise no error, and load nothing but itself."""
-    page = browser.new_page(viewport={"width": 1000, "height": 700}, has_touch=True)
-    path, errors, requests = tmp_path / "replay.html", [], set()
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("request", lambda request: requests.add(request.url))
-
-    def open_page(drawing, window=None):
-        path.write_text(getattr(drawing, "html", drawing), "utf-8")
-        if window:
-            page.set_viewport_size(window)
-        page.goto(path.as_uri())
-        return page
-
-    yield open_page
-    page.close()
-    assert not errors
-    assert requests == {path.as_uri()}
+def show(open_page):
+    """Opens a drawing, or a page."""
+    return lambda drawing, window=LAPTOP: open_page(getattr(drawing, "html", drawing), window)
 
 
 @pytest.fixture(scope="module")
@@ -385,6 +360,8 @@ def test_nothing_overlaps_spills_or_is_clipped(show, direction):
 
 
 def test_the_pictures_in_the_docs_are_up_to_date(browser, tmp_path):
+    from docs.make_images import DOCS, make_images
+
     pyplot = pytest.importorskip("matplotlib.pyplot")
     pytest.importorskip("sklearn")
     make_images(browser, tmp_path)
