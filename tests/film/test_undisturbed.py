@@ -1,6 +1,10 @@
 """Filming changes nothing in a run, bit for bit."""
 
+import functools
+import itertools
 import random
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -98,6 +102,91 @@ def outcome(make, train, is_filmed):
 )
 def test_an_eager_run_is_the_same(make, train):
     assert outcome(make, train, True) == outcome(make, train, False)
+
+
+def scaled_by(source, monkeypatch):
+    """A new model, whose forward and loss each multiply by the `scale()` that `source` defines."""
+    other = types.ModuleType("settings")
+    other.calls = 0
+    monkeypatch.setitem(sys.modules, "settings", other)
+    space = {"__name__": "script", "np": np, "tn": tn, "types": types, "functools": functools}
+    exec(source, space)
+    scale = space["scale"]
+
+    class Scaled(Noisy):
+        def forward(self, x):
+            return super().forward(x) * (1 + 0.1 * scale())
+
+    return Scaled()
+
+
+COUNTING = "\ndef scale():\n    {0} += 1\n    return {0}"
+ELSEWHERE = {
+    "a global": "n = 0\ndef scale():\n    global n\n    n += 1\n    return n",
+    "a new global": "def scale():\n global n\n n = globals().get('n', 0) + 1\n return n",
+    "closure": "def f(n):\n def g():\n  nonlocal n\n  n += 1\n  return n\n return g\nscale = f(0)",
+    "a generator": "rng = np.random.default_rng(0)\nscale = lambda: [rng.random() for _ in 'a'][0]",
+    "its method": "scale = np.random.default_rng(0).random",
+    "an old generator's": "scale = functools.partial(np.random.RandomState(0).uniform, 0, 1)",
+    "Python's": "import random\nscale = random.Random(0).random",
+    "a default": "def scale(log=[]):\n    log.append(0)\n    return len(log)",
+    "a set": "seen = set()\nscale = lambda: seen.add(len(seen)) or len(seen)",
+    "nested": "state = {'a': [{'n': 0}]}" + COUNTING.format("state['a'][0]['n']"),
+    "an array": "counts = np.zeros(3)" + COUNTING.format("counts[1]"),
+    "a tensor": "counts = tn.zeros(3)" + COUNTING.format("counts[1]"),
+    "a class": "class A: n = 0" + COUNTING.format("A.n"),
+    "an object": "class A: n = 0\na = A()" + COUNTING.format("a.n"),
+    "a slot": "class A: __slots__ = ['n']\na = A()\na.n = 0" + COUNTING.format("a.n"),
+    "a namespace": "a = types.SimpleNamespace(n=0)" + COUNTING.format("a.n"),
+    "another file": "import settings" + COUNTING.format("settings.calls"),
+    "a function's attribute": COUNTING.format("scale.n") + "\nscale.n = 0",
+}
+
+
+@pytest.mark.parametrize("source", ELSEWHERE.values(), ids=ELSEWHERE)
+def test_state_outside_the_model_is_put_back(source, monkeypatch):
+    def later_outputs(look):
+        tn.seed(0)
+        model = scaled_by(source, monkeypatch)
+        look(model)
+        return [model(X).tolist(), model(X).tolist()]
+
+    alone = later_outputs(lambda model: None)
+    assert later_outputs(lambda model: tn.Film(model, X, Y, "cross_entropy")()) == alone
+    assert later_outputs(lambda model: tn.draw(model, X)) == alone
+
+
+def test_what_a_loss_changes_is_put_back_after_the_replays_too():
+    rng = np.random.default_rng(0)
+    film = tn.Film(nn.MLP(2, [2]), X, Y, lambda out, y: F.cross_entropy(out, y) * rng.random())
+    film()
+    assert film.html
+    assert rng.random() == np.random.default_rng(0).random()
+
+
+def numbers():
+    yield from range(10**6)
+
+
+@pytest.mark.parametrize(
+    "make", [itertools.count, lambda: iter(range(99)), lambda: (k for k in range(99)), numbers]
+)
+def test_an_iterator_is_refused_even_if_only_training_would_show_it(make):
+    steps = make()
+
+    class Annealed(nn.Linear):
+        def forward(self, x):
+            step = next(steps)
+            return super().forward(x) * (step if self.training else 1)
+
+    with pytest.raises(RuntimeError, match=r"takes items from an iterator.*if self.training"):
+        tn.Film(Annealed(2, 2), X, Y, "cross_entropy")
+
+
+def test_state_that_is_out_of_reach_is_refused_if_the_loss_shows_it(monkeypatch):
+    source = "a = np.zeros(2**20 + 1)" + COUNTING.format("a[0]")
+    with pytest.raises(RuntimeError, match="another result each time"):
+        tn.Film(scaled_by(source, monkeypatch), X, Y, "cross_entropy")
 
 
 @pytest.mark.parametrize("train", [compiled, lambda *run: with_fit(*run, jit=True)])

@@ -23,6 +23,7 @@ from .network_dot import Plan, network_dot
 from .network_replay import NetworkReplay
 from .page import Step, page
 from .replay import BackwardPass, GraphReplay
+from .undisturbed import undisturbed
 
 
 def draw(
@@ -72,7 +73,7 @@ def draw(
     if symbolic and x is not None:
         raise TypeError("a symbolic diagram has no numbers; leave out x, or symbolic=True")
     most = whole("neurons", neurons, 2)
-    with evaluating(subject):
+    with undisturbed(subject, cost), evaluating(subject):
         is_whole = depth is None and last is None
         network = read_network(subject, x, y, cost, inputs) if is_whole else None
         if network is None:

@@ -19,13 +19,13 @@ from ...autograd.safety.undo import Snapshot
 from ...autograd.tensor import Tensor
 from ...nn.columns import Columns
 from ...nn.named_losses import Score
+from ..undisturbed import cannot_film, measuring
 from . import pictures
 from .layers import BOUNDED, Layer, Pass, real, watch
 from .pictures import Frame
 from .replays import Replays
 from .samples import read_samples
 from .scene import MOST_OUTPUTS, REFUSALS, Scene
-from .undisturbed import undisturbed
 
 _MOST_PARTS, _MOST_PICTURES, _MOST_CONFUSED = 48, 36, 20
 _MATRIX = 24  # rows and columns of a weight that is shown as a picture
@@ -59,7 +59,7 @@ class Camera:
         precision = np.result_type(*[p._value.real.dtype for p in model.parameters()] or [float])
         self.replays: Replays | None = None
         self.thumbnails: Array = None
-        with undisturbed(model, loss):
+        with measuring(model, loss):
             samples = read_samples(x, y, precision, rows, Columns.of(model))
             self._scene = scene = Scene(model, loss, samples, image, len(set(rows)))
             self.about = scene.described()
@@ -71,11 +71,20 @@ class Camera:
             images = scene.samples.x[scene.chosen].reshape(-1, *scene.image)
             self.thumbnails = pictures.of_samples(images)
         del scene.first  # with its graph
+        # State that was not put back, such as another library's, shows as a loss that varies.
+        first, second = self._cost(), self._cost()
+        if not np.isclose(first, second, 16 * np.finfo(precision).eps, 0, equal_nan=True):
+            raise cannot_film("gives another result each time, from some state of its own")
+
+    def _cost(self) -> complex:
+        scene = self._scene
+        with measuring(self.model, self._loss):
+            return complex(scene.cost(self.model(Tensor(scene.samples.x)), scene.samples.y).item())
 
     def shoot(self, step: int, then: Snapshot | None = None) -> Shot:
         """A frame of the model as it is, or with the values that it had `then`."""
         scene = self._scene
-        with undisturbed(self.model, self._loss):
+        with measuring(self.model, self._loss):
             if then is not None:
                 then.restore()
             is_finite = all(np.isfinite(p._value).all() for p in self.model.parameters())

@@ -15,10 +15,10 @@ from ...nn.named_losses import LOSSES, Score, plain_loss
 from ..models import activation_name
 from ..network import Dense, Network, read_network
 from ..network_replay import NetworkReplay
+from ..undisturbed import measuring
 from .layers import Layer, Pass
 from .pictures import Frame, stored
 from .samples import Samples
-from .undisturbed import undisturbed
 
 _MOST_LAYERS = 64
 _SMALL = 30_000  # parameters, up to which each frame can keep them all
@@ -77,7 +77,7 @@ class Replays:
 
     def _numbers(self, layers: list[Dense]) -> Frame:
         try:
-            with undisturbed(self._twin):
+            with measuring(self._twin, self._loss):
                 for twin, layer in zip(self._layers, layers, strict=True):
                     _fill(twin, layer)
                 networks = list(map(self._network, range(self.count)))
@@ -91,7 +91,7 @@ class Replays:
     def html(self) -> str:
         """The replay's page. It is empty if there is no Graphviz to lay it out."""
         try:
-            with undisturbed(self._twin):
+            with measuring(self._twin, self._loss):
                 return self._replay.html
         except ModuleNotFoundError:
             return ""
