@@ -59,11 +59,12 @@ class Bookmark:
             "shuffle": self._bits and [self._first_position, self._position()],
             "patience": self._patience and self._patience.state_dict(),
             "stays_eager": self._allowance.is_spent,
+            "allowance": self._allowance.state_dict(),
         }
         return parts | {"weights": checksum(self._parameters)} if any(parts.values()) else None
 
     def _resume(self, saved: Mapping[str, Any]) -> None:
-        self._allowance.is_spent |= saved.get("stays_eager", False)
+        self._allowance.load_state_dict(saved.get("allowance", {}), saved.get("stays_eager", False))
         if self._optimizer and saved["optimizer"]:
             self._optimizer.load_state_dict(saved["optimizer"])
         # A generator that is neither the run's own nor seeded like it is meant to be another.

@@ -64,12 +64,13 @@ class Evaluator:
         self._model, self._jit = model, jit
         if allowance is None and calls_to_repay(jit, 0):
             allowance = Allowance()
-        self._forward = Hastened(functools.partial(_outputs, model), allowance)
+        self._forward = Hastened(functools.partial(_outputs, model), allowance, "forward")
         self._functions, self._scores = {}, {}
         if scorer is not None:
             self._functions = scorer.functions
             for name in scorer.names:
-                self._scores[name] = Hastened(functools.partial(scorer.score, name), allowance)
+                score = functools.partial(scorer.score, name)
+                self._scores[name] = Hastened(score, allowance, f"val_{name}")
 
     def outputs(self, batches: Iterable[Tensor], rows: int, passes: int = 1) -> NDArray[Any]:
         """The outputs for these batches, which have this many rows in all."""

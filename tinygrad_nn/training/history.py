@@ -46,6 +46,7 @@ class History(dict[str, list[float]]):
         self.update(scores)
         self.best_epoch, self._bookmark = run.get("best_epoch"), run.get("bookmark")
         self.stopped_early = run.get("stopped_early", False)
+        self._leftovers = None
 
     def _standing(self) -> Any:
         return self._bookmark() if callable(self._bookmark) else self._bookmark

@@ -50,8 +50,8 @@ def leftovers_for(
     job += [batches.size, batches.last_size, batches.per_epoch]
     last: Leftovers = history._leftovers or Leftovers(job)
     if last.job != job:
-        if last.native is not None:  # a run whose job keeps changing is not compiled for each
-            last.allowance.spend()
+        # A run whose job keeps changing is not compiled for each.
+        last.allowance.other_jobs += last.native is not None
         last = Leftovers(job, last.allowance)
     history._leftovers = last
     return last

@@ -111,7 +111,7 @@ def fit(
     pauses = keeps_best or any(hook is not None for hook in (held_out, each_epoch, callback))
     span = 1 if pauses else max(min(epochs, patience or epochs), 1)
 
-    settings = optimizer, each_batch, clip_norm, jit, span
+    settings = optimizer, each_batch, clip_norm, jit
     kept = leftovers_for(given, model, scorer, data, batches, *settings)
     if optimizer is None and kept.optimizer is not None:  # the compiled step holds that one
         kept.optimizer.load_state_dict(chosen.state_dict())

@@ -27,17 +27,18 @@ class NativeSteps:
     def __init__(
         self, learner: Learner, batches: Batches, capacity: int, allowance: Allowance | None
     ) -> None:
-        self._per_epoch = batches.per_epoch
+        self.capacity, self._per_epoch, self._allowance = capacity, batches.per_epoch, allowance
         self._data = Dataset(wrap(_NOTHING), wrap(_NOTHING))  # lent for each chunk
         self._order = None if batches.whole else wrap(np.zeros((capacity, batches.size), np.intp))
         self._cursor = Tensor(0)
         self._logs = [Tensor(np.zeros(capacity)) for _ in learner.scorer.names]
         pads = batches.has_short and learner.allows_padding
         step = functools.partial(_step, learner, self._data, self._order, self._cursor, self._logs)
-        steps = [step(pads=pads)]  # on a full batch, and then on a short one
+        steps = {"step": step(pads=pads)}
         if batches.has_short and not pads:
-            steps.append(step(size=batches.last_size))
-        self._steps = [Hastened(step, allowance) for step in steps]
+            steps["short step"] = step(size=batches.last_size)
+        state = functools.partial(_state, learner, self._cursor, *self._logs)
+        self._steps = [Hastened(step, allowance, name, state) for name, step in steps.items()]
 
     @property
     def has_given_up(self) -> bool:
@@ -45,7 +46,7 @@ class NativeSteps:
         return any(step.has_given_up for step in self._steps)
 
     def take(self, data: Dataset, order: NDArray[np.intp], done: int) -> NDArray[np.float64]:
-        """A row of steps for each score. It ends early at a step that cannot be compiled."""
+        """A row of steps for each score, after the run's first `done`. Giving up ends it early."""
         if self._order is not None:
             self._order._value[: len(order)] = order  # no graph or other tensor holds this array
         self._cursor.data = 0
@@ -62,10 +63,16 @@ class NativeSteps:
             self._steps[0].repeat(end - step)
             return
         while step < end:
+            if self._allowance is not None:
+                self._allowance.step = step
             full = min(self._per_epoch - 1 - step % self._per_epoch, end - step)
             if not self._steps[not full].repeat(full or 1):
                 return
             step += full or 1
+
+
+def _state(learner: Learner, *others: Tensor) -> list[Tensor]:
+    return [*learner.state(), *others]
 
 
 def _step(

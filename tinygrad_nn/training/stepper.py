@@ -66,13 +66,15 @@ class Stepper:
         inputs = data.x.size // batches.rows * batches.size
         least = calls_to_repay(jit, inputs + sum(p.size for p in learner.parameters))
         self.eager_steps, self.native = math.inf, native
-        self._allowance, allowance.price = allowance, least or math.inf
+        self._allowance, self._earlier = allowance, other_epochs * batches.per_epoch
+        allowance.per_epoch, allowance.price = batches.per_epoch, least or math.inf
+        self._has_compiled = False
         if least < math.inf:
             epochs = math.ceil(least / batches.per_epoch)
             self.eager_steps = max(epochs - 1 - other_epochs, 0) * batches.per_epoch
-            self.native = native or NativeSteps(
-                learner, batches, self._capacity, allowance if jit == "auto" else None
-            )
+            if native is None or native.capacity < self._capacity:
+                tentative = allowance if jit == "auto" else None
+                self.native = NativeSteps(learner, batches, self._capacity, tentative)
 
     def run(self, epochs: int) -> list[list[float]]:
         """Take a chunk that ends at most `epochs` epochs. Return their means, score by score."""
@@ -99,7 +101,8 @@ class Stepper:
 
     def _attempt(self, count: int) -> NDArray[np.float64] | None:
         """Take up to `count` steps and return their scores, or else leave no trace."""
-        order = self._batches.peek(count, may_compile=self._allowance.steps > 0)
+        order = self._batches.peek(count, may_compile=self._has_compiled)
+        self._allowance.step = self._earlier + self.done
         self._learner.zero_grad()
         before = Snapshot(self._learner.state())
         try:
@@ -123,17 +126,15 @@ class Stepper:
             self._looks_ahead = is_compiled and not (is_shared and before.has_drawn())
         self._batches.advance(scores.shape[1])
         self.done += scores.shape[1]
-        self._allowance.steps += is_compiled * scores.shape[1]
+        self._has_compiled |= is_compiled
         return scores
 
     def _take(self, order: NDArray[np.intp]) -> tuple[NDArray[np.float64], bool]:
         """The steps' scores, and whether all were compiled. One that cannot be ends the chunk."""
         if self.native is None or self.native.has_given_up or self.done < self.eager_steps:
             return self._eagerly(order), False
-        scores = self.native.take(self._data, order, self.done)
-        if (taken := scores.shape[1]) == len(order):
-            return scores, True
-        return np.hstack([scores, self._eagerly(order[taken : taken + 1])]), False
+        scores = self.native.take(self._data, order, self._earlier + self.done)
+        return scores if scores.size else self._eagerly(order[:1]), not self.native.has_given_up
 
     def _eagerly(self, order: NDArray[np.intp]) -> NDArray[np.float64]:
         (x, y), learn, batches = self._data, self._learner, self._batches
