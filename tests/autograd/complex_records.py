@@ -34,6 +34,16 @@ def written(m, x, y):
     return (ops.from_parts if hasattr(z, "grad") else complex_scalar)(m.real(z), y)
 
 
+def frequencies(name, n):
+    """NumPy's are always float64, while ours have the precision of the spacing."""
+
+    def call(m, x, spacing):
+        out = getattr(m.fft, name)(n, spacing)
+        return x * (out.astype(spacing.dtype) if isinstance(out, np.ndarray) else out)
+
+    return call
+
+
 def complex_scalar(x, y):
     return np.asarray(x + y * 1j, np.result_type(x, 1j))
 
@@ -58,5 +68,10 @@ for name in ["fftn", "ifftn", "irfftn"]:
     of_complex(name, T, s=(3, 2), axes=(0, 1))
 add("rfft", lambda m, x: m.fft.rfft(x, norm="forward"), V)
 add("rfft/odd", lambda m, x: m.fft.rfft(x, 3, 0), M)
+for name, n, terms in [
+    ("fftfreq", 4, 4), ("fftfreq/odd", 5, 5), ("rfftfreq", 4, 3), ("rfftfreq/odd", 5, 3),
+]:  # fmt: skip
+    call = frequencies(name.partition("/")[0], n)
+    RECORDS.append(Record(name, call, (real(terms), positive()), torch=False))
 for name in ["ihfft", "rfft2", "rfftn", "fftshift", "ifftshift"]:
     add(name, lambda m, x, f=name: getattr(m.fft, f)(x), M)

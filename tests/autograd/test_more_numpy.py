@@ -24,6 +24,9 @@ ODD = np.array([1.0, np.nan, np.inf, -np.inf, 0.0])
         "np.fmax(odd, odd[::-1])", "np.fmin(np.nan, odd)", "np.nan_to_num(odd, posinf=9)",
         "np.logaddexp2(odd[2:], 2000)", "np.logaddexp2(m, m.astype(int))", "np.sinc(m)",
         "np.exp2(m.astype(int))", "np.deg2rad(m)", "np.rad2deg(m)", "np.cumprod(m.astype('i1'))",
+        "np.linspace((m[0] + 9).astype('u1'), m[2].astype(bool).astype('u1'), 3)",
+        "np.polyval((m[0] * 50).astype('u1'), 3)", "np.fabs(m.astype(int))",
+        "np.linalg.norm(odd, 0)",
         "np.cumprod(m[:0], 0)", "np.cumprod(odd)", "np.block([m[0], 1])",
         "np.block([[[m]], [[m]]])", "np.cov(m[:2], dtype='f4')",
         "np.array_split(m, 5)[3]", "np.array_split(m, [1], 1)[1]", "np.hsplit(m[0], 2)[1]",
@@ -135,6 +138,17 @@ def test_a_series_is_data():
 def test_a_conversion_names_its_cure(function, words):
     with pytest.raises(TypeError, match=words):
         function(Value(0.5))
+
+
+def test_linspace_ends_just_where_it_is_told():
+    start, stop = Value(-3.0), Value(0.1)  # in floats, (stop - start) + start > stop
+    points = tn.linspace(start, stop, 3)
+    points.sum().backward()
+    assert (points[-1].item(), start.grad.item(), stop.grad.item()) == (0.1, 1.5, 1.5)
+
+
+def test_the_largest_size_among_no_elements_is_0():
+    assert tn.norm(np.zeros((0, 2)), np.inf, 0).tolist() == [0, 0]
 
 
 def test_cross_takes_vectors_of_length_two():

@@ -22,6 +22,8 @@ def each(records):
 
 # detach hides a dependence on purpose, so differences cannot judge it.
 SMOOTH = [r for r in RECORDS if tools.float_positions(r.draw()) and r.name != "detach"]
+# NumPy does not look for a tensor among the arguments of these.
+UNDISPATCHED = ("full", "zeros", "ones", "eye", "arange", "linspace", "fftfreq", "rfftfreq")
 
 
 def ops_run_by(record):
@@ -44,7 +46,7 @@ def test_every_op_has_a_record_that_runs_it():
 
 def test_every_function_has_a_record():
     assert set(maths.__all__) - {r.subject for r in RECORDS + DRAWS} == set()
-    assert set(tn.fft.__all__) - {r.subject for r in RECORDS} == {"fftfreq", "rfftfreq"}
+    assert set(tn.fft.__all__) - {r.subject for r in RECORDS} == set()
     assert len({r.name for r in RECORDS}) == len(RECORDS)
 
 
@@ -67,12 +69,7 @@ def test_value_shape_and_dtype_are_numpys(record):
     for dtype, tolerance in [(np.float64, 1e-12), (np.float32, 1e-5)]:
         arrays = record.draw(dtype)
         expected = record.expected(*arrays)
-        # np.full and np.full_like cannot dispatch on their fill value.
-        for namespace in (
-            [tn] if record.subject in ("full", "zeros", "ones") else [tn, NUMPY, AsMethods()]
-        ):
-            if record.subject in ("eye", "arange", "linspace") and namespace is not tn:
-                continue
+        for namespace in [tn] if record.subject in UNDISPATCHED else [tn, NUMPY, AsMethods()]:
             out = record.call(namespace, *tools.leaves(arrays))
             assert isinstance(out, Tensor)
             assert out.dtype == expected.dtype

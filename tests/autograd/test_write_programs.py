@@ -32,6 +32,8 @@ WRITES = [
     "for k in range(1, len({})): {}[k] += m.sin({}[k - 1])",
     "for k in range(len({})): {}[k][0] = w[2] * k",
     "centre({})",
+    "{}.ravel()[::3] = w[5]",
+    "{}.reshape(-1)[0] *= w[0]",
     "{}.sort()",
     "{}[{} > 0.123] = w[3]",
 ]
@@ -151,7 +153,11 @@ class Programs(RuleBasedStateMachine):
         with tn.no_grad():
             unrecorded = on_tensors(*tools.leaves(self.inputs))
         by_backward = tools.by_backward(lambda *xs: cost(on_tensors(*xs)), self.inputs)
+        # The batch lies innermost in memory, so no element is laid out as it would be alone.
+        batches = [np.stack([-x, x], -1) for x in self.inputs]
+        batched = [value[1] for value in tn.vmap(on_tensors, -1)(*batches)]
         results = [
+            (batched, by_backward),
             (unrecorded, by_backward),
             with_gradients(*tensors),
             compiled(self.lines, self.names)(*tensors),

@@ -31,7 +31,8 @@ from tinygrad_nn import Tensor, Value, nn
         "q = o[0]; q += o[1]", "h = o; h *= 2", "s = o[0, 0]; s += 1", "o[1:] = o[:-1]",
         "o += o.T", "q = o[0]; o *= 3; o[1] = q", "o[0], o[1] = o[1], o[0]",
         "o.T.reshape(-1)[0] = 1", "o[:, 0].ravel()[0] = 1", "o[[0]][0] = 1",
-        "o[np.array(0)][0] = 1",
+        "o[np.array(0)][0] = 1", "np.roll(o, (), ())[0] = 1",
+        "np.linalg.matrix_power(o, 1)[0] = 1", "o[0] = o[1] if o.ndim else o.shuffle",
         "t = o.T.copy(); t.reshape(-1)[1] = 0; o[:] = t",
         "t = o.T * 1; t += o; t.reshape(-1)[1] = 0; o[:] = t",
         "np.swapaxes(o[None], 0, 2)[1].reshape(-1)[0] = 5",
@@ -45,6 +46,37 @@ def test_a_write_means_what_it_means_in_numpy(statement, size, mode):
         assert_close(o, function(array), 1e-14)
 
 
+@pytest.mark.parametrize("flat", ["ravel()", "reshape(-1)"])
+@pytest.mark.parametrize(
+    "made",
+    [
+        "m.zeros((3, 3))", "m.full((2, 3), o[0])", "np.full_like(o, 2)", "o[:, ::2].astype(float)",
+        "np.pad(o, 1, 'edge')", "np.linalg.cholesky(o @ o.T, upper=True)", "o * 2", "(o * 2)[1:]",
+        "np.stack([o, o])", "(o * 2).T", "(o * 2)[:, 1]", "(o * 2)[:, :2]", "o.T * 2",
+    ],
+)  # fmt: skip
+def test_a_flat_form_is_a_view_just_where_numpys_is(made, flat):
+    def function(m):
+        statement = f"m = {m}; t = {made}; t.{flat}[1] = -1"
+        return as_function(statement, "t")
+
+    batch = np.random.default_rng(0).normal(size=(2, 3, 3))
+    expected = [function("np")(o) for o in batch]
+    assert_close(function("tn")(Tensor(batch[0])), expected[0], 1e-14)
+    assert_close(tn.vmap(function("tn"))(batch), np.stack(expected), 1e-14)
+    by_last_axis = np.moveaxis(batch, 0, -1).copy()
+    assert_close(tn.vmap(function("tn"), -1)(by_last_axis), np.stack(expected), 1e-14)
+
+
+@pytest.mark.parametrize("loss", [tn.sum, lambda w: (np.ones((4, 3)) @ w.T).mean(0).sum()])
+def test_a_gradient_is_written_to_through_its_flat_form(loss):
+    w = Value(np.ones((2, 3)))
+    loss(w).backward()
+    w.grad.ravel()[0] = 5
+    w.grad.reshape(-1)[1] = 6
+    assert_equal(w.grad, [[5, 6, 1], [1, 1, 1]])
+
+
 @MODES
 @pytest.mark.parametrize(
     ("statement", "words"),
@@ -53,6 +85,7 @@ def test_a_write_means_what_it_means_in_numpy(statement, size, mode):
         ("tn.diag(o)[0] = 1", "read-only"),
         ("np.einsum('ii->i', o)[:] = 1", "read-only"),
         ("o.broadcast_to((3, 2, 2))[0] = 1", "read-only"),
+        ("np.add(o, 1, out=o)", r"t\[\.\.\.\] = np\.add"),
         ("o[0, 0][...] = 1", r"t\[i\] = value"),
         ("o[0, 0].data = 1", r"t\[i\] = value"),
         ("o += np.ones((3, 2, 2))", r"shape \(2, 2\) into \(3, 2, 2\).*t = t \+ x"),
@@ -61,6 +94,15 @@ def test_a_write_means_what_it_means_in_numpy(statement, size, mode):
 def test_a_write_that_numpy_refuses_or_that_would_be_lost(statement, words, mode):
     function = mode(as_function(statement))
     refused("function(o)", ValueError, words, function=function, o=tn.zeros((2, 2)))
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+@pytest.mark.parametrize("source", ["default_rng(1)", "RandomState(1)"])
+def test_numpys_shuffle_loses_no_row(source):
+    rows = Tensor(np.arange(12.0).reshape(6, 2))
+    refused(f"np.random.{source}.shuffle(o)", TypeError, "permutation", o=rows)
+    shuffle = as_function(f"np.random.{source}.shuffle(o)")
+    assert_equal(shuffle(tn.arange(6)), shuffle(np.arange(6)))
 
 
 @pytest.mark.parametrize("mode", [called, tn.jit])

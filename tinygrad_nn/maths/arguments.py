@@ -1,8 +1,8 @@
 """NumPy's conventions for axes, shapes, indices and dtypes as arguments."""
 
 import operator
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -15,8 +15,16 @@ from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ..autograd.writes.views import view
 
 Axes: TypeAlias = int | Sequence[int] | None
+_Function = TypeVar("_Function", bound=Callable[..., Tensor])
 
 one_axis = normalize_axis_index
+
+
+def named(function: _Function, name: str, doc: str) -> _Function:
+    """A function that was made from an op, with its name and docstring for `help`."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
 
 
 def some_axes(axis: Axes, ndim: int) -> Shape:
@@ -108,5 +116,7 @@ def index_parts(index: Any) -> tuple[tuple[Any, ...], bool]:
 
 def getitem(x: Tensor, index: Any) -> Tensor:
     """Carry out `x[index]`."""
+    if type(index) is int:
+        return view(ops.getitem, x, index)
     parts, fancy = index_parts(index)
     return apply(ops.getitem, x, *parts) if fancy else view(ops.getitem, x, *parts)

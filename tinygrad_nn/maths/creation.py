@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from ..autograd import ops
 from ..autograd.data import HiddenValueError, copy_in
-from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
+from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor, operand
 from .arguments import as_float, as_shape
 from .elementwise import log, subtract, where
 from .picking import argsort, take_along_axis, topk
@@ -29,7 +29,7 @@ def full(
 ) -> Tensor:
     """A tensor filled with one value."""
     filled = apply(ops.broadcast_to, as_tensor(fill_value, dtype), as_shape(shape))
-    return _new(filled, options)
+    return _new(filled.copy(), options)
 
 
 def zeros(shape: int | Sequence[int], dtype: DTypeLike | None = None, **options: Any) -> Tensor:
@@ -88,9 +88,10 @@ def linspace(
         return linspace(as_tensor(start), as_tensor(stop), num, endpoint, dtype=dtype, **options)
     if len(ends) == 2:
         return Tensor(np.linspace(ends[0], ends[1], num, endpoint, dtype=dtype), **options)
-    span = subtract(stop, start) * 1.0
+    span = subtract(operand(stop) * 1.0, operand(start) * 1.0)  # integers could wrap round
     along = np.linspace(0, 1, num, endpoint, dtype=span.dtype).reshape(-1, *[1] * span.ndim)
-    return Tensor(span * along + start, dtype=dtype, **options)
+    points = where(along == 1, stop, span * along + start)  # rounding must not move the end
+    return Tensor(points, dtype=dtype, **options)
 
 
 def _draw(op: ops.Op, shape: tuple[Any, ...], dtype: DTypeLike, options: dict[str, Any]) -> Tensor:

@@ -14,20 +14,14 @@ from ..autograd.data import beside, tensor_dtype
 from ..autograd.ops import Op
 from ..autograd.safety.hints import refuse
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor, operand
-from .arguments import as_float, as_inexact, as_real
-
-
-def _named(function: Any, op: Op, doc: str) -> Any:
-    function.__name__ = function.__qualname__ = op.name
-    function.__doc__ = doc
-    return function
+from .arguments import as_float, as_inexact, as_real, named
 
 
 def _unary(op: Op, doc: str) -> Callable[[TensorLike], Tensor]:
     def function(x: TensorLike) -> Tensor:
         return apply(op, x if isinstance(x, Tensor) else as_tensor(x))
 
-    return _named(function, op, doc)  # type: ignore[no-any-return]
+    return named(function, op.name, doc)
 
 
 def _of_reals(op: Op, doc: str) -> Callable[[TensorLike], Tensor]:
@@ -37,22 +31,18 @@ def _of_reals(op: Op, doc: str) -> Callable[[TensorLike], Tensor]:
         is_ready = isinstance(x, Tensor) and x._value.dtype not in ops.COMPLEX
         return apply(op, x if is_ready else as_real(x, op.name))
 
-    return _named(function, op, doc)  # type: ignore[no-any-return]
+    return named(function, op.name, doc)
 
 
 def _binary(op: Op, doc: str) -> Callable[[TensorLike, TensorLike], Tensor]:
     def function(a: TensorLike, b: TensorLike) -> Tensor:
         # A Python number takes the other operand's dtype, so it is converted only beside another.
         if type(a) is complex or type(b) is complex:
-            a, b = _in_one_precision(a, b)
+            a, b = beside(b, a), beside(a, b)
         b = operand(b)
         return apply(op, operand(a) if isinstance(b, Tensor) else as_tensor(a), b)
 
-    return _named(function, op, doc)  # type: ignore[no-any-return]
-
-
-def _in_one_precision(a: Any, b: Any) -> tuple[Any, Any]:
-    return beside(b, a), beside(a, b)
+    return named(function, op.name, doc)
 
 
 negative = _unary(ops.negative, "-x.")
@@ -165,7 +155,7 @@ def round(x: TensorLike, decimals: int = 0) -> Tensor:
 def where(condition: TensorLike, a: TensorLike, b: TensorLike) -> Tensor:
     """`a` where the condition holds, else `b`. A NaN in the other stays out of the gradient."""
     if type(a) is complex or type(b) is complex:
-        a, b = _in_one_precision(a, b)
+        a, b = beside(b, a), beside(a, b)
     return apply(ops.where, as_tensor(condition, bool), operand(a), operand(b))
 
 

@@ -106,7 +106,7 @@ def pad(
             out = concatenate([before, out, after], axis)
         else:
             out = out[along(axis, np.pad(np.arange(out.shape[axis]), width, mode))]  # type: ignore[call-overload]
-    return out.copy() if out is x else out
+    return out.copy()
 
 
 def tile(x: TensorLike, reps: int | Sequence[int]) -> Tensor:
@@ -139,7 +139,7 @@ def roll(x: TensorLike, shift: int | Sequence[int], axis: Axes = None) -> Tensor
     is_single = type(shift) is type(axis) is int  # the usual case, without NumPy's overhead
     for steps, k in [(shift, axis)] if is_single else np.broadcast(shift, axis):
         out = apply(ops.roll, out, int(steps), one_axis(k, out.ndim))
-    return out
+    return out.copy() if out is x else out
 
 
 def diff(x: TensorLike, n: int = 1, axis: int = -1) -> Tensor:

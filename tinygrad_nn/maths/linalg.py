@@ -62,12 +62,13 @@ def norm(
 
 
 def _vector_norm(sizes: Tensor, order: float, axis: int, keepdims: bool) -> Tensor:
+    if not sizes._value.size:
+        return sizes.sum(axis, keepdims=keepdims) + (0 if order >= 0 else math.inf)
     if math.isinf(order):
         return apply(ops.max if order > 0 else ops.min, sizes, (axis,), bool(keepdims))
     if order in (0, 1):
-        return (sizes if order else sizes.sign()).sum(axis, keepdims=keepdims)
-    if not sizes.size:
-        return sizes.sum(axis, keepdims=keepdims) + (0 if order > 0 else math.inf)
+        terms = sizes if order else where(sizes.isnan(), 1, sizes.sign())
+        return terms.sum(axis, keepdims=keepdims)
     return _reduced(apply(ops.p_norm, sizes, (axis,), order), (axis,), keepdims)
 
 
@@ -112,4 +113,4 @@ def cholesky(a: TensorLike, *, upper: bool = False) -> Tensor:
 
     With `upper`, it is L.T.conj(), from the upper triangle.
     """
-    return cho_factor(a, lower=False)[0] if upper else apply(ops.cholesky, as_tensor(a))
+    return cho_factor(a, lower=False)[0].copy() if upper else apply(ops.cholesky, as_tensor(a))

@@ -20,7 +20,7 @@ def matrix_power(a: TensorLike, n: int) -> Tensor:
         return matrix_power(apply(ops.inv, floats), -n)
     if n == 0:
         return as_tensor(np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape))
-    out = a.copy()
+    out = a
     for bit in f"{n:b}"[1:]:
         out = out @ out @ a if bit == "1" else out @ out
     return out

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import inspect
 import sys
@@ -31,6 +32,7 @@ from . import (
     special,
     summaries,
 )
+from .arguments import as_float
 from .for_scipy import as_arrays, is_scipy
 
 _FILES = (
@@ -58,7 +60,7 @@ _FUNCTIONS |= {
     np.around: elementwise.round,
     np.deg2rad: elementwise.radians,
     np.rad2deg: elementwise.degrees,
-    np.fabs: elementwise.abs,
+    np.fabs: functools.wraps(elementwise.abs)(lambda x: elementwise.abs(as_float(x))),
 }
 _REDUCTIONS: dict[Any, Callable[..., Any]] = {
     np.add: reductions.sum,
@@ -185,6 +187,8 @@ def _name(function: Any) -> str:
 def _on_values(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run NumPy's own function, provided that no gradient is lost."""
     name, cure = _name(function), "Compose it from other functions, declare it with tn.primitive"
+    if any(isinstance(x, Tensor) for x in trees.leaves(kwargs.get("out"))):
+        raise ValueError(f"to NumPy a tensor is read-only; for out=t, write `t[...] = {name}(...)`")
     if kwargs.get("out") is not None:
         name, cure = f"{name} with out=", "For `array += t`, write `array = array + t`"
     elif function in _FUNCTIONS:

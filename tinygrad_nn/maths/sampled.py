@@ -130,6 +130,8 @@ def polyval(p: TensorLike, x: TensorLike) -> Tensor:
     """A polynomial at `x`, given its coefficients from the highest power down."""
     p = as_tensor(p)
     x = operand(beside(p, x))
+    if p.dtype.kind not in "fc" and type(x) is int:  # or small integers would wrap round
+        x = as_tensor(x)
     out = as_tensor(np.zeros(np.shape(x), np.result_type(getattr(x, "dtype", x), p.dtype)))
     for coefficient in p:
         out = out * x + coefficient

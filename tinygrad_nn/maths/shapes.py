@@ -8,7 +8,7 @@ from typing import Never
 from ..autograd import ops
 from ..autograd.safety.hints import refuse
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from ..autograd.writes.views import is_diagonal, origin, view
+from ..autograd.writes.views import has_gaps, view
 from .arguments import Axes, as_shape, one_axis, some_axes
 
 
@@ -20,8 +20,7 @@ def reshape(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
 def ravel(x: TensorLike) -> Tensor:
     """The elements as a vector."""
     x = as_tensor(x)  # unlike reshape, NumPy's ravel copies whatever has gaps
-    has_gaps = not x._value.flags.c_contiguous or (x._value.size > 1 and is_diagonal(origin(x)[1]))
-    return apply(ops.reshape, x.copy(), (-1,)) if has_gaps else view(ops.reshape, x, (-1,))
+    return apply(ops.reshape, x.copy(), (-1,)) if has_gaps(x) else view(ops.reshape, x, (-1,))
 
 
 def transpose(x: TensorLike, axes: Sequence[int] | None = None) -> Tensor:

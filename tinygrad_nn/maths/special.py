@@ -17,7 +17,7 @@ from ..autograd.ops import Op
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor, operand
 from . import elementwise as each
 from . import reductions
-from .arguments import Axes, as_float
+from .arguments import Axes, as_float, named
 
 __all__ = [
     "beta", "betainc", "betaincc", "betaln", "digamma", "entr", "erf", "erfc", "erfcinv", "erfcx",
@@ -49,18 +49,12 @@ def _floats(*arguments: TensorLike) -> list[Tensor]:
     return [as_tensor(x, dtype) for x in operands]
 
 
-def _named(function: Any, name: str, doc: str) -> Any:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
-
-
 def _unary(op: Op, doc: str, name: str = "") -> Callable[[TensorLike], Tensor]:
-    return _named(lambda x: apply(op, as_float(x)), name or op.name, doc)  # type: ignore[no-any-return]
+    return named(lambda x: apply(op, as_float(x)), name or op.name, doc)
 
 
 def _binary(op: Op, doc: str) -> Callable[[TensorLike, TensorLike], Tensor]:
-    return _named(lambda a, b: apply(op, *_floats(a, b)), op.name, doc)  # type: ignore[no-any-return]
+    return named(lambda a, b: apply(op, *_floats(a, b)), op.name, doc)
 
 
 gamma = _unary(ops.gamma, "Γ(x).")

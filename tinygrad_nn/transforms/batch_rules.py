@@ -44,6 +44,7 @@ class Batch(NamedTuple):
 
 
 Rule = Callable[[Batch], Any]
+DRAWS = (ops.uniform, ops.normal)  # each element gets its own result, even for the same arguments
 
 
 @functools.lru_cache(256)
@@ -311,9 +312,7 @@ def _with_settings(change: Callable[..., Sequence[Any]]) -> Rule:
 
 
 RULES: dict[Op, Rule] = {
-    **dict.fromkeys(
-        (ops.uniform, ops.normal), lambda b: apply(b.op, (b.size, *b.args[0]), b.args[1])
-    ),
+    **dict.fromkeys(DRAWS, lambda b: apply(b.op, (b.size, *b.args[0]), b.args[1])),
     **dict.fromkeys((ops.argmax, ops.argmin, ops.argsort, ops.cumsum), _along_one_axis),
     **dict.fromkeys((ops.max_pool, ops.sum_pool), _broadcasting),
     **dict.fromkeys((ops.convolve, ops.convolve_to_input, ops.convolve_to_weight), _convolution),
@@ -347,8 +346,3 @@ def rule_for(op: Op) -> Rule | None:
     if op.along_axes:
         return _along_axes
     return None if op.composite else _one_by_one
-
-
-def draws(op: Op, args: Sequence[Any]) -> bool:
-    """Whether an op gives each element its own result, even for the same arguments."""
-    return op in (ops.uniform, ops.normal)

@@ -144,7 +144,7 @@ class Batching(Interpreter):
         for k, x in enumerate(args):
             if isinstance(x, Tensor) and type(value := x._value) is Batched and value.owner is self:
                 wholes[k], mapped[k] = value.whole, True
-        if True not in mapped and not batch_rules.draws(op, args):
+        if True not in mapped and op not in batch_rules.DRAWS:
             return super().apply(op, args)
         rule = batch_rules.rule_for(op)
         if rule is None:  # its parts are batched, in this very interpreter

@@ -75,7 +75,7 @@ def _sweep(call: Call, changes: dict[Any, Array], on_tensors: bool, is_sparse: b
         seen = passes.on_tensors(node) if on_tensors else node
         moved = {k: changes[parent] for k, parent in enumerate(node.parents) if parent in changes}
         masks = {k: reached[node.parents[k]] for k in moved if is_sparse}
-        changes[node] = _change(seen, moved, masks)
+        changes[node] = change_of(seen, moved, masks)
         if is_sparse:
             reached[node] = _reach(seen, masks)
         for parent in node.parents:
@@ -89,7 +89,8 @@ def _total(terms: list[Array], like: Array) -> Array:
     return total if total.shape == like.shape else ops.broadcast_to(total, like.shape)
 
 
-def _change(node: Node, moved: dict[int, Array], masks: dict[int, Array]) -> Array:
+def change_of(node: Node, moved: dict[int, Array], masks: dict[int, Array]) -> Array:
+    """The change of a node's value, given those of some inputs. Outside `masks` they are 0."""
     op, inputs, out = node.op, node.inputs, node.value
     if op in RULES:
         return RULES[op](node, moved)
@@ -160,5 +161,5 @@ def _reach(node: Node, masks: dict[int, Array]) -> Array:
         axes = (1,) if op is ops.cross_entropy else node.inputs[1]
         return _total([ops.sum(masks[0], axes, out.ndim == masks[0].ndim)], out)
     if op.copies_or_sums:
-        return _change(node, masks, {})
+        return change_of(node, masks, {})
     return None if type(out) is ops.Results else np.ones(out.shape, out.dtype)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import dis
+import sys
 from collections.abc import Sequence
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -24,6 +27,7 @@ class Held(Tensor):
 
     __slots__ = ()
     _is_internal = True
+    _order = "C"  # for its views, whichever way the op that gave its value laid that out
 
 
 class State(Held):
@@ -80,6 +84,11 @@ def set_item(tensor: Tensor, index: tuple[Any, ...], data: Any) -> None:
     is_own_view = isinstance(data, views.View) and data._source.root is root
     if is_own_view and views.same_steps(data._source.steps(), [*steps, (ops.getitem, index)]):
         return  # the end of `t[i] += x`, whose write has gone through already
+    if is_own_view and _is_shuffling(sys._getframe(2)):  # beyond this and the tensor's method
+        raise TypeError(
+            "NumPy's shuffle would copy rows of a tensor over each other. Write "
+            "`t[:] = t[rng.permutation(len(t))]`, or use tn.permutation(t)"
+        )
     values = as_tensor(tensor.dtype.type(data) if type(data) is int else data)  # checks its range
     if ops.is_complex(values) and not ops.is_complex(tensor):
         ops.refuse_complex(f"a tensor of {tensor.dtype}")
@@ -88,6 +97,12 @@ def set_item(tensor: Tensor, index: tuple[Any, ...], data: Any) -> None:
     while values.ndim and values.shape[0] == 1:
         values = values[0]  # NumPy allows spare leading axes
     _write(root, steps, index, None, values)
+
+
+def _is_shuffling(caller: FrameType) -> bool:
+    """NumPy's shuffle has no frame, so its writes seem to come from the call, not a statement."""
+    code = caller.f_code
+    return "shuffle" in code.co_names and "CALL" in dis.opname[code.co_code[caller.f_lasti]]
 
 
 def set_data(tensor: Tensor, data: Any) -> None:

@@ -25,9 +25,8 @@ _FEW = 4  # so many writes are carried out one by one
 _NOTE_SIZE = 32  # a note takes about as much memory as so many elements
 
 Unfinished = weakref.WeakValueDictionary[int, Tensor]
-_KINDS: set[type] = set()  # a tensor has one of these classes while it has a draft
-_SLOTS: dict[str, Any] = {name: vars(Tensor)[name] for name in ("_value", "_node")}
-_lock = threading.RLock()  # to its readers, a tensor with a draft is just a tensor
+SLOTS: dict[str, Any] = {name: vars(Tensor)[name] for name in ("_value", "_node")}
+lock = threading.RLock()  # to its readers, a tensor with a draft is just a tensor
 
 
 class _Note(NamedTuple):
@@ -93,14 +92,9 @@ def _on_arrays(index: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(part._value if isinstance(part, Tensor) else part for part in index)
 
 
-def has_draft(tensor: Tensor) -> bool:
-    """Whether some writes to a tensor have been noted, and not yet carried out."""
-    return type(tensor) in _KINDS
-
-
 def draft_of(tensor: Tensor) -> Draft | None:
     """The tensor's draft. One that was begun under another interpreter is finished instead."""
-    if has_draft(tensor) and tensor._source.interpreter is current_mode().interpreter:
+    if tensor._has_draft and tensor._source.interpreter is current_mode().interpreter:
         return tensor._source  # type: ignore[no-any-return]
     finish(tensor)
     return None
@@ -119,8 +113,8 @@ def note(tensor: Tensor, index: tuple[Any, ...], values: Tensor, region: Region 
     draft.writers[_on_arrays(index)] = len(draft.notes)
     draft.requires_grad |= values.requires_grad
     draft.room -= max(values.size, _NOTE_SIZE)
-    if not has_draft(tensor):
-        with _lock: _attach(draft, tensor)  # noqa: E701 # fmt: skip
+    if not tensor._has_draft:
+        with lock: _attach(draft, tensor)  # noqa: E701 # fmt: skip
         if draft.interpreter is not None:
             draft.interpreter.drafts[id(tensor)] = tensor
     if draft.room <= 0:
@@ -140,11 +134,11 @@ def read(tensor: Tensor, region: Region) -> Tensor:
     return region.shown(apply(ops.getitem, tensor, *region.slices) if block is None else block)
 
 
-def finish(tensor: Tensor) -> None:
-    """Carry out the writes of a tensor's draft, if it has one."""
-    if has_draft(tensor):
-        with _lock:
-            if has_draft(tensor):
+def finish(tensor: Any) -> None:
+    """Carry out the writes of a tensor's draft, if it has one. Anything else is left alone."""
+    if issubclass(type(tensor), Tensor) and tensor._has_draft:
+        with lock:
+            if tensor._has_draft:
                 draft = tensor._source
                 changes = {"interpreter": draft.interpreter, "recording": not draft.is_update}
                 take_over(tensor, call_in_mode(draft.finished, **changes))
@@ -158,7 +152,7 @@ def finish_all(tensors: Unfinished) -> None:
 
 def take_over(tensor: Tensor, result: Tensor) -> None:
     """Give a tensor the value of a write's result and, if the write was recorded, its node."""
-    slots = _SLOTS if has_draft(tensor) else {k: getattr(type(tensor), k) for k in _SLOTS}
+    slots = SLOTS if tensor._has_draft else {k: getattr(type(tensor), k) for k in SLOTS}
     node = slots["_node"].__get__(tensor)
     if result._node is not None:
         result._node.name = None if node is None else node.name
@@ -181,9 +175,8 @@ def _finishing(name: str) -> property:
 @functools.cache
 def _with_draft(kind: type[Tensor]) -> type[Tensor]:
     """A class like `kind` in which using the value or the node finishes the draft."""
-    members: dict[str, Any] = {name: _finishing(name) for name in _SLOTS}
+    members: dict[str, Any] = {name: _finishing(name) for name in SLOTS}
     for name in ("shape", "dtype", "ndim", "size"):
-        members[name] = property(lambda t, name=name: getattr(_SLOTS["_value"].__get__(t), name))  # type: ignore[misc]
-    made = type(kind.__name__, (kind,), {"__slots__": (), "__module__": kind.__module__, **members})
-    _KINDS.add(made)
-    return made
+        members[name] = property(lambda t, name=name: getattr(SLOTS["_value"].__get__(t), name))  # type: ignore[misc]
+    members |= {"__slots__": (), "__module__": kind.__module__, "_has_draft": True}
+    return type(kind.__name__, (kind,), members)

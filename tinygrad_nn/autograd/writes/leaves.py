@@ -61,6 +61,7 @@ class InGraph:
     """The attributes of a tensor that are kept in its node."""
 
     __slots__ = ()
+    _has_draft = False  # whether writes have been noted, and not yet carried out; see drafts.py
 
     @property
     def grad(self: Any) -> Tensor | None:

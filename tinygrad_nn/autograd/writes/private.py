@@ -14,7 +14,6 @@ from ..tensor import Tensor
 from . import drafts
 
 _Result = TypeVar("_Result")
-_NAMES = ("_value", "_node")
 _OWN: ContextVar[dict[int, dict[str, Any]]] = ContextVar("own", default={})  # noqa: B039 (never mutated)
 # For each tensor, the calls that have their own form of it. Each is a set, which collects the ids
 # of those of its tensors that are used outside such calls meanwhile.
@@ -31,13 +30,13 @@ def privately(
     # Not a comprehension, from which Ctrl-C passes by every handler in Pyodide's Python 3.14.2.
     lending = ((id(x), _lend(x, call)) for x in tensors)
     try:
-        with drafts._lock: own = dict(lending)  # noqa: E701 # fmt: skip
+        with drafts.lock: own = dict(lending)  # noqa: E701 # fmt: skip
         call.clear()  # lending is no use
         context.run(_OWN.set, _OWN.get() | own)
         result = context.run(function, *args)
-        with drafts._lock: _give_back(tensors, call)  # noqa: E701 # fmt: skip
+        with drafts.lock: _give_back(tensors, call)  # noqa: E701 # fmt: skip
     except BaseException:  # unlike `finally`, this also covers Ctrl-C while they are given back
-        with drafts._lock: _give_back(tensors, call)  # noqa: E701 # fmt: skip
+        with drafts.lock: _give_back(tensors, call)  # noqa: E701 # fmt: skip
         raise
     return result
 
@@ -66,7 +65,7 @@ def _give_back(tensors: list[Tensor], call: set[int]) -> None:
 
 
 def _own_or_shared(name: str) -> property:
-    slot = vars(Tensor)[name]
+    slot = drafts.SLOTS[name]
 
     def get(tensor: Tensor) -> Any:
         if own := _OWN.get().get(id(tensor)):
@@ -87,5 +86,5 @@ def _own_or_shared(name: str) -> property:
 @functools.cache
 def _lent(kind: type[Tensor]) -> type[Tensor]:
     members = {"__slots__": (), "__module__": kind.__module__, "_is_internal": True}
-    properties = {name: _own_or_shared(name) for name in _NAMES}
+    properties = {name: _own_or_shared(name) for name in drafts.SLOTS}
     return type(kind.__name__, (kind,), {**members, **properties, "_is_lent": True})

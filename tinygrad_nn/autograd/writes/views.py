@@ -38,7 +38,7 @@ class Source:
         """The view as a plain tensor, up to date."""
         # Threads may see different roots, so these are read, and written, in one go.
         root, shown, seen, seen_node = self.root, self.shown, self.seen, self.seen_node
-        if drafts.has_draft(root):
+        if root._has_draft:
             is_current = seen is root._source.notes[-1]
         else:
             is_current = seen is root._value and seen_node is root._node
@@ -46,7 +46,7 @@ class Source:
             shown = call_in_mode(replay, root, self.steps(), recording=not self.is_constant)
             if self.shown is not None and self.shown.name is not None:
                 shown.name = self.shown.name
-            if drafts.has_draft(root):
+            if root._has_draft:
                 seen = root._source.notes[-1]
             else:
                 seen_node, seen = root._node, root._value
@@ -105,7 +105,7 @@ def view(op: Op, base: Tensor, *settings: Any) -> Tensor:
     source = Source(root, (path, op, settings), is_constant)
     if not current_mode().recording:
         source.is_constant = is_constant or requires_grad(root)
-    if drafts.has_draft(root):
+    if root._has_draft:
         region, rest = region_of(root.shape, source.steps())
         if not rest:  # it is read only when it is needed: `t[i][j] = x` never needs it
             return viewing(source) if region.shape else _as_element(source.now())
@@ -113,7 +113,7 @@ def view(op: Op, base: Tensor, *settings: Any) -> Tensor:
     out = apply(op, base, *settings)
     if not out._value.ndim:
         return _as_element(out)
-    if not root._value.ndim or (op is ops.reshape and _is_copy(out._value, base._value)):
+    if not root._value.ndim or (op is ops.reshape and _is_copy(out._value, base)):
         return out
     source.shown, source.seen_node, source.seen = out, root._node, root._value
     return viewing(source)
@@ -131,11 +131,38 @@ def _as_element(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def _is_copy(reshaped: Any, original: Any) -> bool:
-    """Whether NumPy had to copy, as it does to flatten a transposed matrix."""
-    return not (
-        original.flags.c_contiguous or np.may_share_memory(*map(array_in, (reshaped, original)))
-    )
+def _is_copy(reshaped: Any, original: Tensor) -> bool:
+    """Whether NumPy would have to copy, as it does to flatten a transposed matrix."""
+    value = original._value
+    if value.flags.c_contiguous or np.may_share_memory(array_in(reshaped), array_in(value)):
+        return False
+    model = _in_numpy(original)
+    return model is value or not np.may_share_memory(model, model.reshape(reshaped.shape))
+
+
+def has_gaps(tensor: Tensor) -> bool:
+    """Whether, in NumPy, the elements would not follow each other in memory, row by row."""
+    if tensor._value.flags.c_contiguous:
+        return tensor._value.size > 1 and is_diagonal(origin(tensor)[1])
+    return not _in_numpy(tensor).flags.c_contiguous
+
+
+def _in_numpy(tensor: Tensor) -> Any:
+    """An array with the strides that NumPy would give a tensor.
+
+    A root of ours may share another's memory, gaps and all, and under `vmap` it is a whole batch.
+    """
+    root, steps = origin(tensor)
+    value = (root._source.before if root._has_draft else root)._value
+    whole = array_in(value)
+    element = whole[*[0] * (whole.ndim - value.ndim), ...]
+    model = np.empty_like(element, order=getattr(root, "_order", "K"))
+    if whole is value and model.strides == value.strides:
+        return tensor._value
+    for op, settings in steps:  # an index that is known only later counts as 0
+        known = [0 if isinstance(x, Tensor) and not x.ndim else array_in(x) for x in settings]
+        model = op.definition(model, *known)
+    return model
 
 
 def array_in(value: Any) -> Any:
@@ -148,7 +175,7 @@ def array_in(value: Any) -> Any:
 def replay(root: Tensor, steps: Sequence[Step]) -> Tensor:
     """What some steps give for the root as it is now."""
     out = root
-    if drafts.has_draft(root):
+    if root._has_draft:
         region, steps = region_of(root.shape, steps)
         out = drafts.read(root, region)
     for op, settings in steps:
@@ -166,7 +193,7 @@ def origin(tensor: Tensor) -> tuple[Tensor, list[Step]]:
 def owner(tensor: Tensor) -> Tensor | None:
     """The tensor whose value a use of this one reads. None if that is still being drafted."""
     root = tensor._source.root if isinstance(tensor, View) else tensor
-    return None if drafts.has_draft(root) and drafts.draft_of(root) else root
+    return None if root._has_draft and drafts.draft_of(root) else root
 
 
 def now(tensor: Tensor) -> Tensor:
@@ -177,7 +204,7 @@ def now(tensor: Tensor) -> Tensor:
 
 def requires_grad(root: Tensor) -> bool:
     """`root.requires_grad`, without finishing its draft."""
-    return bool((root._source if drafts.has_draft(root) else root).requires_grad)
+    return bool((root._source if root._has_draft else root).requires_grad)
 
 
 def separate(tensor: Any) -> None:

@@ -217,7 +217,6 @@ def changes(nodes: list[Node], known: dict[Node, Array], on_tensors: bool) -> di
     for node in reversed(nodes):
         moved = {k: known[parent] for k, parent in enumerate(node.parents) if parent in known}
         if moved and node not in known:
-            known[node] = forward._change(
-                passes.on_tensors(node) if on_tensors else node, moved, {}
-            )
+            seen = passes.on_tensors(node) if on_tensors else node
+            known[node] = forward.change_of(seen, moved, {})
     return known

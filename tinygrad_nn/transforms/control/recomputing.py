@@ -17,6 +17,7 @@ from ...autograd.tensor import Tensor, apply, constant, wrap
 from ...autograd.writes import drafts, views
 from ...autograd.writes.assignment import State
 from ...autograd.writes.private import privately
+from ..batch_rules import DRAWS
 from ..batching import Batching
 from ..calls import Borrowed
 from ..trace import AFRESH, BEGIN, END
@@ -26,7 +27,6 @@ from .levels import Level, level_of, seen_from
 from .masking import Masking
 from .watching import Found, Watcher
 
-_DRAWS = (ops.uniform, ops.normal)
 _DIFFERENT = (
     "the function given to recompute did something else when the backward pass ran it again. Its "
     "variables and modes must still be what they were, and it must draw with tn.rand or tn.randn. "
@@ -96,7 +96,7 @@ class _Noting(Watcher):
 
     def apply(self, op: Op, args: list[Any]) -> Tensor:
         self._depth += (op is BEGIN) - (op is END)
-        state = ops.generator().bit_generator.state if op in _DRAWS else None
+        state = ops.generator().bit_generator.state if op in DRAWS else None
         out = super().apply(op, args)
         if state is not None:
             self.draws.append(wrap(out._value) if self.tracing else state)
@@ -109,7 +109,7 @@ class _Redrawing(Interpreter):
         self._draws = draws
 
     def apply(self, op: Op, args: list[Any]) -> Tensor:
-        if op not in _DRAWS:
+        if op not in DRAWS:
             return super().apply(op, args)
         if (draw := next(self._draws, None)) is None:
             raise RuntimeError(_DIFFERENT)

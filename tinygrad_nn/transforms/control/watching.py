@@ -40,7 +40,7 @@ class Found(NamedTuple):
 def _state(tensor: Tensor) -> tuple[Any, Node | None]:
     if isinstance(tensor, views.View):
         source = tensor._source
-        return (source.shown, source.seen, getattr(source, "seen_node", None)), None
+        return (source.shown, source.seen, source.seen_node), None
     return tensor._value, tensor._node
 
 
