@@ -182,3 +182,26 @@ def test_the_search_is_bounded():
         return len(events)
 
     assert calls(20_000) <= calls(2_000)
+
+
+def test_a_block_that_knows_its_parent_is_no_trainer():
+    class Block(Plain):
+        def __call__(self, x):
+            return self.layer(x)
+
+    model = Net()
+    model.parts = Block(parent=model, layer=Net())
+    with pytest.raises(TypeError, match=r"parts\.layer"):
+        model.parameters()
+
+
+def test_a_trainer_that_every_layer_refers_to_is_read_once():
+    class Counted(nn.ModuleList):
+        def modules(self):
+            walks.append(self)
+            return super().modules()
+
+    model, walks = Counted(Net() for _ in range(20)), []
+    for layer in model:
+        layer.parts = Plain(model=model)
+    assert len(model.parameters()) == 40 and len(walks) == 1

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from itertools import islice
@@ -68,11 +68,18 @@ def _hidden(own: list[Module]) -> Iterator[tuple[Module, str, str, list[Any]]]:
     """Each hidden thing's holder, attribute and path, and those of its parts that are hidden."""
     holders, known = list(own), set(map(id, own))
     knows_tensors = False
+    contents: dict[int, set[int]] = {}  # by module, since every layer may refer to one trainer
+
+    def has_holder(module: Module) -> bool:
+        if id(module) not in contents:
+            contents[id(module)] = set(map(id, module.modules()))
+        return id(holder) in contents[id(module)]
+
     for holder in holders:
         for name, value in holder._searched():
             if type(value) in _PLAIN or issubclass(type(value), (Tensor, Holder)):
                 continue
-            for path, found in _inside(holder, name, value):
+            for path, found in _inside(name, value, has_holder):
                 if not knows_tensors:  # most models never need this
                     known.update(id(member) for module in own for _, member in module._members())
                     knows_tensors = True
@@ -84,26 +91,28 @@ def _hidden(own: list[Module]) -> Iterator[tuple[Module, str, str, list[Any]]]:
                     yield holder, name, path, parts
 
 
-def _inside(holder: Module, name: str, value: Any) -> list[tuple[str, Any]]:
+def _inside(name: str, value: Any, has_holder: Callable[[Module], bool]) -> list[tuple[str, Any]]:
     """The modules and tensors in the objects under one attribute, the nearest first.
 
-    An object that has the `holder` in it, as its trainer does, is not a part of it.
+    An object that has the attribute's holder in it, as a trainer does, is not a part of that.
+    One that can be called is taken for a layer that knows its parent.
     """
-    found, owners, seen, left = [], set(), {id(value)}, _MOST_VALUES
+    owners: set[int] = set()
+    found, seen, left = [], {id(value): value}, _MOST_VALUES
     pending = deque([(name, _entries(value), _as_object(value))])
     while pending and left > 0:
         path, entries, objects = pending.popleft()
         turn = list(islice(entries, _VALUES_A_TURN)) if owners.isdisjoint(objects) else []
         left -= len(turn)
         for key, item in turn:
-            if issubclass(kind := type(item), (Tensor, Holder)):
-                if objects and isinstance(item, Holder) and id(holder) in map(id, item.modules()):
-                    owners.add(objects[-1])
-                elif objects:
-                    found.append((f"{path}.{key}", item, objects))
-            elif kind not in _PLAIN and id(item) not in seen:
-                seen.add(id(item))
-                pending.append((f"{path}.{key}", _entries(item), objects + _as_object(item)))
+            if not issubclass(kind := type(item), (Tensor, Holder)):
+                if kind not in _PLAIN and id(item) not in seen:
+                    seen[id(item)] = item
+                    pending.append((f"{path}.{key}", _entries(item), objects + _as_object(item)))
+            elif objects and not (issubclass(kind, Holder) and has_holder(item)):
+                found.append((f"{path}.{key}", item, objects))
+            elif objects and not callable(seen[objects[-1]]):
+                owners.add(objects[-1])
         if len(turn) == _VALUES_A_TURN:
             pending.append((path, entries, objects))
     return [(path, item) for path, item, objects in found if owners.isdisjoint(objects)]
@@ -116,7 +125,7 @@ def _as_object(value: Any) -> tuple[int, ...]:
 
 def _entries(value: Any) -> Iterator[tuple[Any, Any]]:
     """What a value stores. No property runs, and another thread may change it meanwhile."""
-    kind = type(value)
+    kind: type = type(value)
     if issubclass(kind, _MAPPINGS):
         yield from list(islice(value.items(), _MOST_VALUES))
     elif issubclass(kind, _SEQUENCES):
