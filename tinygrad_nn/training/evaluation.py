@@ -12,7 +12,7 @@ from ..autograd.modes import no_grad
 from ..autograd.tensor import Tensor, as_tensor
 from ..nn import Module
 from ..nn.checks import whole
-from ..nn.mode_threads import announced
+from ..nn.hidden import allowing_hidden
 from ..nn.module import evaluating
 from ..nn.named_losses import Score
 from .compiling import Allowance, Hastened, Jit, calls_to_repay
@@ -26,6 +26,7 @@ BATCH_SIZE = 256
 
 
 @in_own_context
+@allowing_hidden()
 def predict(
     model: Module, x: Any, *, batch_size: int = BATCH_SIZE, jit: Jit = "auto"
 ) -> NDArray[Any]:
@@ -35,6 +36,7 @@ def predict(
 
 
 @in_own_context
+@allowing_hidden()
 def evaluate(
     model: Module,
     x: Any,
@@ -120,8 +122,7 @@ class Evaluator:
             yield batch, calls >= calls_to_repay(self._jit, batch.size, with_gradient=False)
 
     def _call(self, function: Hastened, is_compiled: bool, *args: Tensor) -> Any:
-        with announced(self._model):
-            return function(*args) if is_compiled else function.plain(*args)
+        return function(*args) if is_compiled else function.plain(*args)
 
 
 def _outputs(model: Module, x: Tensor) -> Tensor:

@@ -17,7 +17,6 @@ from ..autograd.tensor import Tensor
 from ..extras import require
 from ..nn import Module
 from ..nn.columns import Columns
-from ..nn.mode_threads import announced
 from ..nn.module import evaluating
 from ..nn.named_losses import Score
 from ..nn.parameter import is_parameter
@@ -179,9 +178,8 @@ class Objective:
 
         def term(batch: Sequence[Tensor]) -> Vector:
             self._eager_calls[function] -= 1
-            with announced(self._model):
-                run = function if self._eager_calls[function] < 0 else function.plain
-                return _flat(run(*args, *batch))
+            run = function if self._eager_calls[function] < 0 else function.plain
+            return _flat(run(*args, *batch))
 
         total: Vector = self._at(vector, lambda: sum(w * term(batch) for w, batch in self._terms))
         return total
@@ -228,8 +226,7 @@ def _outputs_if_row_by_row(model: Module, x: Tensor) -> Tensor | None:
     """Some outputs, if each depends on its own row alone. A graph network's, say, do not."""
     try:
         cuts = x[: 2 * _BATCH_SIZE], x[:2], x[2:_BATCH_SIZE], x[_BATCH_SIZE : 2 * _BATCH_SIZE]
-        with announced(model):
-            whole, *parts = (model(rows.detach()) for rows in cuts)
+        whole, *parts = (model(rows.detach()) for rows in cuts)
         error = abs(whole - maths.concatenate(parts)).max()
         tolerance = 100 * float(np.finfo(whole.dtype).eps) * abs(whole).max()
         return whole if len(whole) == len(cuts[0]) and error < tolerance else None
