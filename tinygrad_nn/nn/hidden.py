@@ -125,7 +125,7 @@ def _as_object(value: Any) -> tuple[int, ...]:
 
 def _entries(value: Any) -> Iterator[tuple[Any, Any]]:
     """What a value stores. No property runs, and another thread may change it meanwhile."""
-    kind: type = type(value)
+    kind: Any = type(value)
     if issubclass(kind, _MAPPINGS):
         yield from list(islice(value.items(), _MOST_VALUES))
     elif issubclass(kind, _SEQUENCES):
