@@ -183,3 +183,9 @@ def test_the_hand_derivation_imports_nothing_from_the_engine(module):
     imported |= {a.name for node in nodes if isinstance(node, ast.Import) for a in node.names}
     standard = {"__future__", "collections.abc", "math", "typing"}
     assert imported - standard <= {"formulas", "numpy", "numpy.typing"}
+
+
+@pytest.mark.parametrize("check", [tn.backprop.by_hand, tn.backprop.verify])
+def test_complex_numbers_are_refused(check):
+    with pytest.raises(TypeError, match="real numbers"):
+        check(nn.MLP(2, [2]), [1 + 1j, 2], [1, 0])

@@ -1,5 +1,6 @@
 """What `gradcheck` takes, what it refuses, and that it leaves everything as it was."""
 
+import dataclasses
 import pickle
 from collections import namedtuple
 
@@ -188,3 +189,14 @@ def test_the_report_in_a_notebook_and_across_processes():
 def test_what_is_refused(args, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         tn.gradcheck(*args, **options)
+
+
+def test_the_fields_of_a_dataclass_are_differentiated():
+    Line = dataclasses.make_dataclass("Line", ["w", "b"], frozen=True)
+    line = Line(X, 2.0)
+    assert names(tn.gradcheck(lambda p, x: p.w * x + p.b, line, X)) == ["p.w", "p.b", "x"]
+    with pytest.raises(tn.GradientError, match="wrong"):
+        tn.gradcheck(lambda p, x: p.w.detach() * x + p.b, line, X)
+    assert tn.gradcheck(lambda p: p.w @ X + p.b, line, gradient=lambda p: Line(X, 1.0))
+    with pytest.raises(tn.GradientError, match=r"by p\.b"):
+        tn.gradcheck(lambda p: p.w @ X + p.b, line, gradient=lambda p: Line(X, 2.0))

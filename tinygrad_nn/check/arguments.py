@@ -84,11 +84,10 @@ class Arguments:
             self._add_parameters(argument, f"{name}.")
         elif _is_data(argument):
             return self._prepare_data(argument, name)
-        elif isinstance(argument, dict):
-            return {key: self._prepare(item, f"{name}[{key!r}]") for key, item in argument.items()}
-        elif isinstance(argument, list | tuple):
-            items = [self._prepare(item, f"{name}[{k}]") for k, item in enumerate(argument)]
-            return getattr(argument, "_make", type(argument))(items)
+        elif trees.is_branch(argument):
+            form = "{}[{!r}]" if isinstance(argument, trees.BRANCHES) else "{}.{}"
+            names = (form.format(name, key) for key in trees.items(argument))
+            return trees.map_branches(lambda item: self._prepare(item, next(names)), argument)
         return argument
 
     def _prepare_data(self, argument: Any, name: str) -> Any:

@@ -206,13 +206,14 @@ class ArrayFunction(Function):
         def match(like: Any, given: Any) -> None:
             if id(like) in varying and given is not None:
                 found[varying[id(like)]] = given
-            elif isinstance(like, dict) and isinstance(given, dict):
-                for key in like.keys() & given.keys():
-                    match(like[key], given[key])
             elif isinstance(like, list | tuple) and isinstance(given, list | tuple | np.ndarray):
                 wanted = like if len(given) == len(like) else [*filter(holds_variables, like)]
                 for pair in zip(wanted, given, strict=True) if len(given) == len(wanted) else ():
                     match(*pair)
+            elif trees.is_branch(like) and trees.is_branch(given):  # dicts and dataclasses
+                ours, theirs = trees.items(like), trees.items(given)
+                for key in ours.keys() & theirs.keys():
+                    match(ours[key], theirs[key])
 
         holders = [*filter(holds_variables, self.arguments.values)]
         alone = len(holders) == 1 and not (

@@ -12,6 +12,7 @@ from ..autograd import ops
 from ..autograd.data import HiddenValueError
 from ..autograd.modes import changed_mode, is_tracing
 from ..autograd.safety.anomaly import AnomalyError, detect_anomaly
+from ..autograd.safety.undo import Snapshot
 from .arguments import Arguments, is_model
 from .comparison import Comparison, index_of
 from .functions import ArrayFunction, Function, TensorFunction
@@ -52,8 +53,7 @@ def gradcheck(
         result = f(*arguments.given())
         return result if loss is None else loss(result, inputs[-1])
 
-    rng = np.random.default_rng(0)
-    state = ops.generator().bit_generator.state
+    rng, before = np.random.default_rng(0), Snapshot()
     try:
         with changed_mode(interpreter=None):
             if gradient:
@@ -67,7 +67,7 @@ def gradcheck(
         )
         raise
     finally:
-        ops.generator().bit_generator.state = state
+        before.restore()
     if arguments.integers:
         report.notes.append(f"Integers are held fixed: {', '.join(arguments.integers)}.")
     if report.verdict != "right":
@@ -255,10 +255,10 @@ def _not_movable(function: Function) -> str | None:
 
 
 def _not_repeatable(function: Function) -> str | None:
-    state = ops.generator().bit_generator.state
+    before = Snapshot()
     for _ in range(20):  # a tossed coin can fall the same way a few times
         same = np.array_equal(function.evaluate(function.point), function.output)
-        if not same or ops.generator().bit_generator.state != state:
+        if not same or before.has_drawn():
             return (
                 "The function draws random numbers or keeps state, so two calls differ. Call "
                 "model.eval(), or fix the draws by calling tn.seed(0) inside the function."

@@ -77,7 +77,7 @@ def read(
 
 
 def _floats(data: TensorLike) -> Floats:
-    return as_tensor(data).numpy().astype(np.float64)
+    return as_tensor(data, np.float64).numpy()
 
 
 def _parts(model: Any) -> list[Any]:
