@@ -293,3 +293,27 @@ def test_the_last_frame_is_the_last_epoch_even_if_fit_goes_back_to_its_best():
     assert film.losses[-1] == pytest.approx(losses[-1]) != best
     assert read(film)[1]["validation"][-1] == history["val_loss"][-1]
     assert F.cross_entropy(model(x), y).item() == best
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_the_last_frame_is_the_last_step_of_a_loop_that_then_loads_other_weights(is_compiled):
+    (x, y), model = points(), nn.MLP(2, [2])
+    film, start = tn.Film(model, x, y, "cross_entropy", frames=2), model.state_dict()
+    opt = tn.optim.SGD(model.parameters(), lr=0.1)
+
+    def step():
+        opt.zero_grad()
+        F.cross_entropy(model(x), y).backward()
+        opt.step()
+
+    if is_compiled:
+        pytest.importorskip("llvmlite")
+        step = tn.jit(step)
+    for _ in range(7):
+        step()
+        film()
+    last = F.cross_entropy(model(x), y).item()
+    step(), step(), step(), model.load_state_dict(start)
+    assert film._shots[-1].step < 7
+    assert (film.steps[-1], film.losses[-1]) == (7, pytest.approx(last, 1e-12))
+    assert F.cross_entropy(model(x), y).item() == pytest.approx(film.losses[0], 1e-12)

@@ -38,28 +38,28 @@ class _Undo(Interpreter):
 
 
 @contextmanager
-def undisturbed(model: Module, *others: Any) -> Iterator[Reach]:
+def undisturbed(model: Module, *others: Any) -> Iterator[tuple[Snapshot, Reach]]:
     """After a block, tensors are as they were, and so is what `model` and `others` can reach."""
     before = Snapshot(model.parameters() + model.buffers())
     reach = Reach([*model.modules(), *others])
     try:
         with _Undo(before).running():
-            yield reach
+            yield before, reach
     finally:
         before.restore()
         reach.restore()
 
 
 @contextmanager
-def measuring(model: Module, *others: Any) -> Iterator[None]:
+def measuring(model: Module, *others: Any) -> Iterator[Snapshot]:
     """For a film: undisturbed, in eval mode, and whatever modes the run itself is in."""
     with (
         changed_mode(interpreter=None, recording=True),  # as under tn.detect_anomaly() or no_grad
-        undisturbed(model, *others) as reach,
+        undisturbed(model, *others) as (before, reach),
         evaluating(model),
         np.errstate(all="ignore"),
     ):
-        yield
+        yield before
         if (iterator := reach.advanced()) is not None:
             raise cannot_film(f"takes items from an iterator ({type(iterator).__name__})")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from ...autograd.backward import gradients
 from ...autograd.graph import history
 from ...autograd.modes import changed_mode, no_grad
 from ...autograd.op import Array
-from ...autograd.safety.undo import Snapshot
 from ...autograd.tensor import Tensor
 from ...nn.columns import Columns
 from ...nn.named_losses import Score
@@ -32,6 +31,8 @@ _MATRIX = 24  # rows and columns of a weight that is shown as a picture
 _REPLAYED = 9000  # layers, over all the frames and samples: a few seconds of work
 # Beyond these, the slope is under a fifth of its largest.
 _SATURATED = {"sigmoid": (0.05, 0.95), "tanh": (-0.9, 0.9)}
+
+Values: TypeAlias = Sequence[tuple[Tensor, Array]]  # some tensors, and what each once held
 
 
 class Shot(NamedTuple):
@@ -81,12 +82,13 @@ class Camera:
         with measuring(self.model, self._loss):
             return complex(scene.cost(self.model(Tensor(scene.samples.x)), scene.samples.y).item())
 
-    def shoot(self, step: int, then: Snapshot | None = None) -> Shot:
+    def shoot(self, step: int, then: Values) -> Shot:
         """A frame of the model as it is, or with the values that it had `then`."""
         scene = self._scene
-        with measuring(self.model, self._loss):
-            if then is not None:
-                then.restore()
+        with measuring(self.model, self._loss) as before:
+            for tensor, value in then:
+                before.keep(tensor)
+                tensor._value = value
             is_finite = all(np.isfinite(p._value).all() for p in self.model.parameters())
             frame: Frame = {"loss": np.nan, "diverged": not is_finite}
             replays: Callable[[], Frame] = dict

@@ -12,7 +12,6 @@ from typing import Any, Literal
 import numpy as np
 
 from ...autograd.modes import is_tracing
-from ...autograd.safety.undo import Snapshot
 from ...files import write_whole
 from ...nn import Module
 from ...nn.checks import whole
@@ -21,7 +20,7 @@ from ...nn.module import module_behind
 from ...nn.named_losses import Score, loss_function
 from ..page import framed
 from ..text import count
-from .camera import Camera, Shot
+from .camera import Camera, Shot, Values
 from .page import page
 
 _MOST_FRAMES = 300  # more seldom fit in the file
@@ -66,24 +65,26 @@ class Film:
         self._calls = 0
         self._due: float = 0  # the call that takes the next frame
         self._unit, self._held_out = "step", np.nan
-        self._latest: tuple[int, Snapshot | None] = 0, None
         self._take()
+        self._latest = self._values()
         # A first `fit` names the model's columns, and may have them in another order than x has.
         is_table = hasattr(x, "columns") or hasattr(y, "columns")
-        start = Snapshot(self._state, random_state=False)
-        self._start = (aim, Columns.of(module), start) if is_table else None
+        self._start = (aim, Columns.of(module), self._latest) if is_table else None
 
     def __call__(self, history: Any = None) -> None:
         """Count a step, and take a frame if one is due. `fit` passes its `history`."""
         self._calls += 1
         if history is not None and isinstance(history, Mapping):
             self._unit, self._held_out = "epoch", (history.get("val_loss") or [np.nan])[-1]
-            # With `patience`, the model may go back to an earlier epoch before the film is saved.
-            self._latest = self._calls, Snapshot(self._state, random_state=False)
         if self._calls >= self._due:
             self._take()
+        # The model may go back to its best weights before the film is saved.
+        self._latest = self._values()
 
-    def _take(self, then: Snapshot | None = None) -> None:
+    def _values(self) -> Values:
+        return [(tensor, tensor._value) for tensor in self._state]  # none is ever overwritten
+
+    def _take(self, then: Values = ()) -> None:
         model, shots = self._camera.model, self._shots
         self._state = model.parameters() + model.buffers()
         if is_tracing():
@@ -114,7 +115,7 @@ class Film:
             roots = np.sqrt([shot.step for shot in shots])
             del shots[1 + int(np.argmin(roots[2:] - roots[:-2]))]
 
-    def _shoot(self, step: int, then: Snapshot | None, held_out: float) -> Shot:
+    def _shoot(self, step: int, then: Values, held_out: float) -> Shot:
         shot = self._camera.shoot(step, then)
         shot.frame["validation"] = np.float64(held_out)
         return shot
@@ -122,8 +123,7 @@ class Film:
     def _whole(self) -> list[Shot]:
         """The frames, with one for the last step even if none was due then."""
         if self._shots[-1].step < self._calls and self._due < np.inf:
-            call, values = self._latest
-            self._take(values if call == self._calls else None)
+            self._take(self._latest)
         return self._shots
 
     @property
