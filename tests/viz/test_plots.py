@@ -12,12 +12,6 @@ pyplot = pytest.importorskip("matplotlib.pyplot")
 POINTS = np.array([[-1.0, -1], [-1, 1], [1, -1], [1, 1]])
 
 
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    pyplot.close("all")
-
-
 def lines(ax):
     return {line.get_label(): line for line in ax.lines}
 
@@ -250,3 +244,31 @@ def test_bad_input_is_named_and_opens_no_figure(call, error, words):
     with pytest.raises(error, match=words):
         call()
     assert not pyplot.get_fignums()
+
+
+def test_a_tables_columns_are_matched_by_name():
+    table = pytest.importorskip("pandas").DataFrame(POINTS, columns=["a", "b"])
+    model, labels = nn.Linear(2, 1), (POINTS[:, 0] > 0) * 1
+    tn.fit(model, table, labels, "mse", tn.optim.SGD(model.parameters(), 0.1), epochs=1)
+    model.weight, model.bias = [[1, 0]], [0]  # the boundary is a = 0
+    turned = table[["b", "a"]]
+    ax = tn.plot.decision_boundary(model, turned, labels, threshold=0, resolution=10)
+    (outline,) = next(part for part in ax.collections if not part.filled).get_paths()
+    assert ax.get_ylabel() == "a"
+    np.testing.assert_allclose(outline.vertices[:, 1], 0, atol=1e-9)
+    wanted = tn.draw(model, table.iloc[1]).dot.source
+    assert tn.draw(model, turned.iloc[1]).dot.source == wanted
+    assert tn.draw(model, turned.iloc[1:2], inputs=turned).dot.source == wanted
+    with pytest.raises(ValueError, match="trained on"):
+        tn.plot.decision_boundary(model, table.rename(columns={"a": "c"}))
+
+
+def test_complex_numbers_count_in_a_norm_and_are_refused_on_an_axis():
+    assert tn.plot.gradient_sizes([[3j, 4]]).lines[0].get_ydata().tolist() == [5]
+    with pytest.raises(TypeError, match="real numbers"):
+        tn.plot.history({"loss": [1j, 2]})
+
+
+def test_limits_need_both_sides():
+    with pytest.raises(ValueError, match="bottom, top"):
+        tn.plot.decision_boundary(nn.Linear(2, 1), limits=[(0, 1)])

@@ -3,6 +3,9 @@
 No meaning rests on colour alone: a shape, a dash or a word always goes with it.
 """
 
+import numpy as np
+from numpy.typing import NDArray
+
 BLUE = "#0072b2"
 VERMILION = "#d55e00"
 GREEN = "#009e73"
@@ -28,3 +31,8 @@ PALE_GREEN = "#c9eee0"
 PALE_ORANGE = "#ffe2a8"
 PALE_PURPLE = "#f1e0eb"
 PALE_GREY = "#e9ecef"
+
+
+def rgb(color: str) -> NDArray[np.float64]:
+    """Red, green and blue, from "#rrggbb"."""
+    return np.array(list(bytes.fromhex(color[1:])), float)

@@ -11,13 +11,14 @@ from ..autograd.tensor import Tensor, wrap
 from ..autograd.writes.leaves import stored_value
 from ..nn import Module
 from ..nn.checks import one_of, whole
+from ..nn.columns import Columns
 from ..transforms.control.bundles import copies_of, needs_gradient
 from .collect import Roots, collect
 from .computation import computation
 from .drawing import Drawing
 from .graph_dot import graph_dot
 from .layout import svg
-from .models import evaluating
+from .models import evaluating, in_order
 from .network import Cost, read_network
 from .network_dot import Plan, network_dot
 from .network_replay import NetworkReplay
@@ -72,7 +73,8 @@ def draw(
         raise TypeError(f"cost is a function of (output, y), such as F.cross_entropy, not {cost!r}")
     if symbolic and x is not None:
         raise TypeError("a symbolic diagram has no numbers; leave out x, or symbolic=True")
-    most = whole("neurons", neurons, 2)
+    most, known = whole("neurons", neurons, 2), Columns.of(subject)
+    x, y = in_order(x, known.x, "x"), in_order(y, known.y, "y")
     with undisturbed(subject, cost), evaluating(subject):
         is_whole = depth is None and last is None
         network = read_network(subject, x, y, cost, inputs) if is_whole else None

@@ -15,6 +15,7 @@ from ..autograd.modes import no_grad
 from ..autograd.ops import Array
 from ..autograd.tensor import Tensor, as_tensor
 from ..nn import functional as F
+from ..nn.columns import Columns
 from ..nn.functional.activations import ACTIVATIONS, activation_function
 from ..transforms import value_and_grad, vjp
 from .models import activation_name, which
@@ -121,6 +122,9 @@ def read_network(
         with no_grad():
             _forward(network, [(0.0, 0.0)] * len(layers))
     network.inputs = _names(inputs, x, network.widths[0])
+    trained = list(map(printable, Columns.of(model).x))
+    if network.inputs and sorted(network.inputs) == sorted(trained):
+        network.inputs = trained  # in whatever order they were given
     if y is not None:
         _backward(network, as_tensor(y).numpy(), cost or F.quadratic_cost)
     return network

@@ -17,7 +17,7 @@ from ..autograd.ops import Array
 from . import colors, text
 from .drawing import new_dot
 from .network import Network
-from .text import cell, number, shown
+from .text import cell, input_name, number, shown
 
 MOST_WEIGHTS = 20_000
 MOST_TAGS = 40  # a net with no more weights than this in any layer has them written in
@@ -82,7 +82,7 @@ class Plan:
 
     def in_neuron(self, layer: int, j: int) -> list[Entry]:
         """The numbers that a neuron shows."""
-        fields = [(_input(j), "a", colors.INK)]
+        fields = [(input_name(j), "a", colors.INK)]
         if layer:
             fields = [("b", "bias", colors.FAINT), ("θ", "threshold", colors.INK)] * self.has_tags
             fields += [("z", "z", colors.INK), ("a", "a", colors.INK)]
@@ -118,6 +118,11 @@ class _Part(NamedTuple):
     width: float
     height: float
 
+    @property
+    def in_cell(self) -> str:
+        """The label as a cell of another."""
+        return f"<td>{self.label[1:-1]}</td>"
+
 
 class _Sheet:
     """A place is given along the flow of the data, and across it from the middle."""
@@ -143,7 +148,7 @@ class _Sheet:
         along = 0.0
         for layer in layers:
             along = self._add_layer(layer, along)
-            along += max(64, (0.26) * self.breadth)
+            along += max(64, 0.26 * self.breadth)
         if not is_live:  # a page explains itself
             self.dot.attr(label=self._legend(), labelloc="b")
 
@@ -322,41 +327,27 @@ class _Sheet:
         """What a neuron says besides its entries."""
         if not layer and self.network.inputs:
             return [text.printable(self.network.inputs[j], 24)]
-        return [] if self.plan.in_neuron(layer, j) else [str(j + 1) if layer else _input(j)]
+        return [] if self.plan.in_neuron(layer, j) else [str(j + 1) if layer else input_name(j)]
 
     def _symbolic_neuron(self, layer: int, j: int) -> _Part:
         if layer:
             values = _symbols([("z", layer, str(j + 1)), ("a", layer, str(j + 1))], gap=8)
-            rows = [_centred("Σ → φ", size=16), f"<td>{values.label[1:-1]}</td>"]
+            rows = [_centred("Σ → φ", size=16), values.in_cell]
             return _Part(text.label(rows, padding=1), *[max(86, values.width + 18)] * 2)
         if self.network.inputs:
-            words = f"{_input(j)}: {text.printable(self.network.inputs[j], 24)}"
+            words = f"{input_name(j)}: {text.printable(self.network.inputs[j], 24)}"
             return _Part(text.label([_centred(words, size=14)]), text.room([words], 14) + 14, 34)
-        size = max(44, text.room([_input(j)], 16) + 12)
-        return _Part(text.label([_centred(_input(j), style="i", size=16)]), size, size)
+        size = max(44, text.room([input_name(j)], 16) + 12)
+        return _Part(text.label([_centred(input_name(j), style="i", size=16)]), size, size)
 
     def _legend(self) -> str:
         network = self.network
         if self.plan.is_symbolic:
             z, w, a, b = ("z", "l", "j"), ("w", "l", "jk"), ("a", "l", "j"), ("b", "l", "j")
-            terms: list[Any] = [
-                z,
-                "=",
-                ("Σ", "", "k"),
-                w,
-                ("a", "l−1", "k"),
-                "+",
-                b,
-                "  ",
-                a,
-                "=",
-                "φ(",
-                z,
-            ]
-            rows = [f"<td>{_symbols([*terms, ')']).label[1:-1]}</td>"]
+            total, earlier = ("Σ", "", "k"), ("a", "l−1", "k")
+            law = _symbols([z, "=", total, w, earlier, "+", b, "  ", a, "=", "φ(", z, ")"])
             meaning = _symbols([w, " joins neuron k of layer l−1 to neuron j of layer l"], size=12)
-            rows.append(f"<td>{meaning.label[1:-1]}</td>")
-            return text.label([_centred(" ", size=6), *rows], spacing=2)
+            return text.label([_centred(" ", size=6), law.in_cell, meaning.in_cell], spacing=2)
         keys = cell("━━ positive ", colors.BLUE) + cell("╍╍ negative ", colors.GRADIENT)
         keys += cell(f"widest |w| = {number(self.largest, 3)}", colors.FAINT)
         notes = []
@@ -368,10 +359,6 @@ class _Sheet:
             notes.append(f"δ = ∂C/∂z, with C = {number(network.cost)} for y = {target}")
         rows = [_centred(" ", size=6), f"<td>{text.table([keys])}</td>"]
         return text.label(rows + [_centred(note, size=11) for note in notes])
-
-
-def _input(index: int) -> str:
-    return "x" + str(index + 1).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
 
 
 def _room(neurons: dict[int, Any]) -> int:

@@ -34,15 +34,19 @@ def page(title: str, pictures: Sequence[str], steps: list[Step], **more: Any) ->
     files = resources.files(__package__)
     inks = {name: getattr(colors, name) for name in ("BLUE", "VERMILION", "LINE", "ALARM")}
     filled = [{key: value for key, value in vars(step).items() if value} for step in steps]
-    data = json.dumps({"steps": filled, "colors": inks, **more}, ensure_ascii=False)
     return Template(files.joinpath("page.html").read_text("utf-8")).substitute(
         title=html.escape(title),
         picture=pictures[0],
         others="".join(pictures[1:]),
-        # Without these two, the data cannot close its script element.
-        data=data.replace("</", "<\\/").replace("<!", "\\u003c!"),
+        data=as_script({"steps": filled, "colors": inks, **more}),
         script=files.joinpath("page.js").read_text("utf-8"),
     )
+
+
+def as_script(data: Any) -> str:
+    """JSON that cannot close the script element that holds it."""
+    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    return text.replace("</", "<\\/").replace("<!", "\\u003c!")
 
 
 def framed(page: str, title: str, height: int = 600) -> str:

@@ -131,6 +131,11 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
+def input_name(index: int) -> str:
+    """Such as "x₁", for the index 0."""
+    return "x" + str(index + 1).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
+
+
 def markup(text: str, color: str = INK, style: str = "", size: float = FONT_SIZE) -> str:
     """`text` for an HTML-like label, where it stays text. `style` is "b", "i" or nothing."""
     # Graphviz expands \N and the like even here, and reads a bare ] as the end of a section.

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...autograd.op import Array
 from ...extras import require
-from ..colors import FAINT, PAPER
+from ..colors import FAINT, PAPER, rgb
 
 Image, ImageDraw, ImageFont = (
     require(f"PIL.{name}", "plot", "a film's GIF") for name in ("Image", "ImageDraw", "ImageFont")
@@ -40,11 +40,6 @@ class Box(NamedTuple):
 
 def _share(values: Any, limits: Any) -> Array:
     return (np.asarray(values, float) - limits[0]) / (limits[1] - limits[0])
-
-
-def rgb(color: str) -> Array:
-    """Red, green and blue, from "#rrggbb"."""
-    return np.array(list(bytes.fromhex(color[1:])), float)
 
 
 def paled(color: str, strength: float) -> str:

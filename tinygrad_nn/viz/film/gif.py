@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ...autograd.op import Array
-from ..colors import ALARM, BLUE, FAINT, FRAME, INK, LINE, PALE_GREY, PAPER, VERMILION
+from ..colors import ALARM, BLUE, FAINT, FRAME, INK, LINE, PALE_GREY, PAPER, VERMILION, rgb
 from ..text import number
 from .camera import Camera, Shot
-from .canvas import Box, Canvas, Image, paled, rgb
+from .canvas import Box, Canvas, Image, paled
 from .page import MOST_BYTES
 from .pictures import evenly, shades
 from .scales import staged

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import html
-import json
 import zlib
 from importlib import resources
 from string import Template
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...autograd.op import Array
+from ..page import as_script
 from .camera import Camera, Shot
 from .pictures import evenly
 from .scales import staged
@@ -40,8 +40,7 @@ def page(camera: Camera, shots: list[Shot], unit: str) -> str:
         data = scene | {"steps": [shot.step for shot in kept]} | _packed(arrays | fixed)
         text = template.substitute(
             title=html.escape(f"{scene['model']} learning"),
-            # With no < in it, the data cannot close its script element.
-            data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+            data=as_script(data),
             script=script,
         )
         size = len(text.encode())

@@ -87,9 +87,8 @@ def histogram(values: Array) -> tuple[Array, Array]:
     if not values.size:
         return np.zeros(BINS), np.full(2, np.nan)
     low, high = float(values.min()), float(values.max())
-    places = (values.astype(float) / 2 - low / 2) / (
-        high / 2 - low / 2 or 1
-    )  # halves cannot overflow
+    # Halves cannot overflow.
+    places = (values.astype(float) / 2 - low / 2) / (high / 2 - low / 2 or 1)
     bins = np.minimum((places * BINS).astype(int), BINS - 1)
     return np.bincount(bins, minlength=BINS) / values.size, np.array([low, high])
 
@@ -98,13 +97,6 @@ def length(values: Array) -> float:
     """The Euclidean norm, even where the squares would overflow or vanish."""
     top = float(np.max(np.abs(values), initial=0))
     return top * float(np.linalg.norm(values / top)) if 0 < top < math.inf else top
-
-
-def around(values: Array, share: float = 0.08) -> tuple[float, float]:
-    """An interval that holds the values, with a margin."""
-    low, high = float(values.min()), float(values.max())
-    margin = share * (high - low) or 0.5 * abs(high) or 1.0
-    return low - margin, high + margin
 
 
 def evenly(total: int, most: int) -> list[int]:

@@ -9,20 +9,12 @@ import numpy as np
 
 from ...autograd.op import Array
 from .. import colors
+from ..plot.common import around
 from .layers import BOUNDED
-from .pictures import Frame, around
+from .pictures import Frame
 
 _DEPTHS = ("#3b1f7a", "#3d64a8", "#1f9e89", "#9bb814")  # from the first layer to the last
-_PARTS = (
-    colors.BLUE,
-    colors.VERMILION,
-    colors.GREEN,
-    colors.PURPLE,
-    colors.ORANGE,
-    colors.SKY,
-    "#332288",
-    "#8c6d31",
-)
+_PARTS = (*colors.SERIES[:6], "#332288", "#8c6d31")  # none that is black, grey or too pale
 _RUNAWAY = 1e6  # an axis follows a diverging run up to this many times its start
 
 
@@ -119,7 +111,7 @@ def _axis(ends: Array, layer: dict[str, Any]) -> Array:
 
 def _ramp(stops: tuple[str, ...], count: int) -> list[str]:
     """`count` colours that run evenly through the stops."""
-    channels = np.array([list(bytes.fromhex(stop[1:])) for stop in stops]).T
+    channels = np.array([colors.rgb(stop) for stop in stops]).T
     places = np.linspace(0, len(stops) - 1, count)
     mixed = np.array([np.interp(places, range(len(stops)), channel) for channel in channels])
     return ["#" + bytes(color).hex() for color in mixed.T.round().astype(int).tolist()]

@@ -14,7 +14,8 @@ from ...autograd.tensor import Tensor, as_tensor
 from ...nn import functional as F
 from ...nn.named_losses import Score, plain_loss
 from ..models import activation_name
-from ..text import printable
+from ..plot.common import around
+from ..text import input_name, printable
 from . import pictures
 from .layers import Layer, real, watch
 from .samples import FEWEST_ROWS, MOST_CHOSEN, MOST_CLASSES, Samples, image_shape, read_task
@@ -25,7 +26,6 @@ _MOST_POINTS = 400
 _WORK = 4_000_000  # numbers that a frame's forward pass may make
 _FIELD = 10_000  # numbers for the model's outputs over the plane
 _CURVE = 161
-_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 # What a model raises for inputs that it cannot take.
 REFUSALS = (ValueError, IndexError, TypeError)
 
@@ -112,7 +112,7 @@ class Scene:
         is_real = x.dtype.kind != "c"
         if x[0].size > 2 or x.ndim > 2 or is_ids or not is_real or self.image or outputs is None:
             return
-        limits = [pictures.around(column) for column in x.reshape(len(x), -1).T.astype(float)]
+        limits = [around(column, 0.08) for column in x.reshape(len(x), -1).T.astype(float)]
         fields = outputs.shape[1] if self.task.kind == "classes" else 1
         affordable = _WORK * len(x) // (self.first.work + 1)
         side = math.isqrt(min(_FIELD // fields, max(affordable, 400), 61**2)) | 1
@@ -153,7 +153,7 @@ class Scene:
         first, samples, task = self.first, self.samples, self.task
         x = samples.x[self.chosen if self.grid is None else self.points]
         count = min(x[0].size, self.most) if x.ndim <= 2 and not self.image else 0
-        numbered = ["x" + str(k + 1).translate(_SUBSCRIPTS) * (count > 1) for k in range(count)]
+        numbered = [input_name(k) if count > 1 else "x" for k in range(count)]
         scene = {
             "model": printable(type(self.model).__name__),
             "parameters": sum(parameter.size for parameter in self.model.parameters()),

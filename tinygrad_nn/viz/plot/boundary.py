@@ -13,8 +13,10 @@ from ...autograd.modes import no_grad
 from ...autograd.tensor import Tensor
 from ...nn import Module
 from ...nn.checks import whole
+from ...nn.columns import Columns, order
+from ...nn.module import module_behind
 from ..colors import PAPER
-from ..models import evaluating
+from ..models import evaluating, in_order
 from .common import (
     MARKERS,
     Floats,
@@ -56,16 +58,21 @@ def decision_boundary(
     points = np.empty((0, 2)) if x is None else floats(x)
     if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all():
         raise ValueError(f"x must hold finite points in shape (n, 2); its shape is {points.shape}")
+    known = Columns.of(module_behind(model))
+    y = in_order(y, known.y, "y") if hasattr(y, "columns") else y
     labels = None if y is None else _labels(y, len(points))
     if limits is None and not len(points):
         raise ValueError("give points as x, or limits=((left, right), (bottom, top))")
     frame = [around(column, _margin(points)) for column in points.T] if limits is None else limits
+    if len(frame) != 2:
+        raise ValueError(f"limits is ((left, right), (bottom, top)), not {limits!r}")
     across, up = (
         np.linspace(*interval(side, "each of limits"), whole("resolution", resolution, 2))
         for side in frame
     )
     grid = np.stack(np.meshgrid(across, up), -1).reshape(-1, 2)
-    classes, scores, note = _scores(model, grid, x, labels, threshold)
+    grid = grid[:, order(x, known.x, "x") or slice(None)]  # the axes stay as x has them
+    classes, scores, note = _scores(model, grid, in_order(x, known.x, "x"), labels, threshold)
     if labels is not None:
         classes += [label for label in np.unique(labels).tolist() if label not in classes]
 

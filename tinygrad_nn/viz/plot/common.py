@@ -32,7 +32,7 @@ def axes(ax: Axes | None) -> Axes:
 
 def floats(data: Any) -> Floats:
     """Numbers, arrays or tensors, or lists of them, as a plain array."""
-    return as_tensor(data).numpy().astype(np.float64)
+    return as_tensor(data, np.float64).numpy()
 
 
 def color(index: int) -> str:

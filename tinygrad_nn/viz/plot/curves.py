@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...autograd.tensor import Tensor
+from ...autograd.tensor import Tensor, as_tensor
 from ...nn import Module
 from ...nn.functional.activations import Activation, activation_function
 from ...transforms import vjp
@@ -158,11 +158,11 @@ def gradient_sizes(
     `of` keeps only the parameters of that name: by BP3, "bias" gives ‖δ‖. To compare nets, plot
     each on the same axes with a `label`.
     """
-    layers = _gradients(source, of) if isinstance(source, Module) else list(map(floats, source))
+    layers = _gradients(source, of) if isinstance(source, Module) else list(map(_sizes, source))
     if not layers:
         raise ValueError("there are no layers to plot")
     # hypot, because the squares of a vanishing gradient would round to 0.
-    sizes = np.array([np.hypot.reduce(np.abs(g).ravel()) for g in layers])
+    sizes = np.array([np.hypot.reduce(g) for g in layers])
     numbers = np.arange(1, len(sizes) + 1)
     ax = axes(ax)
     index = len(ax.lines)
@@ -186,8 +186,13 @@ def gradient_sizes(
     return ax
 
 
+def _sizes(gradient: Any) -> Floats:
+    """The size of each element, which may be complex."""
+    return floats(np.abs(as_tensor(gradient).numpy())).ravel()
+
+
 def _gradients(model: Module, of: str | None) -> list[Floats]:
-    """The gradients of each module that holds parameters, end to end. A frozen one gets 0."""
+    """For each module that holds parameters, the sizes of its gradients. A frozen one gets 0."""
     layers: dict[str, list[Tensor | None]] = {}
     for path, parameter in model.named_parameters():
         owner, _, name = path.rpartition(".")
@@ -195,7 +200,7 @@ def _gradients(model: Module, of: str | None) -> list[Floats]:
             layers.setdefault(owner, []).append(parameter.grad)
     if not layers:
         raise ValueError("the model has no parameters" + (f" named {of!r}" if of else ""))
-    found = [[floats(g).ravel() for g in grads if g is not None] for grads in layers.values()]
+    found = [[_sizes(g) for g in grads if g is not None] for grads in layers.values()]
     if not any(found):
         raise ValueError("the model has no gradients yet; call loss.backward() first")
     return [np.concatenate(grads) if grads else np.zeros(1) for grads in found]
