@@ -1,6 +1,7 @@
 """The diagram of a net's neurons and weights."""
 
 import re
+import types
 
 import numpy as np
 import pytest
@@ -270,3 +271,14 @@ def test_bad_arguments(arguments, options, error, words):
 def test_a_cost_by_name_is_refused_with_the_function_to_pass():
     with pytest.raises(TypeError, match=r"such as F\.cross_entropy"):
         tn.draw(worked_net(), [1, 2], 1, cost="cross_entropy")
+
+
+def test_a_model_with_a_layer_inside_a_plain_object_can_be_drawn():
+    class Wrapped(nn.Module):
+        def __init__(self):
+            self.parts = types.SimpleNamespace(layer=nn.Linear(2, 1))
+
+        def forward(self, x):
+            return self.parts.layer(x)
+
+    assert "linear" in tn.draw(Wrapped(), [1.0, 2.0]).dot.source

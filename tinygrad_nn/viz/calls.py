@@ -10,6 +10,7 @@ from typing import Any
 
 from ..autograd.graph import Node
 from ..autograd.modes import Scope
+from ..nn.hidden import allowing_hidden
 from .text import printable
 
 
@@ -85,7 +86,9 @@ class Calls:
             owner = "" if len(models) == 1 else kind + (f"#{kinds[kind]}" * (kinds[kind] > 1))
             for path, module in model.named_modules():
                 paths.setdefault(id(module), _joined(owner, path))
-            for path, tensor in model.named_parameters() + model.named_buffers():
+            with allowing_hidden():
+                state = model.named_parameters() + model.named_buffers()
+            for path, tensor in state:
                 self.paths.setdefault(tensor_key(tensor._node, tensor._value), _joined(owner, path))
         turns: Counter[int] = Counter()
         for call in calls:

@@ -15,6 +15,7 @@ from ..autograd.safety.undo import Snapshot
 from ..autograd.tensor import Tensor
 from ..autograd.writes import views
 from ..nn import Module
+from ..nn.hidden import allowing_hidden
 from .models import evaluating
 from .reach import Reach
 
@@ -40,7 +41,8 @@ class _Undo(Interpreter):
 @contextmanager
 def undisturbed(model: Module, *others: Any) -> Iterator[tuple[Snapshot, Reach]]:
     """After a block, tensors are as they were, and so is what `model` and `others` can reach."""
-    before = Snapshot(model.parameters() + model.buffers())
+    with allowing_hidden():
+        before = Snapshot(model.parameters() + model.buffers())
     reach = Reach([*model.modules(), *others])
     try:
         with _Undo(before).running():
