@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from .. import nn
+from ..autograd.fast.registry import IS_ON
 from ..autograd.tensor import Tensor, wrap
 from ..nn.checks import one_of, whole
 from ..nn.modes import thread_modes
@@ -28,6 +29,7 @@ from .history import History
 from .threads import in_own_context
 
 _FLOATS = (np.float64, np.float32)
+_REPAYS_A_KERNEL = 2**21  # activations; NumPy makes fewer sooner than one can be compiled
 _FLAGS = ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping")
 
 
@@ -181,9 +183,12 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             self.__dict__.pop("model_", None)
         return validate_data(self, X, y, reset=is_new, multi_output=True, dtype=_FLOATS)
 
+    @in_own_context
     def _outputs(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, dtype=_FLOATS)
+        if len(X) * sum(layer.nout for layer in self.model_.layers) < _REPAYS_A_KERNEL:
+            IS_ON.set(False)
         return predict(self.model_, X, batch_size=PREDICTION_ROWS, jit=self.jit and "auto")
 
     def _score(self, outputs: NDArray[Any], targets: NDArray[Any]) -> float:

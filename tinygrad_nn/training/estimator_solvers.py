@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import nn, optim
-from ..autograd.ops import Array
+from ..autograd.ops import Array, astype
 from ..autograd.tensor import Tensor
 from ..nn.checks import number, whole
 from ..nn.named_losses import Score
@@ -63,13 +63,23 @@ class Problem(Scorer):
 class _Adam(optim.Adam):
     """scikit-learn adds epsilon before it corrects the mean square, and PyTorch after."""
 
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        (group,) = self.param_groups
+        for state in group.states:  # with one count, the corrections are compiled once
+            state["step"] = group.states[0]["step"]
+
     @staticmethod
     @by_element
     def update(
         p: Array, g: Array, state: State, lr: Array, options: Options
     ) -> tuple[Array, State]:
-        root = (1 - options["betas"][1] ** (state["step"] + 1)) ** 0.5
-        return optim.Adam.update(p, g, state, lr, options | {"eps": options["eps"] / root})
+        (beta1, beta2), step = options["betas"], state["step"] + 1
+        mean = state["exp_avg"] * beta1 + g * (1 - beta1)
+        square = state["exp_avg_sq"] * beta2 + g * g * (1 - beta2)
+        size = lr * astype(np.sqrt(1 - beta2**step) / (1 - beta1**step), p.dtype)
+        new = {"step": step, "exp_avg": mean, "exp_avg_sq": square}
+        return p - mean * size / (np.sqrt(square) + options["eps"]), new
 
 
 def minimize(

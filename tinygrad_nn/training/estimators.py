@@ -149,7 +149,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         if y.shape[1:] != (self.classes_.shape if self._is_multilabel else ()):
             raise ValueError(f"y has shape {y.shape}, which does not suit classes {self.classes_}")
         if y.ndim == 1:
-            if len(unknown := np.setdiff1d(y, self.classes_)):
+            labels = found if classes is None else y
+            if len(unknown := np.setdiff1d(labels, self.classes_)):
                 raise ValueError(f"y has the labels {unknown}, which are not in {self.classes_}")
             y = np.searchsorted(self.classes_, y)
         outputs = 1 if y.ndim == 1 and len(self.classes_) == 2 else len(self.classes_)

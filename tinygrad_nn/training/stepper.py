@@ -19,7 +19,7 @@ from .learner import Learner
 from .native_steps import NativeSteps
 from .threads import taking_turns
 
-_CHUNK_SECONDS = 0.05  # how long Ctrl-C and the progress bar may have to wait
+_CHUNK_SECONDS = 0.2  # how much work Ctrl-C may lose, and how long the progress bar may wait
 _CHUNK_STEPS = 2**14
 _CHUNK_ROWS = 2**18  # bounds the memory that the order takes
 
@@ -105,6 +105,10 @@ class Stepper:
         self._allowance.step = self._earlier + self.done
         self._learner.zero_grad()
         before = Snapshot(self._learner.state())
+        if self._has_compiled:  # which writes in place, unless something else holds the array
+            before.tensors = {
+                key: kept._replace(value=kept.value.copy()) for key, kept in before.tensors.items()
+            }
         try:
             with np.errstate(all="ignore"):  # an overflow that matters is reported below
                 scores, is_compiled = self._take(order)
