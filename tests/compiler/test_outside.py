@@ -1,10 +1,15 @@
 """State that lies beyond the user's own objects: patches, raw memory, and the labels of tables."""
 
+import collections
 import contextlib
 import ctypes
+import dataclasses
 import functools
+import inspect
+import json
 import math
 import statistics
+import sys
 import types
 from unittest import mock
 
@@ -13,8 +18,9 @@ import pytest
 
 import tinygrad_nn as tn
 from tests.compiler.sealing import sealed_at_once  # noqa: F401
-from tests.compiler.tools import assert_same, normal, traces
+from tests.compiler.tools import assert_same, normal, traces, with_gradients
 from tinygrad_nn import nn, optim
+from tinygrad_nn.compiler.patches import _UNSEEN
 from tinygrad_nn.nn import functional as F
 
 pytest.importorskip("llvmlite")
@@ -96,12 +102,142 @@ def test_a_patch_that_an_op_would_call_is_refused():
     assert_same(compiled(X), np.concatenate([X, X]))
 
 
+def _median_of_the_settings(data):
+    from the_settings import v
+
+    return v
+
+
+def assert_followed(compiled, step, change):
+    """A change that the function sees is seen by its compiled form, as it comes and as it goes."""
+    before = step(X)
+    assert_same(compiled(X), before)
+    with change:
+        assert not np.allclose(step(X), before)
+        for _ in range(2):
+            assert_same(compiled(X), step(X))
+    assert_same(compiled(X), before)
+
+
+@contextlib.contextmanager
+def assigned(owner, name, value):
+    old = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, old)
+
+
+def one_that(source, like):
+    """The code of a function, as if its own file had been edited and reloaded."""
+    return eval(compile(source, like.__code__.co_filename, "eval")).__code__
+
+
+Pair = collections.namedtuple("Pair", "scale shift", defaults=[2.0, 0.0])
+Made = dataclasses.make_dataclass("Made", [("scale", float, 2.0)])
+REWRITES = {
+    "a layer's code": (
+        net_step(), nn.Linear.forward, "__code__",
+        one_that("lambda self, x: x[:, :1] * self.bias", nn.Linear.forward),
+    ),
+    "the engine's code": (
+        lambda x: tn.Tensor(x).T.T, tn.Tensor.T.fget, "__code__",
+        one_that("lambda self, *_: self * 2", tn.Tensor.T.fget),
+    ),
+    "our defaults": (
+        lambda x: F.leaky_relu(x), F.leaky_relu, "__defaults__",
+        (0.5, *F.leaky_relu.__defaults__[1:]),
+    ),
+    "NumPy's defaults": (
+        lambda x: x @ np.tri(3), inspect.unwrap(np.tri), "__defaults__", (None, 1, float)
+    ),
+    "Python's code": (
+        lambda x: x * statistics.median([2]), statistics.median, "__code__",
+        (lambda data: 3).__code__,
+    ),
+    "Python's keywords": (
+        lambda x: x * len(json.dumps([1])), json.dumps, "__kwdefaults__",
+        json.dumps.__kwdefaults__ | {"indent": 2},
+    ),
+    "a named tuple's": (lambda x: x * Pair().scale, Pair.__new__, "__defaults__", (3.0, 0.0)),
+    "a made dataclass's": (lambda x: x * Made().scale, Made.__init__, "__defaults__", (3.0,)),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("kind", REWRITES)
+def test_new_code_or_defaults_in_an_old_function(kind):
+    step, *change = REWRITES[kind]
+    assert_followed(tn.jit(step), step, assigned(*change))
+
+
+def test_an_edit_of_keyword_defaults():
+    step = REWRITES["Python's keywords"][0]
+    assert_followed(tn.jit(step), step, mock.patch.dict(json.dumps.__kwdefaults__, indent=2))
+
+
+def test_what_code_from_another_file_reads_is_guarded(monkeypatch):
+    monkeypatch.setitem(sys.modules, "the_settings", settings := types.ModuleType("the_settings"))
+    compiled = tn.jit(lambda x: x * statistics.median([2]))
+    with assigned(statistics.median, "__code__", _median_of_the_settings.__code__):
+        for settings.v in (3.0, 3.0, 4.0):
+            assert_same(compiled(X), X * settings.v)
+
+
+BEHIND_OPS = {
+    "a private module": (
+        lambda x: tn.linalg.solve(x[:3], x[3]),
+        lambda: mock.patch("numpy.linalg._linalg._makearray", lambda a: (-np.asarray(a), np.array)),
+    ),
+    "NumPy's code": (
+        lambda x: tn.linalg.inv(x[:3]),
+        lambda: assigned(inspect.unwrap(np.linalg.inv), "__code__", (lambda a: -a).__code__),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", BEHIND_OPS)
+def test_a_patch_deep_behind_an_op_is_refused(kind):
+    step, patch = BEHIND_OPS[kind]
+    compiled, unaffected = tn.jit(step), tn.jit(tn.exp)
+    assert_same(compiled(X), step(X))
+    with patch():
+        assert_same(unaffected(X), np.exp(X))
+        with pytest.raises(tn.JitError, match=r"patched numpy\.linalg\._linalg"):
+            compiled(X)
+    assert_same(compiled(X), step(X))
+
+
+def test_each_module_of_numpys_that_an_op_runs_is_watched():
+    records, entered = pytest.importorskip("tests.autograd.records").RECORDS, set()
+
+    def note(frame, event, _):
+        while (name := frame.f_globals.get("__name__", "")).startswith("numpy"):
+            modules.add(name)
+            frame = frame.f_back
+        if name.startswith("tinygrad_nn.autograd"):
+            entered.update(modules)
+        modules.clear()
+
+    modules, before = set(), sys.getprofile()
+    for record in records:
+        arrays = record.draw()
+        sys.setprofile(note)
+        try:
+            with_gradients(record.function, arrays)(*map(tn.Tensor, arrays))
+        finally:
+            sys.setprofile(before)
+    assert len(entered) > 10 and not [name for name in entered if not _UNSEEN.fullmatch(name)]
+
+
 def test_a_write_that_replaces_nothing_costs_no_trace(monkeypatch):
     compiled = tn.jit(net_step())
     compiled(X)
     monkeypatch.setattr(math, "note", 1, raising=False)
     with mock.patch.object(F, "relu"):
         pass
+    with assigned(F.leaky_relu, "__defaults__", (1,)):
+        collections.namedtuple("New", "field", defaults=[1])
     compiled(X)
     assert traces(compiled) == 1
 

@@ -9,6 +9,7 @@ from typing import Any
 
 HEAD = object.__basicsize__  # a reference count and a type
 NO_ARGUMENTS, ANY_ARGUMENTS = 0x4, 0x82  # METH_NOARGS, and METH_FASTCALL | METH_KEYWORDS
+MANAGED_DICT, IMMUTABLE_TYPE, HEAP_TYPE = 1 << 4, 1 << 8, 1 << 9  # among a class's `__flags__`
 
 
 class _MethodDefinition(ctypes.Structure):

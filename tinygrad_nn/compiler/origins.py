@@ -10,12 +10,15 @@ from types import FrameType
 from typing import Any
 
 from ..autograd.safety.anomaly import describe_line
+from .cpython import IMMUTABLE_TYPE
 
 _PACKAGE = __name__.partition(".")[0]
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 # Windows keeps those that are written in C beside it.
 _STANDARD_FOLDERS = _STANDARD_FOLDER, os.path.join(os.path.dirname(_STANDARD_FOLDER), "DLLs")
 NUMERICAL = ("numpy", "pandas", "scipy")
+_GENERATED = ("<frozen ", "<string>")
+_CLASS_MAKERS = ("types", "abc")  # a class that these make, as for `make_dataclass`, has their name
 
 
 class Origin(enum.Enum):
@@ -37,14 +40,34 @@ def origin_of(module: Mapping[str, Any]) -> Origin:
     # A user's own file may have the name of a standard module.
     file = module.get("__file__") or _STANDARD_FOLDER
     is_standard = package in sys.stdlib_module_names and file.startswith(_STANDARD_FOLDERS)
-    is_trusted = is_standard or package in NUMERICAL or package.startswith("namedtuple_")
+    is_trusted = is_standard or package in NUMERICAL or is_of_named_tuple(module)
     return Origin.TRUSTED if is_trusted else Origin.USER
+
+
+def is_of_named_tuple(module: Mapping[str, Any]) -> bool:
+    """Whether these are the globals that Python makes up for a named tuple's `__new__`."""
+    return str(module.get("__name__")).startswith("namedtuple_")
+
+
+def origin_of_frame(frame: FrameType) -> Origin:
+    """That of its module, unless a function there has been given code from another file."""
+    file, own = frame.f_code.co_filename, frame.f_globals.get("__file__")
+    if own and file != own and not file.startswith(_GENERATED) and _stem(file) != _stem(own):
+        return Origin.USER
+    return origin_of(frame.f_globals)
+
+
+def _stem(file: str) -> str:
+    return os.path.basename(file).partition(".")[0]
 
 
 def origin_of_class(kind: type) -> Origin:
     """The origin of the module that defined a class."""
     module = sys.modules.get(kind.__module__)
-    return Origin.USER if module is None else origin_of(vars(module))
+    is_made = kind.__module__ in _CLASS_MAKERS and not kind.__flags__ & IMMUTABLE_TYPE
+    if module is None or (is_made and vars(module).get(kind.__name__) is not kind):
+        return Origin.USER
+    return origin_of(vars(module))
 
 
 def nearest_users_line(frame: FrameType | None) -> str:

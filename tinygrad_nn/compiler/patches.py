@@ -1,7 +1,8 @@
 """Noticing that a function of this library, of NumPy or of Python has been replaced.
 
 A step goes through hundreds of these, too many for a guard each. So their modules and classes are
-watched as one, and searched only after a write to any of them.
+watched as one, and searched only after a write to any of them. A function is also replaced if it
+is given other code or defaults, as IPython's %autoreload does.
 """
 
 from __future__ import annotations
@@ -9,30 +10,38 @@ from __future__ import annotations
 import builtins
 import functools
 import gc
+import inspect
 import operator
 import os
 import re
 import sys
 import types
+import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .origins import Origin, origin_of
+from .cpython import IMMUTABLE_TYPE
+from .origins import Origin, is_of_named_tuple, origin_of
 from .stamps import Stamp
 
 # The modules that a step can use out of sight of the hook. Others are added as it enters them.
 _UNSEEN = re.compile(
     rf"{__name__.partition('.')[0]}(\.(autograd|maths|transforms)\b.*)?"
     r"|numpy(\.(linalg|fft|random|lib\.stride_tricks))?|scipy\.(special|linalg|fft)"
+    r"|numpy\._core\.(_methods|_ufunc_config|fromnumeric|getlimits|multiarray|numeric(types)?)"
+    r"|numpy\.lib\._(function_base|stride_tricks|twodim_base|type_check|ufunclike)_impl"
+    r"|numpy\.(_core\.shape_base|linalg\._linalg|fft\._(pocketfft|helper))"
+    r"|numpy\.polynomial\.(chebyshev|polynomial|polyutils)|numpy\.lib\._index_tricks_impl"
     r"|builtins|math|operator|functools|itertools"
 )
 _RESTLESS = (  # the environment, and what changes by itself
     "warnings", "_py_warnings", "sys", "os", "threading", "logging", "unittest",
     __name__.rpartition(".")[0],
 )  # fmt: skip
-_IMMUTABLE_TYPE = 1 << 8
 _ABSENT = object()
 _HOLDERS = (type, dict)
+FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
+_parts_of = operator.attrgetter(*FUNCTION_PARTS)
 
 
 class Patch(NamedTuple):
@@ -40,6 +49,7 @@ class Patch(NamedTuple):
     name: str
     value: Any
     title: str
+    code: types.CodeType | None = None  # that of the function, if `value` is a new part of one
 
 
 class _Watched(NamedTuple):
@@ -54,16 +64,38 @@ class Patches:
     """`latest[0]` has the patches that were last found, as one object while they stay the same."""
 
     def __init__(self) -> None:
-        self.stamp = Stamp()
         self._none: list[Patch] = []
         self.latest = [self._none]
         self._watched: dict[int, _Watched] = {}
+        self._rewritten: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._module_count = 0
+        self.stamp = Stamp(self._before_rewrite)
+
+    def _before_rewrite(self, function: types.FunctionType) -> object:
+        """Keep the parts of a function that a step may have run. A user's has guards of its own."""
+        home = function.__globals__
+        if id(home) not in self._watched and not is_of_named_tuple(home):
+            return None
+        now = _parts_of(function)
+        pairs = zip(self._rewritten.get(function, now), now, strict=True)
+        self._rewritten[function] = [new if old is None else old for old, new in pairs]
+        return object()
+
+    def _rewrites(self) -> Iterator[Patch]:
+        for reference in self._rewritten.keyrefs():
+            if (function := reference()) is None:
+                continue
+            home, originals = function.__globals__, self._rewritten[function]
+            for part, old, new in zip(FUNCTION_PARTS, originals, _parts_of(function), strict=True):
+                if old is not new and old is not None:  # no call can have used what was not there
+                    title = f"{home.get('__name__')}.{function.__qualname__}.{part}"
+                    yield Patch(home, title, new, title, function.__code__)
 
     def now(self) -> list[Patch]:
         if not self.stamp.is_as_seen():
             stamp = self.stamp.read()
             found = [patch for each in [*self._watched.values()] for patch in _patches_in(each)]
+            found += self._rewrites()
             if _identities(found) != _identities(self.latest[0]):
                 self.latest[0] = found or self._none
             self.stamp.seen.value = stamp
@@ -82,6 +114,10 @@ class Patches:
             for name in frame.f_code.co_names:
                 if isinstance(named := namespace.get(name), type):
                     self.watch_class(named)
+        if frame.f_code.co_kwonlyargcount and id(frame.f_globals) in self._watched:
+            defaults = getattr(_function_of(frame), "__kwdefaults__", None)
+            if defaults and id(defaults) not in self._watched:
+                self._add(defaults, f"{frame.f_code.co_qualname}.__kwdefaults__", False, True)
 
     def watch_class(self, kind: type) -> None:
         for base in kind.__mro__:
@@ -98,7 +134,7 @@ class Patches:
         is_ours = origin is not Origin.TRUSTED
         for key, value in [x for x in [*module.items()] if issubclass(type(x[1]), _HOLDERS)]:
             if isinstance(value, type):
-                is_fixed = value.__flags__ & _IMMUTABLE_TYPE or issubclass(value, BaseException)
+                is_fixed = value.__flags__ & IMMUTABLE_TYPE or issubclass(value, BaseException)
                 if value.__module__ == name and not is_fixed:
                     self._add(gc.get_referents(vars(value))[0], key, False, is_ours)
             elif origin is Origin.LIBRARY and type(value) is dict and _is_table(key, value):
@@ -191,11 +227,24 @@ def _named_namespaces(frame: types.FrameType) -> list[dict[str, Any]]:
     return found
 
 
-def named_by(frame: types.FrameType, patches: list[Patch]) -> Patch | None:
-    """A patch that the code of a frame can reach by name, if there is one."""
-    names, near = frame.f_code.co_names, _named_namespaces(frame)
-    found = (x for x in patches if x.name in names and any(x.namespace is y for y in near))
-    return next((x for x in found if not _is_genuine(x)), None)
+def _function_of(frame: types.FrameType) -> Any:
+    """The function that a frame runs, if its name leads to it."""
+    first, *rest = frame.f_code.co_qualname.split(".")
+    found: Any = frame.f_globals.get(first)
+    for name in rest:
+        found = getattr(found, "__dict__", {}).get(name)
+    return inspect.unwrap(found)
+
+
+def used_by(frame: types.FrameType, patches: list[Patch]) -> Patch | None:
+    """A patch of a frame's own function, or one that its code can reach by name."""
+    for patch in patches:
+        is_named = patch.name in frame.f_code.co_names and not _is_genuine(patch)
+        if patch.code is frame.f_code or (
+            is_named and any(patch.namespace is x for x in _named_namespaces(frame))
+        ):
+            return patch
+    return None
 
 
 def _is_genuine(patch: Patch) -> bool:

@@ -2,33 +2,51 @@
 
 From 3.12, Python calls back on each write to a watched dict. In 3.11 each dict has a version, and
 all draw these from one counter: if that has stood still, the versions need not be added up again.
+
+Giving a function other code or defaults writes to no dict. Python announces it, to a watcher from
+3.12 and to an audit hook before, and the listener here then makes a write.
 """
 
 from __future__ import annotations
 
 import ctypes
 import sys
+import types
+from collections.abc import Callable
 from typing import Any
 
 from .cpython import HEAD, builtin, c_function, constant, keep_forever
 from .llvm.codegen import Library
 from .machine import host
 
-_MOST_DICTS, _AT_ONCE = 2**14, 16
+_MOST_DICTS, _AT_ONCE = 2**14, 4
 _HAS_VERSIONS = sys.version_info < (3, 12)
 _VERSION = HEAD + 8
 _PROBE: dict[None, bool] = {None: True}
+_REWRITES: dict[None, object] = {None: None}
+_MODIFY_CODE = 2  # a PyFunction_EVENT. The next two are for the defaults
 
-_BY_CALLBACKS = """
-define i32 @on_write(i32 %event, ptr %dict, ptr %key, ptr %value) {
+_BY_CALLBACKS = f"""
+define i32 @on_write(i32 %event, ptr %dict, ptr %key, ptr %value) {{
   atomicrmw add ptr @total, i64 1 monotonic
   ret i32 0
-}
+}}
 
-define i64 @stamp() {
+define i64 @stamp() {{
   %total = load i64, ptr @total
   ret i64 %total
-}
+}}
+
+define i32 @listen(i32 %event, ptr %function, ptr %value) {{
+  %part = sub i32 %event, {_MODIFY_CODE}
+  %is_change = icmp ule i32 %part, 2
+  br i1 %is_change, label %change, label %done
+change:
+  %status = call i32 @on_rewrite(ptr %function)
+  ret i32 %status
+done:
+  ret i32 0
+}}
 """
 _ADDING = "\n  ".join(
     f"%place{k}.at = getelementptr ptr, ptr %places, i64 {k}\n"
@@ -39,6 +57,7 @@ _ADDING = "\n  ".join(
 )
 _BY_VERSIONS = f"""
 @count = global i64 0
+@reading = constant [19 x i8] c"object.__getattr__\\00"
 @versions = global [{_MOST_DICTS} x ptr] zeroinitializer
 
 define i64 @stamp() {{
@@ -67,10 +86,50 @@ done:
   store i64 %total, ptr @total
   ret i64 %total
 }}
+
+; Of the audit events about a function, the changes are "object.__setattr__" and "__delattr__".
+define i32 @listen(ptr %event, ptr %args, ptr %nothing) {{
+  %count.at = getelementptr i8, ptr %args, i64 {HEAD}
+  %count = load i64, ptr %count.at
+  %may_be_change = icmp sge i64 %count, 2
+  br i1 %may_be_change, label %subject, label %done
+subject:
+  %function.at = getelementptr i8, ptr %args, i64 {tuple.__basicsize__}
+  %function = load ptr, ptr %function.at
+  %type.at = getelementptr i8, ptr %function, i64 {HEAD - 8}
+  %type = load i64, ptr %type.at
+  %is_function = icmp eq i64 %type, {id(types.FunctionType)}
+  br i1 %is_function, label %name, label %done
+name:
+  %order = call i32 {c_function("PyOS_mystricmp")}(ptr %event, ptr @reading)
+  %is_read = icmp eq i32 %order, 0
+  br i1 %is_read, label %done, label %change
+change:
+  %status = call i32 @on_rewrite(ptr %function)
+  ret i32 %status
+done:
+  ret i32 0
+}}
 """
 _IS_AS_SEEN = f"""
 @total = global i64 0
 @seen = global i64 -1
+@callback = global ptr null
+
+; The write comes after the callback, so that no other thread runs between it and the change.
+define internal i32 @on_rewrite(ptr %function) {{
+  %callback = load ptr, ptr @callback
+  %token = call ptr {c_function("PyObject_CallOneArg")}(ptr %callback, ptr %function)
+  %has_failed = icmp eq ptr %token, null
+  br i1 %has_failed, label %failed, label %write
+write:
+  %status = call i32 {c_function("PyDict_SetItem")}(ptr {constant(id(_REWRITES))},
+    ptr {constant(id(None))}, ptr %token)
+  call void {c_function("Py_DecRef")}(ptr %token)
+  ret i32 %status
+failed:
+  ret i32 -1
+}}
 
 define i1 @is_as_seen() {{
   %stamp = call i64 @stamp()
@@ -89,9 +148,13 @@ define ptr @for_python(ptr %self, ptr %nothing) {{
 
 
 class Stamp:
-    """`is_as_seen()` says whether `read()` would give `seen.value`. It needs a dict to watch."""
+    """`is_as_seen()` says whether `read()` would give `seen.value`.
 
-    def __init__(self) -> None:
+    `before_rewrite` is shown each function whose code or defaults are about to be replaced. It
+    returns None, or else a new object to change the stamp.
+    """
+
+    def __init__(self, before_rewrite: Callable[[types.FunctionType], object]) -> None:
         text = _IS_AS_SEEN + (_BY_VERSIONS if _HAS_VERSIONS else _BY_CALLBACKS)
         self._library = library = Library(text, host())
         self._dicts: list[dict[Any, Any]] = []
@@ -99,13 +162,18 @@ class Stamp:
         self.seen = ctypes.c_int64.from_address(library.variable("seen"))
         self.address = library.function("is_as_seen")
         self.is_as_seen = builtin(library.function("for_python"), None)
-        keep_forever(self)
+        keep_forever((self, before_rewrite, _PROBE, _REWRITES))
+        ctypes.c_void_p.from_address(library.variable("callback")).value = id(before_rewrite)
+        listener = ctypes.c_void_p(library.function("listen"))
         if _HAS_VERSIONS:
             self._count = ctypes.c_int64.from_address(library.variable("count"))
             self._places = (ctypes.c_int64 * _MOST_DICTS).from_address(library.variable("versions"))
+            ctypes.pythonapi.PySys_AddAuditHook(listener, None)
         else:
             callback = ctypes.c_void_p(library.function("on_write"))
             self._watcher = ctypes.pythonapi.PyDict_AddWatcher(callback)
+            ctypes.pythonapi.PyFunction_AddWatcher(listener)
+        self.watch(_REWRITES)
 
     def watch(self, namespace: dict[Any, Any]) -> None:
         self._dicts.append(namespace)

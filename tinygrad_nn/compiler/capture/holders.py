@@ -10,6 +10,7 @@ from collections.abc import Mapping, Set
 from typing import Any
 
 from ...autograd.tensor import Tensor
+from ..cpython import IMMUTABLE_TYPE
 from ..origins import Origin, origin_of, origin_of_class
 from .aliases import type_test
 from .guards import ABSENT, ATOMS, CONTAINERS, Guard, Guards
@@ -43,24 +44,37 @@ class Holder:
             self.origins = {origin_of_class(base) for base in type(target).__mro__[:-1]}
             self.inherited, stored = guards.members_of(type(target))
             self.stored |= stored | (DEFAULTS if isinstance(target, types.FunctionType) else set())
-            if Origin.USER in self.origins:
-                guards.add(type_test(guards, guards.name(target), target), path)
         # The classes of Python, NumPy and this library are taken to keep their methods.
         self.is_fixed = isinstance(target, _CODE) and Origin.USER not in self.origins
         self.is_plain = isinstance(target, _PLAIN)
-        if not (self.is_fixed or self.is_plain or self.origins == {Origin.ENGINE}):
+        is_open = not (self.is_fixed or self.is_plain or self.origins == {Origin.ENGINE})
+        if is_open or Origin.USER in self.origins:
+            self._guard_class()
+        if is_open:
             self.count()
+
+    def _guard_class(self) -> None:
+        """`__class__` and `__bases__` can be assigned to."""
+        guards, target = self._guards, self.target
+        if not type(target).__flags__ & IMMUTABLE_TYPE or type(target) is types.ModuleType:
+            guards.add(type_test(guards, guards.name(target), target), self.path)
+        if isinstance(target, type):
+            test = f"{guards.name(target)}.__mro__ is {guards.name(target.__mro__)}"
+            guards.add(test, f"the bases of {self.path}")
 
     def count(self) -> None:
         """Guard against a new attribute."""
         if self._dict is not None and not self._is_counted:
             self._is_counted = True
-            own = self._guards.name(self._dict)
+            guards, names, about = self._guards, set(self.own), f"the attributes of {self.path}"
+            own, present = guards.name(self._dict), f"{guards.name(self.target)}.__dict__"
             if isinstance(self.target, threading.local):  # each thread has its own
-                own = f"vars({self._guards.name(self.target)})"
-            test = f"len({own}) == {len(self.own)}"
-            undo = functools.partial(keep_attributes, self.target, set(self.own))
-            self._guards.add(test, f"the attributes of {self.path}", undo)
+                own = present
+            elif not isinstance(self.target, _CODE) and self.target.__dict__ is self._dict:
+                undo = functools.partial(object.__setattr__, self.target, "__dict__", self._dict)
+                guards.add(f"{present} is {own}", about, undo)
+            undo = functools.partial(keep_attributes, self.target, names)
+            guards.add(f"{own}.keys() == {guards.name(names)}", about, undo)
 
     def among(self, names: Set[str]) -> list[str]:
         """Those of some names that it has."""

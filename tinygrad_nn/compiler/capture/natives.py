@@ -15,6 +15,7 @@ import typing
 import weakref
 from typing import Any
 
+from ..cpython import HEAP_TYPE
 from ..origins import NUMERICAL, Origin, origin_of_class
 
 
@@ -48,6 +49,7 @@ _COMPUTING_PACKAGES = {
 }  # fmt: skip
 _SYSTEM_QUERIES = ("fspath", "getcwd", "getpid", "stat", "lstat", "cpu_count", "_path_")
 _CLOCKS = ("now", "utcnow", "today")
+_UNWATCHABLE = ("from_address", "__subclasses__", "locked")  # methods that read what no guard can
 _NATIVE_METHODS = (types.WrapperDescriptorType, types.MethodDescriptorType)
 _WRAPPERS = (
     types.FunctionType, types.MethodType, functools.partial, staticmethod, weakref.ref,
@@ -59,12 +61,11 @@ _TRANSPARENT = {
     type(threading.Lock()), type(threading.RLock()), type(...), type(NotImplemented),
     types.MemberDescriptorType, types.GetSetDescriptorType, contextvars.Token,
 }  # fmt: skip
-_HEAP_TYPE = 1 << 9
 
 
 def is_native_class(kind: type) -> bool:
     members = vars(kind).values()
-    return not kind.__flags__ & _HEAP_TYPE or any(
+    return not kind.__flags__ & HEAP_TYPE or any(
         type(member) in _NATIVE_METHODS and member.__objclass__ is kind for member in members
     )
 
@@ -107,7 +108,7 @@ def conduct_of(function: Any) -> Conduct:
     if package == "io" or isinstance(owner, io.IOBase):
         is_in_memory = function in (io.StringIO, io.BytesIO)
         return Conduct.BLIND if is_in_memory else Conduct.OUTSIDE
-    if (package == "datetime" and name in _CLOCKS) or name == "from_address":
+    if (package == "datetime" and name in _CLOCKS) or name in _UNWATCHABLE:
         return Conduct.OUTSIDE
     if name in REFLECTIVE or _is_getter(function):
         return Conduct.PRYING

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import ctypes
+import enum
 import gc
 import importlib
 import io
@@ -19,9 +20,10 @@ from ...autograd.modes import MODE, SCOPE
 from ...autograd.primitive import _on_arrays
 from ...autograd.safety.undo import collect_cycles
 from ..errors import OUTSIDE, JitError, refusal
-from ..origins import Origin, nearest_users_line, origin_of
-from ..patches import Patch, named_by, patches
+from ..origins import NUMERICAL, Origin, nearest_users_line, origin_of, origin_of_frame
+from ..patches import Patch, patches, used_by
 from . import loans, natives
+from .computed import isinstance_as_eager
 from .guards import Guard
 from .reader import Reader
 
@@ -42,6 +44,8 @@ _UNWATCHED = {
 }
 # These pass their arguments on, and read only the attributes of their own objects.
 _FORWARDING = {"abc", "collections.abc", "contextlib", "enum", "functools", "logging", "typing"}
+_LOOKED_UP = (ModuleType, enum.Enum)  # Python's own code finds these in tables that are not guarded
+_ABOUT_LEVELS = ("Logger.isEnabledFor", "Logger.getEffectiveLevel")
 _OF_OPS = (ops.__name__, fast.__name__)  # the code that kernels take the place of
 _USER, _LIBRARY, _ENGINE, _TRUSTED = Origin.USER, Origin.LIBRARY, Origin.ENGINE, Origin.TRUSTED
 _set_native_profile = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(
@@ -67,6 +71,7 @@ class Observer:
         self._suspects = suspects
         self._origins: dict[int, Origin] = {}
         self._codes: list[Any] = []  # kept, so that their ids are not reused
+        self._asked: set[tuple[type, type]] = set()
         self._unwatched: FrameType | None = None
         self._error: JitError | None = None
         self._last_line: str | None = None
@@ -142,8 +147,8 @@ class Observer:
                 origin = self._origins.get(id(frame.f_code), _ENGINE)
                 if origin is not _ENGINE or value is os.urandom:
                     self._call_c(frame, value, origin)
-            elif type(value) is ModuleType and _is_for_user(frame.f_back):  # it was imported
-                self._reader.let_go(value, value.__name__)
+            elif issubclass(type(value), _LOOKED_UP) and _is_for_user(frame.f_back):
+                self._reader.let_go(value, getattr(value, "__name__", None) or str(value))
         except JitError as error:
             self._error = error
             raise
@@ -166,9 +171,12 @@ class Observer:
                 return
             if what := _REFUSED_CODE.get((frame.f_globals.get("__name__", ""), code.co_qualname)):
                 _refuse(what)
-            origin = self._origins[id(code)] = origin_of(frame.f_globals)
+            origin = self._origins[id(code)] = origin_of_frame(frame)
             self._codes.append(code)
-            self._check_patches(frame, origin)
+            if origin is _LIBRARY or origin is _TRUSTED:
+                patches().watch_around(frame)
+        if self.patches and origin is not _LIBRARY:
+            self._check_patches(frame)
         if origin is _USER:
             self._reader.enter_users(frame)
         elif origin is _LIBRARY:
@@ -176,11 +184,8 @@ class Observer:
         elif origin is _TRUSTED:
             self._enter_trusted(frame)
 
-    def _check_patches(self, frame: FrameType, origin: Origin) -> None:
-        if origin is _LIBRARY or origin is _TRUSTED:
-            patches().watch_around(frame)
-        is_replaced = self.patches and frame.f_globals.get("__name__", "").startswith(_OF_OPS)
-        if is_replaced and (patch := named_by(frame, self.patches)):
+    def _check_patches(self, frame: FrameType) -> None:
+        if (patch := used_by(frame, self.patches)) and _is_part_of_an_op(frame):
             what = f"an op that uses the patched {patch.title}, which native code would not call"
             raise JitError(refusal(what, "Undo the patch, or call the function without tn.jit"))
 
@@ -188,16 +193,38 @@ class Observer:
         name, caller = frame.f_globals.get("__name__"), frame.f_back
         if name in ("pdb", "bdb"):  # breakpoint()
             self._unwatched, self.saw_all = frame, False
-        elif name == "logging" and frame.f_code.co_qualname == "Logger.isEnabledFor":
-            logger, level = frame.f_locals["self"], frame.f_locals["level"]
-            guards = self._reader.finder.guards
-            place = f"{guards.name(logger)}.isEnabledFor({guards.name(level)})"
-            guards.expect(place, logger.isEnabledFor(level), f"the level of {logger.name}")
+        elif name == "logging" and frame.f_code.co_qualname in _ABOUT_LEVELS:
+            code, guards = frame.f_code, self._reader.finder.guards
+            logger, *rest = (frame.f_locals[x] for x in code.co_varnames[: code.co_argcount])
+            place = f"{guards.name(logger)}.{code.co_name}({', '.join(map(guards.name, rest))})"
+            answer = getattr(logger, code.co_name)(*rest)
+            guards.expect(place, answer, f"the level of {logger.name}")
+        elif name == "abc" and frame.f_code.co_name in ("__instancecheck__", "__subclasscheck__"):
+            while caller is not None and caller.f_globals is isinstance_as_eager.__globals__:
+                caller = caller.f_back
+            if self._is_users(caller):
+                self._guard_registration(frame.f_locals)
         elif name not in _FORWARDING:
             while caller is not None and caller.f_globals.get("__name__") in _FORWARDING:
                 caller = caller.f_back
-            if caller is not None and self._origins.get(id(caller.f_code)) is _USER:
+            if self._is_users(caller):
                 self._reader.enter_other(frame)
+
+    def _guard_registration(self, given: dict[str, Any]) -> None:
+        """A class may be registered with an abstract one at any time, but never taken off."""
+        kind = given["subclass"] if "subclass" in given else type(given["instance"])
+        abstract, guards = given["cls"], self._reader.finder.guards
+        if (kind, abstract) not in self._asked and isinstance(kind, type):
+            self._asked.add((kind, abstract))
+            guard = Guard(
+                f"not issubclass({guards.name(kind)}, {guards.name(abstract)})",
+                f"the subclasses of {abstract.__name__}",
+            )
+            if guards.holds(guard):
+                guards.all.append(guard)
+
+    def _is_users(self, frame: FrameType | None) -> bool:
+        return frame is not None and self._origins.get(id(frame.f_code)) is _USER
 
     def _call_c(self, frame: FrameType, function: Any, origin: Origin) -> None:
         owner = getattr(function, "__self__", None)
@@ -218,7 +245,7 @@ class Observer:
     def _is_under_user(self, frame: FrameType | None) -> bool:
         while frame is not None and self._origins.get(id(frame.f_code)) is _TRUSTED:
             frame = frame.f_back
-        return frame is not None and self._origins.get(id(frame.f_code)) is _USER
+        return self._is_users(frame)
 
     def _on_line(self, frame: FrameType, event: str, _: Any) -> Any:
         if self.culprit is not None or origin_of(frame.f_globals) is not _USER:
@@ -248,6 +275,16 @@ def _refuse(what: str) -> None:
 
 def _is_for_user(frame: FrameType | None) -> bool:
     return frame is not None and origin_of(frame.f_globals) is _USER
+
+
+def _is_part_of_an_op(frame: Any) -> bool:
+    """Whether this is an op's code, or else NumPy's that runs as the forward of one."""
+    while (name := frame.f_globals.get("__name__", "")).partition(".")[0] in NUMERICAL:
+        if (frame := frame.f_back) is None:
+            return False
+        if "forward" in frame.f_code.co_names and origin_of(frame.f_globals) is _ENGINE:
+            return True
+    return name.startswith(_OF_OPS)  # type: ignore[no-any-return]
 
 
 def _is_scratch(stream: Any, reached: Collection[int]) -> bool:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import builtins
 import gc
 import inspect
+import random
 import sys
 import types
 from collections import defaultdict
@@ -23,16 +24,26 @@ from ...autograd.tensor import Tensor
 from ..errors import OUTSIDE
 from ..origins import NUMERICAL, Origin, origin_of, origin_of_class
 from . import natives
-from .guards import ABSENT, ATOMS
+from .guards import ABSENT, ATOMS, same
 from .holders import DEFAULTS, Holder
 from .natives import Conduct
 from .reads import COMPUTED, Path, Read, Root, reads_of
-from .state import MAPPINGS, MOST_ARRAY_BYTES, RAW_MEMORY, Depth, StateFinder, is_array
+from .state import (
+    MAPPINGS,
+    MOST_ARRAY_BYTES,
+    RAW_MEMORY,
+    Depth,
+    StateFinder,
+    is_array,
+    is_generator,
+)
 
 _UNKNOWN = object()  # a value that the call makes, or one that is loose
 _LAYOUT = ("shape", "ndim", "size")
 _FRAME_STATE = ("f_globals", "f_locals", "f_builtins")
 _SEEDING = ("seed", "set_state", "setstate")
+_GENERATOR_STATE = ("state", "get_state", "getstate", "bit_generator")
+_OF_ANY_OBJECT = ("__class__", "__dict__", "__weakref__")
 _BY_NAME = (getattr, hasattr, setattr, delattr)
 _BY_IDENTITY = (isinstance, callable, id, type)
 _SEEN_BY_THE_HOOK = (types.BuiltinFunctionType, types.MethodDescriptorType)
@@ -278,6 +289,11 @@ class Reader:
             label, place = getattr(owner, name), f"{finder.guards.name(owner)}.{name}"
             finder.guards.expect(place, label, f"{finder.paths[id(owner)]}.{name}")
             return label
+        if name in _GENERATOR_STATE:
+            finder.uses_generator_state |= (
+                is_generator(owner) or owner is random or owner is np.random
+            )
+        self._field(owner, name)
         holder = finder.holders.get(id(owner))
         if holder is None or name in natives.REFLECTIVE:
             finder.deepen(owner, Depth.WHOLE if name in natives.REFLECTIVE else Depth.LOOSE)
@@ -298,6 +314,24 @@ class Reader:
         if not (is_seen or _is_users(getattr(member, "fget", member))):
             finder.deepen(owner, Depth.LOOSE)
         return _UNKNOWN
+
+    def _field(self, owner: Any, name: str) -> None:
+        """Guard what a class in C keeps for an object, such as an array's `base`."""
+        finder = self.finder
+        getter = finder.guards.members_of(type(owner))[0].get(name)
+        is_native = type(getter) is types.GetSetDescriptorType and name not in _OF_ANY_OBJECT
+        if not is_native or isinstance(owner, Tensor):
+            return
+        place, path = f"{finder.guards.name(owner)}.{name}", f"{finder.paths[id(owner)]}.{name}"
+        try:
+            value, again = getter.__get__(owner), getter.__get__(owner)
+        except Exception:  # so will the code, if it gets here
+            return
+        if name == "flags" and isinstance(owner, np.ndarray):
+            finder.guards.expect(f"{place}.num", value.num, path)
+        elif same(value, again):  # if not, it is made anew from what is guarded, as `a.T` is
+            finder.guards.expect(place, value, path)
+            finder.follow(value, path, Depth.LOOSE)
 
     def _item(self, container: Any, key_path: Path, may_lack: bool = False) -> Any:
         finder, kind = self.finder, type(container)
@@ -333,7 +367,7 @@ class Reader:
                 return self._pass(arguments, Depth.LOOSE)
         function = self._value(path)
         if (path.steps or [path.name])[-1] in _SEEDING:
-            self.finder.sets_generators = True
+            self.finder.uses_generator_state = True
         if self.has_stand_ins and (function is isinstance or function is type):
             self.finder.loans.answer_as_eager(self._globals, function.__name__)
         if arguments and (special := self._special_call(function)):

@@ -30,7 +30,7 @@ from ...autograd.writes.private import lasting_type
 from ...autograd.writes.views import Element, View
 from ..errors import OUTSIDE, JitError, refusal
 from ..origins import Origin, origin_of, origin_of_class
-from ..patches import patches
+from ..patches import FUNCTION_PARTS, patches
 from . import natives
 from .guards import ABSENT, ATOMS, CONTAINERS, Guard, Guards, content, memory_behind
 from .holders import Holder
@@ -80,7 +80,7 @@ class StateFinder:
         self.line: tuple[str, int] | None = None  # the one whose reads are being followed
         self.context = contextvars.copy_context()
         self.loans = Loans()
-        self.sets_generators = False
+        self.uses_generator_state = False
         self._depths: dict[int, Depth] = {}
         self._least_loose = Depth.LOOSE
         self._pending: deque[tuple[Any, Depth, Depth | None, bool]] = deque()
@@ -111,7 +111,7 @@ class StateFinder:
 
     def finish(self) -> None:
         """Settle the guards, once the call is over."""
-        if self.sets_generators:  # the call may leave one as it found it, and yet have an effect
+        if self.uses_generator_state:  # the call may leave one as it found it, and yet depend on it
             for number, guard in enumerate(self.guards.all):
                 if guard.about.startswith(GENERATOR):
                     self.guards.all[number] = guard._replace(on_calls=True)
@@ -236,7 +236,7 @@ class StateFinder:
             self._native(value, path, depth, is_named)
         elif not is_new:
             return
-        elif _is_generator(value):
+        elif is_generator(value):
             self._generator(value, path)
         elif is_array(value):
             self._array(value, path)
@@ -256,7 +256,7 @@ class StateFinder:
             return
         for name, cell in cells:
             self._later(cell, name, Depth.IDENTITY)
-        for part in ("__code__", "__defaults__", "__kwdefaults__"):
+        for part in FUNCTION_PARTS:
             if (value := getattr(function, part)) is not None:
                 self.guards.expect_attribute(function, part, value, path)
         keywords = function.__kwdefaults__ or {}
@@ -452,7 +452,7 @@ def _is_installed(value: Any) -> bool:
     return origin_of(vars(value)) is not Origin.USER or f"-packages{os.sep}" in file
 
 
-def _is_generator(value: Any) -> bool:
+def is_generator(value: Any) -> bool:
     kinds = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
     return isinstance(value, kinds) and not isinstance(value, random.SystemRandom)
 
@@ -464,7 +464,7 @@ def _has_attributes(value: Any) -> bool:
         return False
     if issubclass(kind, type | types.ModuleType) or origin_of_class(kind) is Origin.USER:
         return True
-    if isinstance(value, (*_PARTS, Op)) or _is_generator(value) or is_array(value):
+    if isinstance(value, (*_PARTS, Op)) or is_generator(value) or is_array(value):
         return False
     return hasattr(value, "__dict__") or hasattr(kind, "__slots__")
 

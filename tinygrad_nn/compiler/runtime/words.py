@@ -16,14 +16,13 @@ from collections import OrderedDict, defaultdict
 from typing import Any
 
 from ..capture.guards import same_items
-from ..cpython import HEAD
-from ..patches import patches
+from ..cpython import HEAD, IMMUTABLE_TYPE, MANAGED_DICT
+from ..patches import FUNCTION_PARTS, patches
 
 TYPE, _SIZE, _LIST_ITEMS = 8, 16, 24
 _DICT_KEYS, _DICT_VALUES, _OBJECTS_DICT, _TYPE_VERSION = 32, 40, -24, 384
 _KEYS_SHAPE, _KEYS_COUNT, _KEYS_INDICES = 4, 24, 32  # the first ends with their size and kind
 _SPLIT_VALUES = 8 if sys.version_info >= (3, 13) else 0
-_MANAGED_DICT, _IMMUTABLE_TYPE = 1 << 4, 1 << 8
 _OBJECT_MEMBERS = (6, 16)  # T_OBJECT and T_OBJECT_EX
 _DICTS = (dict, OrderedDict, defaultdict)
 _FIXED_LAYOUTS = (types.CellType, types.FunctionType)
@@ -113,6 +112,8 @@ class Words:
                 return self._lacks(self._value(mapping), self._value(key))
             case ast.Compare(ast.Call(ast.Name("len"), [container]), [ast.Eq()], [length]):
                 return self._length(self._value(container)) == self._value(length)
+            case ast.Compare(ast.Call(ast.Attribute(mapping, "keys")), [ast.Eq()], [names]):
+                return self._names(self._value(mapping)) == self._value(names)
             case ast.Compare(ast.List([ast.Starred(container)]), [ast.Eq()], [keys]):
                 return same_items(self._whole(self._value(container)), self._value(keys))
             case ast.Call(ast.Name("same_items"), [ast.Call(ast.Attribute(mapping, "values")), b]):
@@ -139,7 +140,7 @@ class Words:
 
     def _type(self, owner: Any) -> type:
         kind = type(owner)
-        if not kind.__flags__ & _IMMUTABLE_TYPE or kind is types.ModuleType:
+        if not kind.__flags__ & IMMUTABLE_TYPE or kind is types.ModuleType:
             self._object(id(owner) + TYPE, kind)
         return kind
 
@@ -148,7 +149,7 @@ class Words:
         kind = self._type(owner)
         getter = _member(kind, "__getattribute__")
         _need(any(getter is vars(base).get("__getattribute__") for base in _PLAIN_LOOKUPS))
-        if not kind.__flags__ & _IMMUTABLE_TYPE:
+        if not kind.__flags__ & IMMUTABLE_TYPE:
             hasattr(kind, "__init__")  # a class is given a version when it is searched
             _need(self._note(id(kind) + _TYPE_VERSION) & 0xFFFFFFFF)
         return kind
@@ -158,25 +159,50 @@ class Words:
         return id(owner) + offset_of(self._lookup(owner), name)
 
     def _attribute(self, owner: Any, name: str) -> Any:
+        if name == "__mro__" and isinstance(owner, type):
+            return self._field(owner, type, owner.__mro__)
         kind = self._lookup(owner)
         member = _member(kind, name)
+        if name == "__dict__":
+            return self._dict_of(owner)
         if type(member) is types.MemberDescriptorType:
             return self._object(self.slot(owner, name), getattr(owner, name))
         if kind in _FIXED_LAYOUTS and type(member) is types.GetSetDescriptorType:
-            _need(name in ("cell_contents", "__code__", "__defaults__", "__kwdefaults__"))
-            fields = range(id(owner) + HEAD, id(owner) + kind.__basicsize__, 8)
-            value = getattr(owner, name)
-            found = [field for field in fields if word(field) == id(value)]
-            _need(len(found) == 1)
-            return self._object(found[0], value)
-        is_inert = type(member).__flags__ & _IMMUTABLE_TYPE and not hasattr(member, "__get__")
-        _need(is_inert and (kind.__flags__ & _MANAGED_DICT or kind.__dictoffset__ > 0))
-        place = _OBJECTS_DICT if kind.__flags__ & _MANAGED_DICT else kind.__dictoffset__
-        own = self._object(id(owner) + place, owner.__dict__)
+            _need(name in ("cell_contents", *FUNCTION_PARTS))
+            return self._field(owner, kind, getattr(owner, name))
+        _need(type(member).__flags__ & IMMUTABLE_TYPE and not hasattr(member, "__get__"))
+        own = self._dict_of(owner)
         if name in own:
             return self._item(own, name)
         _need(member is not _ABSENT and self._lacks(own, name))
         return member
+
+    def _field(self, owner: Any, layout: type, value: Any) -> Any:
+        """Fix the one field of a C structure that has this value."""
+        fields = range(id(owner) + HEAD, id(owner) + layout.__basicsize__, 8)
+        found = [field for field in fields if word(field) == id(value)]
+        _need(len(found) == 1)
+        return self._object(found[0], value)
+
+    def _dict_of(self, owner: Any) -> Any:
+        kind = type(owner)
+        _need(kind.__flags__ & MANAGED_DICT or kind.__dictoffset__ > 0)
+        place = _OBJECTS_DICT if kind.__flags__ & MANAGED_DICT else kind.__dictoffset__
+        return self._object(id(owner) + place, owner.__dict__)
+
+    def _names(self, mapping: Any) -> set[Any]:
+        """Fix which keys a dict has, but not their values."""
+        self._length(mapping := _behind(mapping))
+        places, own = self._places(mapping), {id(key): key for key in mapping}
+        if word(id(mapping) + _DICT_VALUES):  # a class's instances share keys, and never lose one
+            self._note(id(mapping) + _DICT_VALUES)
+            self._note(self._keys(mapping)[0] + _KEYS_COUNT)
+            for key in places.keys() - own.keys():
+                self._note(places[key][1])
+        else:
+            for key, name in own.items():
+                self._object(places[key][0], name)
+        return set(mapping)
 
     def _length(self, container: Any) -> int:
         container = _behind(container)

@@ -1,0 +1,98 @@
+"""Changes to how objects are made up: their classes, their sets of attributes, their parts in C."""
+
+import sys
+import types
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+from tests.compiler.sealing import sealed_at_once  # noqa: F401
+from tests.compiler.tools import assert_same, traces
+
+X = tn.Tensor([1.0, 2.0])
+START = """
+import abc, enum, logging, numbers, random, threading, types
+import numpy as np
+from tinygrad_nn import nn
+
+class Two:
+    v = 2
+    def get(self): return 2
+class Three:
+    v = 3
+    def get(self): return 3
+class Child(Two):
+    spare = 0
+class Abstract(abc.ABC): pass
+class Size(enum.Enum):
+    SMALL = 1
+def annotated(a: 2): pass
+
+Size.SMALL.v = 2
+child, layer, net = Child(), nn.Tanh(), nn.Sequential(nn.Tanh())
+space = types.SimpleNamespace(spare=0)
+child.spare = layer.spare = 0
+whole, error, rng = np.ones(4), ValueError(), np.random.default_rng(0)
+part, error.__cause__, python_rng = whole[:2], ValueError(2), random.Random(0)
+log, lock = logging.Logger("own", 10), threading.Lock()
+"""
+# What the step reads, and the change that it must see.
+CHANGES = [
+    ("child.get()", "Child.__bases__ = (Three,)"),
+    ("Child.v", "Child.__bases__ = (Three,)"),
+    ("Child().v", "Child.__bases__ = (Three,)"),
+    ("layer(x)", "layer.__class__ = nn.Sigmoid"),
+    ("net(x)", "net[0].__class__ = nn.Sigmoid"),
+    ("child.get()", "child.__dict__ = {'get': lambda: 3}"),
+    ("layer(x)", "layer.__dict__ = {**vars(layer), 'forward': abs}"),
+    ("child.get()", "del child.spare; child.get = lambda: 3"),
+    ("layer(x)", "del layer.spare; layer.forward = abs"),
+    ("getattr(child, 'new', 2)", "del child.spare; child.new = 3"),
+    ("getattr(space, 'new', 2)", "vars(space).popitem(); space.new = 3"),
+    ("Child.v", "del Child.spare; Child.v = 3"),
+    ("child.get()", "del Child.spare; Child.get = Three.get"),
+    ("2 + isinstance(child, Abstract)", "Abstract.register(Two)"),
+    ("2 + issubclass(Child, numbers.Number)", "numbers.Number.register(Child)"),
+    ("Size(1).v", "Size.SMALL.v = 3"),
+    ("annotated.__annotations__['a']", "annotated.__annotations__['a'] = 3"),
+    ("float(part.base[3])", "whole[3] = 5"),
+    ("2 + whole.flags.writeable", "whole.flags.writeable = False"),
+    ("error.__cause__.args[0]", "error.__cause__ = ValueError(3)"),
+    ("rng.bit_generator.state['state']['state'] % 97", "rng.random()"),
+    ("python_rng.getstate()[1][-1]", "python_rng.random()"),
+    ("log.getEffectiveLevel()", "log.setLevel(20)"),
+]
+
+
+@pytest.fixture
+def scope(monkeypatch):
+    monkeypatch.setitem(sys.modules, "script", script := types.ModuleType("script"))
+    exec(START, vars(script))
+    return vars(script)
+
+
+@pytest.mark.parametrize(("read", "change"), CHANGES)
+def test_a_change_is_seen(scope, read, change):
+    step = eval(f"lambda x: x * ({read})", scope)
+    compiled, before = tn.jit(step), step(X)
+    for _ in range(2):
+        assert_same(compiled(X), before)
+    assert traces(compiled) == 1
+    exec(change, scope)
+    assert not np.allclose(step(X), before)
+    assert_same(compiled(X), step(X))
+
+
+def test_an_attribute_that_another_instance_has_had(scope):
+    exec("other = Child(); other.get = None; child = Child(); child.spare = 0", scope)
+    compiled = tn.jit(eval("lambda x: x * child.get()", scope))
+    assert compiled(X).tolist() == [2, 4]
+    exec("del child.spare; child.get = lambda: 3", scope)
+    assert compiled(X).tolist() == [3, 6]
+
+
+@pytest.mark.parametrize("read", ["len(Two.__subclasses__())", "lock.locked()"])
+def test_what_no_guard_can_read_is_refused(scope, read):
+    with pytest.raises(tn.JitError, match="would run once"):
+        tn.jit(eval(f"lambda x: x * {read}", scope))(X)
