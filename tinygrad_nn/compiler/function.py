@@ -15,7 +15,7 @@ import numpy as np
 
 from ..autograd.modes import Mode, current_mode
 from ..maths.for_scipy import is_scipy
-from ..nn.mode_threads import EVALUATIONS, serves_an_evaluation
+from ..nn.mode_threads import EVALUATIONS, may_serve_an_evaluation
 from ..nn.modes import SWITCHED_ON
 from ..nn.module import Module
 from ..transforms.batching import is_only_batched
@@ -130,7 +130,7 @@ class Compiled:
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         mode = current_mode()
-        if EVALUATIONS and self._serves_an_evaluation():
+        if EVALUATIONS and self._may_serve_an_evaluation():
             return self._function(*args, **kwargs)
         if mode.interpreter is not None or mode.transforming:
             return self._transformed(args, kwargs, mode)
@@ -138,10 +138,10 @@ class Compiled:
 
     __call__ = _call
 
-    def _serves_an_evaluation(self) -> bool:
-        """Whether `forward` has handed this call to a thread, whose eval mode no guard can see."""
+    def _may_serve_an_evaluation(self) -> bool:
+        """Whether this thread's mode is in doubt, which no guard can see."""
         modules = [module for variant in self._variants for module in variant.modules]
-        return SWITCHED_ON.get() is None and any(map(serves_an_evaluation, modules))
+        return SWITCHED_ON.get() is None and any(map(may_serve_an_evaluation, modules))
 
     def _run(self, args: Any, kwargs: Any, mode: Mode, trace: Callable[..., Any]) -> Any:
         for variant in self._variants:
