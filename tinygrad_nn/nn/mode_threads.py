@@ -71,9 +71,6 @@ def may_serve_an_evaluation(module: Any) -> bool:
     return bool(_evaluations_of(module))
 
 
-serves_an_evaluation = may_serve_an_evaluation
-
-
 def check_thread_has_a_mode(module: Any) -> None:
     """Refuse to say that `module` is training, to a thread that may serve an evaluation."""
     if evaluations := _evaluations_of(module):
