@@ -15,6 +15,7 @@ from ..files import write_whole
 from ..nn import Module
 from ..nn.atomic import uninterrupted
 from ..nn.columns import Columns, with_columns
+from ..nn.hidden import allowing_hidden
 from .layout import Arrays, has_complex_parts, join, split
 from .ownership import check_order, trained_paths
 
@@ -166,6 +167,7 @@ def _restore(path: str, pairs: list[tuple[str, Any, Any]]) -> None:
         raise
 
 
+@allowing_hidden()
 def _backup(target: Any) -> Any:
     arrays: Arrays = {}
     state = join(split(target, arrays), arrays)
