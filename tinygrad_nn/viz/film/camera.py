@@ -32,7 +32,7 @@ _REPLAYED = 9000  # layers, over all the frames and samples: a few seconds of wo
 # Beyond these, the slope is under a fifth of its largest.
 _SATURATED = {"sigmoid": (0.05, 0.95), "tanh": (-0.9, 0.9)}
 
-Values: TypeAlias = Sequence[tuple[Tensor, Array]]  # some tensors, and what each once held
+Values: TypeAlias = tuple[Sequence[Tensor], Sequence[Array]]  # tensors, and what each once held
 
 
 class Shot(NamedTuple):
@@ -86,7 +86,7 @@ class Camera:
         """A frame of the model as it is, or with the values that it had `then`."""
         scene = self._scene
         with measuring(self.model, self._loss) as before:
-            for tensor, value in then:
+            for tensor, value in zip(*then, strict=True):
                 before.keep(tensor)
                 tensor._value = value
             is_finite = all(np.isfinite(p._value).all() for p in self.model.parameters())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -24,6 +25,7 @@ from .camera import Camera, Shot, Values
 from .page import page
 
 _MOST_FRAMES = 300  # more seldom fit in the file
+_value_of = operator.attrgetter("_value")  # an array that is never overwritten
 
 
 class Film:
@@ -66,7 +68,7 @@ class Film:
         self._due: float = 0  # the call that takes the next frame
         self._unit, self._held_out = "step", np.nan
         self._take()
-        self._latest = self._values()
+        self._latest = self._state, list(map(_value_of, self._state))
         # A first `fit` names the model's columns, and may have them in another order than x has.
         is_table = hasattr(x, "columns") or hasattr(y, "columns")
         self._start = (aim, Columns.of(module), self._latest) if is_table else None
@@ -79,12 +81,9 @@ class Film:
         if self._calls >= self._due:
             self._take()
         # The model may go back to its best weights before the film is saved.
-        self._latest = self._values()
+        self._latest = self._state, list(map(_value_of, self._state))
 
-    def _values(self) -> Values:
-        return [(tensor, tensor._value) for tensor in self._state]  # none is ever overwritten
-
-    def _take(self, then: Values = ()) -> None:
+    def _take(self, then: Values = ((), ())) -> None:
         model, shots = self._camera.model, self._shots
         self._state = model.parameters() + model.buffers()
         if is_tracing():
