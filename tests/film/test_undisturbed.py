@@ -235,3 +235,19 @@ def test_later_edits_of_the_data_do_not_reach_the_film():
     x[:] = 0
     film()
     assert film.losses[0] == film.losses[1]
+
+
+def test_a_model_may_fill_a_tensor_of_its_own_under_vmap():
+    def swapped(row):
+        out = tn.zeros(2)
+        out[0], out[1] = row[1], row[0]
+        return out
+
+    class Mapped(nn.Linear):
+        def forward(self, x):
+            return tn.vmap(swapped)(super().forward(x))
+
+    model = Mapped(2, 2)
+    film = tn.Film(model, X, Y, "cross_entropy")
+    assert film.losses == [pytest.approx(F.cross_entropy(model(X), Y).item())]
+    assert "linear" in tn.draw(model, X).dot.source

@@ -13,7 +13,7 @@ from ..autograd.graph import Node
 from ..autograd.interpreter import Interpreter
 from ..autograd.op import Array, Op
 from ..autograd.safety.anomaly import users_line
-from ..autograd.safety.undo import Snapshot
+from ..autograd.safety.weak_undo import WeakSnapshot
 from ..autograd.tensor import Tensor
 from ..autograd.writes import views
 
@@ -25,12 +25,12 @@ class Sandbox(Interpreter):
 
     def __init__(self, with_sources: bool) -> None:
         self.with_sources = with_sources
-        self.before = Snapshot(random_state=False)
+        self.before = WeakSnapshot(random_state=False)
 
     def touch(self, tensor: Tensor) -> None:
         super().touch(tensor)
         if (owner := views.owner(tensor)) is not None:
-            self.before.keep(owner)
+            self.before.note(owner)
             value = owner._value
             if isinstance(value, np.ndarray | np.generic) and value.dtype.char in "efF":
                 owner._value = value.astype(np.promote_types(value.dtype, np.float64))

@@ -11,7 +11,7 @@ import numpy as np
 from ..autograd.graph import Node
 from ..autograd.interpreter import Interpreter
 from ..autograd.modes import changed_mode
-from ..autograd.safety.undo import Snapshot
+from ..autograd.safety.weak_undo import WeakSnapshot
 from ..autograd.tensor import Tensor
 from ..autograd.writes import views
 from ..nn import Module
@@ -25,13 +25,13 @@ class _Undo(Interpreter):
 
     inspects = True
 
-    def __init__(self, before: Snapshot) -> None:
+    def __init__(self, before: WeakSnapshot) -> None:
         self.before = before
 
     def overwriting(self, tensor: Tensor) -> None:
         super().overwriting(tensor)
         if (owner := views.owner(tensor)) is not None:
-            self.before.keep(owner)
+            self.before.note(owner)
 
     def touch_grad(self, node: Node, reading: bool) -> None:
         super().touch_grad(node, reading)
@@ -39,10 +39,10 @@ class _Undo(Interpreter):
 
 
 @contextmanager
-def undisturbed(model: Module, *others: Any) -> Iterator[tuple[Snapshot, Reach]]:
+def undisturbed(model: Module, *others: Any) -> Iterator[tuple[WeakSnapshot, Reach]]:
     """After a block, tensors are as they were, and so is what `model` and `others` can reach."""
     with allowing_hidden():
-        before = Snapshot(model.parameters() + model.buffers())
+        before = WeakSnapshot(model.parameters() + model.buffers())
     reach = Reach([*model.modules(), *others])
     try:
         with _Undo(before).running():
@@ -53,7 +53,7 @@ def undisturbed(model: Module, *others: Any) -> Iterator[tuple[Snapshot, Reach]]
 
 
 @contextmanager
-def measuring(model: Module, *others: Any) -> Iterator[Snapshot]:
+def measuring(model: Module, *others: Any) -> Iterator[WeakSnapshot]:
     """For a film: undisturbed, in eval mode, and whatever modes the run itself is in."""
     with (
         changed_mode(interpreter=None, recording=True),  # as under tn.detect_anomaly() or no_grad
