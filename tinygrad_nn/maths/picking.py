@@ -21,7 +21,7 @@ def take(x: TensorLike, indices: TensorLike, axis: int | None = None) -> Tensor:
     indices = as_tensor(indices)
     indices = indices.astype(np.intp) if indices.dtype == bool else indices
     parts, _ = index_parts(along(one_axis(axis or 0, x.ndim), indices))
-    return apply(ops.getitem, x, *parts)
+    return apply(ops.getitem, x, *parts).copy()  # laid out as NumPy's, so that ravel() is a view
 
 
 def take_along_axis(x: TensorLike, indices: TensorLike, axis: int | None = -1) -> Tensor:

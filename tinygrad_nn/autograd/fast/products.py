@@ -132,4 +132,5 @@ def _linear_layers(x: Array, weights: Array, bias: Array) -> Array:
     z = _matmul(x, weights.mT.copy() if is_small else weights.mT)  # BLAS is slower on the view
     if bias is ops.NO_BIAS:
         return z
-    return z + (bias.repeat(z.shape[-2], -2) if is_small and bias.ndim > 1 else bias)
+    is_stacked = type(bias) is ndarray and bias.ndim > 1
+    return z + (bias.repeat(z.shape[-2], -2) if is_small and is_stacked else bias)

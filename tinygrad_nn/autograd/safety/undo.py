@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -43,18 +42,19 @@ class Snapshot:
         self.grads.setdefault(node, node.grad)
 
     def restore(self, random_state: bool = True) -> None:
-        """Go back to this point. A second Ctrl-C cannot leave the job half done."""
-        while True:
-            with contextlib.suppress(KeyboardInterrupt):
-                for tensor, value, node in self.tensors.values():
-                    tensor._value = value
-                    if not tensor.is_leaf or id(tensor) in self._with_node:
-                        tensor._node = node
-                for leaf, grad in self.grads.items():
-                    leaf.grad = grad
-                if random_state and self._random is not None and self.has_drawn():
-                    ops.generator().bit_generator.state = self._random
-                return
+        """Go back to this point. Ctrl-C takes effect only once the job is done."""
+        try:
+            for tensor, value, node in self.tensors.values():
+                tensor._value = value
+                if not tensor.is_leaf or id(tensor) in self._with_node:
+                    tensor._node = node
+            for leaf, grad in self.grads.items():
+                leaf.grad = grad
+            if random_state and self._random is not None and self.has_drawn():
+                ops.generator().bit_generator.state = self._random
+        except KeyboardInterrupt:
+            self.restore(random_state)
+            raise
 
     def has_drawn(self) -> bool:
         """Whether the library has drawn random numbers for this thread since."""
