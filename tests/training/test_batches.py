@@ -150,3 +150,9 @@ def test_accuracy_is_exact_however_its_hits_fall_among_the_batches():
         for y in [np.where(X[:, 0] > 0, LABELS, (LABELS + 1) % 3)]
     }
     assert scores == {np.mean(X[:, 0] > 0)}
+
+
+def test_a_large_tensor_is_read_a_part_at_a_time():
+    x, model = tn.ones((40_000, 100)), nn.Linear(100, 1, dtype="float32")
+    tn.predict(model, x[:300])
+    assert peak(lambda: tn.predict(model, x)) < x.size

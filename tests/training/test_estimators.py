@@ -269,3 +269,12 @@ def test_data_that_needs_no_copy_is_left_as_it_is(blobs, jit, size):
         estimator.partial_fit(given, blobs[1], [0, 1, 2])
     assert fits[0].loss_ == pytest.approx(fits[1].loss_, rel=1e-6)
     assert x.flags.writeable and np.array_equal(x, np.float32(blobs[0]))
+
+
+def test_a_short_prediction_compiles_nothing(blobs, monkeypatch):
+    fitted, asked = tn.MLPClassifier(tol=1, random_state=0).fit(*blobs), []
+    monkeypatch.setattr("tinygrad_nn.autograd.fast.large.kernels", lambda *args: asked.append(1))
+    fitted.predict(np.zeros((2000, 4)))
+    assert not asked
+    fitted.predict(np.zeros((25_000, 4)))
+    assert asked

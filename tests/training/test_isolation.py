@@ -229,3 +229,44 @@ def test_column_names_travel_with_the_weights(tables, new_net, tmp_path, way):
         tn.save(model.state_dict(), path)
         fresh.load_state_dict(model.state_dict() if way == "state dict" else tn.load(path))
     assert tn.predict(fresh, x.iloc[:, ::-1]).tolist() == tn.predict(model, x).tolist()
+
+
+def test_a_layer_that_a_callback_adds_is_trained_as_in_a_new_call(blobs, assert_same, jit):
+    def run(*lengths):
+        def grow(history):
+            if history.epochs == 1:
+                model.append(nn.BatchNorm1d(3))  # rows can no longer be padded
+                optimizer.add_param_group({"params": model[-1].parameters()})
+
+        tn.seed(0)
+        model, history = nn.Sequential(nn.Linear(4, 3)), tn.History()
+        optimizer = tn.optim.SGD(model.parameters(), 0.1)
+        for epochs in lengths:
+            options = {"epochs": epochs, "callback": grow, "history": history, "jit": jit}
+            tn.fit(model, *blobs, "cross_entropy", optimizer, **options)
+        return model.state_dict()
+
+    assert_same(run(3), run(1, 2))
+
+
+def test_a_later_call_does_not_pad_for_a_model_that_now_mixes_rows(blobs, assert_same, jit):
+    def run(jit):
+        tn.seed(0)
+        model, history = nn.MLP(4, [5, 3]), tn.History()
+        for _ in range(2):
+            tn.fit(model, *blobs, "cross_entropy", epochs=1, history=history, jit=jit)
+            model.layers[0].activation = lambda z: z.softmax(0)
+        return model.state_dict()
+
+    assert_same(run(jit), run(False), rtol=1e-9)
+
+
+def test_a_forward_of_the_instance_s_own_gets_no_padding(blobs, assert_same, jit):
+    def run(jit):
+        tn.seed(0)
+        model = nn.Sequential(nn.Linear(4, 3), nn.Identity())
+        model[1].forward = lambda z: z / z.std(0)
+        tn.fit(model, *blobs, "cross_entropy", epochs=1, jit=jit)
+        return model.state_dict()
+
+    assert_same(run(jit), run(False), rtol=1e-9)

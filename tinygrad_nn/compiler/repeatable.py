@@ -44,7 +44,7 @@ class Repeatable(Compiled):
         self._state = state
         self._uncompiled: list[Recording] = []  # the latest call's, if it gave no program
 
-    def __call__(self, *args: Any) -> Any:  # type: ignore[override]
+    def __call__(self, *args: Any) -> Any:
         try:
             return super().__call__(*args)
         except _NeedsPythonError as error:

@@ -133,8 +133,9 @@ class Hastened:
 
         if self._allowance is None:
             return Repeatable(self.plain, self._state)
-        ask = self._allowance.admits, self._allowance.give_up
-        return Tentative(self.plain, self._state, *(partial(f, self._name) for f in ask))
+        admits = partial(self._allowance.admits, self._name)
+        give_up = partial(self._allowance.give_up, self._name)
+        return Tentative(self.plain, self._state, admits, give_up)
 
     def _try(self, method: str, *args: Any) -> tuple[bool, Any]:
         if self._allowance is None:

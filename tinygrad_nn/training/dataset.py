@@ -55,7 +55,7 @@ class Reader:
     def batches(self, x: Any, size: int) -> tuple[int, Iterator[Tensor]]:
         """The number of rows in `x`, and its batches, checked. A large array is not copied."""
         is_table = hasattr(x, "iloc")
-        if not ((is_table or isinstance(x, np.ndarray)) and x.size > _BLOCK):
+        if not ((is_table or isinstance(x, np.ndarray | Tensor)) and x.size > _BLOCK):
             whole = self._inputs(x)
             return len(whole), batches_of(whole, size)
 

@@ -23,24 +23,27 @@ class Learner:
         clip_norm: float | None = None,
         schedule: optim.LRScheduler | None = None,
     ) -> None:
-        own, trained = model.parameters(), optimizer.parameters()
-        if not {parameter for parameter in own if parameter.requires_grad} & set(trained):
+        if not any(p.requires_grad for p in {*model.parameters()} & {*optimizer.parameters()}):
             raise ValueError(
                 "the optimizer would train none of this model's parameters: they are frozen, or "
                 "it was made for another model. Make it from model.parameters()"
             )
         self.scorer = scorer
-        self.allows_padding = scorer.allows_padding(model)
         self._model = model
         self._optimizer, self._schedule = optimizer, schedule
         self._clip_norm = None if clip_norm is None else number("clip_norm", clip_norm)
-        self.parameters = list(dict.fromkeys(own + trained))
-        self._buffers = model.buffers()
+        self.parameters: list[Tensor] = []
+        self.follow_model()
+
+    def follow_model(self) -> None:
+        """Take note of the model's parts as they are now, since a callback may change them."""
+        self.parameters[:] = dict.fromkeys(self._model.parameters() + self._optimizer.parameters())
+        self.allows_padding = self.scorer.allows_padding(self._model)
 
     def state(self) -> list[Tensor]:
         """Every tensor that a step can change."""
         scheduled = [] if self._schedule is None else self._schedule.buffers()
-        return self.parameters + self._buffers + self._optimizer.buffers() + scheduled
+        return self.parameters + self._model.buffers() + self._optimizer.buffers() + scheduled
 
     def _score(self, x: Tensor, y: Tensor, counted: Tensor | None = None) -> list[Tensor]:
         outputs = outputs_of(self._model, x)

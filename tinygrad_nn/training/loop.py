@@ -161,6 +161,8 @@ def fit(
             history.stopped_early = wants_to_stop or not (stopper is None or stopper.epochs_left)
             if pauses:
                 keep_training()
+            if callback is not None:
+                stepper.follow_model()
         if stopper is not None:
             stopper.finish()
     if stepper.done > stepper.eager_steps:

@@ -32,7 +32,7 @@ class NativeSteps:
         self._order = None if batches.whole else wrap(np.zeros((capacity, batches.size), np.intp))
         self._cursor = Tensor(0)
         self._logs = [Tensor(np.zeros(capacity)) for _ in learner.scorer.names]
-        pads = batches.has_short and learner.allows_padding
+        self.pads = pads = batches.has_short and learner.allows_padding
         step = functools.partial(_step, learner, self._data, self._order, self._cursor, self._logs)
         steps = {"step": step(pads=pads)}
         if batches.has_short and not pads:

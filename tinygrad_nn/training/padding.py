@@ -20,7 +20,9 @@ _ROW_BY_ROW = (
 def is_harmless(model: nn.Module, loss: Score) -> bool:
     """Whether the loss of a batch is known to be the mean of its rows' own losses."""
     return any(loss is known for known in (*LOSSES.values(), half_mse)) and all(
-        type(module) in _ROW_BY_ROW and not callable(getattr(module, "activation", None))
+        type(module) in _ROW_BY_ROW
+        and not callable(getattr(module, "activation", None))
+        and "forward" not in vars(module)
         for module in model.modules()
     )
 

@@ -48,8 +48,7 @@ class Stepper:
     ) -> None:
         self.done = 0
         self._learner, self._data, self._batches, self._span = learner, data, batches, span
-        # A buffer such as an attention mask may hold infinities on purpose.
-        self._watched = [t for t in learner.state() if t.dtype.kind in "fc" and _is_finite(t)]
+        self._state: list[Tensor] = []
         self._capacity = min(span * batches.per_epoch, _CHUNK_STEPS)
         if not batches.whole:
             self._capacity = min(self._capacity, max(_CHUNK_ROWS // batches.size, 1))
@@ -72,9 +71,23 @@ class Stepper:
         if least < math.inf:
             epochs = math.ceil(least / batches.per_epoch)
             self.eager_steps = max(epochs - 1 - other_epochs, 0) * batches.per_epoch
-            if native is None or native.capacity < self._capacity:
-                tentative = allowance if jit == "auto" else None
-                self.native = NativeSteps(learner, batches, self._capacity, tentative)
+        self._jit = jit
+        self.follow_model()
+
+    def follow_model(self) -> None:
+        """Allow for any change to the model's parts, or to the optimizer's."""
+        learner, native = self._learner, self.native
+        learner.follow_model()
+        state = list(dict.fromkeys(learner.state()))
+        if [*map(id, state)] != [*map(id, self._state)]:
+            self._state = state
+            # A buffer such as an attention mask may hold infinities on purpose.
+            self._watched = [t for t in state if t.dtype.kind in "fc" and _is_finite(t)]
+        pads = self._batches.has_short and learner.allows_padding
+        is_fit = native is not None and native.capacity >= self._capacity and native.pads == pads
+        if self._jit and not is_fit:
+            tentative = self._allowance if self._jit == "auto" else None
+            self.native = NativeSteps(learner, self._batches, self._capacity, tentative)
 
     def run(self, epochs: int) -> list[list[float]]:
         """Take a chunk that ends at most `epochs` epochs. Return their means, score by score."""
