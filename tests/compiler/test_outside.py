@@ -227,7 +227,7 @@ def test_each_module_of_numpys_that_an_op_runs_is_watched():
             with_gradients(record.function, arrays)(*map(tn.Tensor, arrays))
         finally:
             sys.setprofile(before)
-    assert len(entered) > 10 and not [name for name in entered if not _UNSEEN.fullmatch(name)]
+    assert len(entered) > 10 and entered - _UNSEEN == set()
 
 
 def test_a_write_that_replaces_nothing_costs_no_trace(monkeypatch):

@@ -4,8 +4,6 @@ All the views of one statement have the same shape, which is the space that it l
 stride of 0 repeats an operand along an axis, and in a target it adds up along that axis.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias

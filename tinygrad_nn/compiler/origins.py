@@ -44,6 +44,12 @@ def origin_of(module: Mapping[str, Any]) -> Origin:
     return Origin.TRUSTED if is_trusted else Origin.USER
 
 
+def is_users_own(module: Mapping[str, Any]) -> bool:
+    """Whether these are the globals of the user's own file, and not of an installed one."""
+    is_installed = f"-packages{os.sep}" in (module.get("__file__") or "")
+    return not is_installed and origin_of(module) is Origin.USER
+
+
 def is_of_named_tuple(module: Mapping[str, Any]) -> bool:
     """Whether these are the globals that Python makes up for a named tuple's `__new__`."""
     return str(module.get("__name__")).startswith("namedtuple_")

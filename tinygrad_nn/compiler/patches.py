@@ -12,8 +12,6 @@ import functools
 import gc
 import inspect
 import operator
-import os
-import re
 import sys
 import types
 import weakref
@@ -21,26 +19,32 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .cpython import IMMUTABLE_TYPE
-from .origins import Origin, is_of_named_tuple, origin_of
-from .stamps import Stamp
+from .origins import Origin, is_of_named_tuple, is_users_own, origin_of
+from .stamps import FUNCTION_PARTS, Stamp
 
 # The modules that a step can use out of sight of the hook. Others are added as it enters them.
-_UNSEEN = re.compile(
-    rf"{__name__.partition('.')[0]}(\.(autograd|maths|transforms)\b.*)?"
-    r"|numpy(\.(linalg|fft|random|lib\.stride_tricks))?|scipy\.(special|linalg|fft)"
-    r"|numpy\._core\.(_methods|_ufunc_config|fromnumeric|getlimits|multiarray|numeric(types)?)"
-    r"|numpy\.lib\._(function_base|stride_tricks|twodim_base|type_check|ufunclike)_impl"
-    r"|numpy\.(_core\.shape_base|linalg\._linalg|fft\._(pocketfft|helper))"
-    r"|numpy\.polynomial\.(chebyshev|polynomial|polyutils)|numpy\.lib\._index_tricks_impl"
-    r"|builtins|math|operator|functools|itertools"
-)
+_PACKAGE = __name__.partition(".")[0]
+_ENGINE = tuple(f"{_PACKAGE}.{name}" for name in ("autograd", "maths", "transforms"))
+_UNSEEN = {
+    _PACKAGE, "builtins", "math", "operator", "functools", "itertools",
+    "numpy", "numpy.linalg", "numpy.fft", "numpy.random", "numpy.lib.stride_tricks",
+    "numpy.linalg._linalg", "numpy.fft._helper", "numpy.fft._pocketfft",
+    "scipy.special", "scipy.linalg", "scipy.fft",
+    *(f"numpy._core.{name}" for name in (
+        "_methods", "_ufunc_config", "fromnumeric", "getlimits", "multiarray", "numeric",
+        "numerictypes", "shape_base",
+    )),
+    *(f"numpy.lib._{name}_impl" for name in (
+        "function_base", "index_tricks", "stride_tricks", "twodim_base", "type_check", "ufunclike",
+    )),
+    *(f"numpy.polynomial.{name}" for name in ("chebyshev", "polynomial", "polyutils")),
+}  # fmt: skip
 _RESTLESS = (  # the environment, and what changes by itself
     "warnings", "_py_warnings", "sys", "os", "threading", "logging", "unittest",
     __name__.rpartition(".")[0],
 )  # fmt: skip
 _ABSENT = object()
-_HOLDERS = (type, dict)
-FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
+_HOLDERS, _WRAPPERS = (type, dict), (functools.partial, types.MethodType)
 _parts_of = operator.attrgetter(*FUNCTION_PARTS)
 
 
@@ -68,6 +72,7 @@ class Patches:
         self.latest = [self._none]
         self._watched: dict[int, _Watched] = {}
         self._rewritten: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._genuine: dict[Any, Any] = {}  # classes, and globals by their ids, that make no patch
         self._module_count = 0
         self.stamp = Stamp(self._before_rewrite)
 
@@ -103,8 +108,9 @@ class Patches:
 
     def watch_new_modules(self) -> None:
         if (count := len(sys.modules)) != self._module_count:
-            for name in filter(_UNSEEN.fullmatch, [*sys.modules]):
-                self.watch(getattr(sys.modules[name], "__dict__", {}))
+            for name, module in sys.modules.copy().items():
+                if name in _UNSEEN or name.startswith(_ENGINE):
+                    self.watch(getattr(module, "__dict__", {}))
             self._module_count = count
 
     def watch_around(self, frame: types.FrameType) -> None:
@@ -144,9 +150,15 @@ class Patches:
     def _add(self, namespace: dict[str, Any], title: str, is_module: bool, is_ours: bool) -> None:
         self.stamp.watch(namespace)
         original = namespace.copy()
-        for name, value in original.items() if _may_have_foreign(original, namespace) else ():
-            if callable(value) and _is_foreign(value, namespace):  # it was patched already
-                original[name] = _is_foreign
+        for name, value in original.items():
+            kind = type(value)
+            key = id(value.__globals__) if kind is types.FunctionType else kind
+            if key in self._genuine:
+                continue
+            if callable(value) and _is_foreign(value):  # it was patched already
+                original[name], self.stamp.seen.value = _is_foreign, -1
+            elif kind not in _WRAPPERS:
+                self._genuine[key] = kind if key is kind else value.__globals__
         entry = _Watched(namespace, original, title, is_module, is_ours)
         self._watched.setdefault(id(namespace), entry)
 
@@ -168,7 +180,7 @@ def _patches_in(watched: _Watched) -> Iterator[Patch]:
         old, new = original.get(name, _ABSENT), now.get(name, _ABSENT)
         if old is new or name == "_":  # the prompt's last result
             continue
-        if old is _is_foreign and not _is_foreign(new, namespace):
+        if old is _is_foreign and not _is_foreign(new):
             original[name] = new
         elif old is _ABSENT and is_module:  # only code that names it could see it
             if name[:2] != "__" and namespace is not vars(builtins) and name in vars(builtins):
@@ -181,40 +193,15 @@ def _is_code(value: Any) -> bool:
     return callable(value) or hasattr(type(value), "__get__") or type(value) is types.ModuleType
 
 
-def _may_have_foreign(entries: dict[str, Any], namespace: dict[str, Any]) -> bool:
-    """A quick look, since most namespaces have nothing of the kind."""
-    kinds = set(map(type, entries.values()))
-    if kinds & {functools.partial, types.MethodType} or any(map(_is_foreign_class, kinds)):
-        return True
-    homes = [x.__globals__ for x in entries.values() if type(x) is types.FunctionType]
-    return any(map(_is_users, {id(x): x for x in homes if x is not namespace}.values()))
-
-
-def _is_foreign(value: Any, namespace: dict[str, Any]) -> bool:
+def _is_foreign(value: Any) -> bool:
     """Whether this is a mock, or code from one of the user's own files."""
     value = value.func if type(value) is functools.partial else value
     value = value.__func__ if type(value) is types.MethodType else value
     if type(value) is types.FunctionType:
-        return value.__globals__ is not namespace and _is_users(value.__globals__)
-    kind: type = type(value)
-    return _is_foreign_class(kind)
-
-
-@functools.lru_cache(256)
-def _is_foreign_class(kind: type) -> bool:
-    name = kind.__module__
+        return is_users_own(value.__globals__)
+    name = type(value).__module__
     module = getattr(sys.modules.get(name), "__dict__", {})
-    return name in ("unittest.mock", "__main__") or ("__file__" in module and _is_users(module))
-
-
-def _is_users(module: dict[str, Any]) -> bool:
-    return _is_users_file(module.get("__name__"), module.get("__file__"))
-
-
-@functools.lru_cache(1024)
-def _is_users_file(name: str | None, file: str | None) -> bool:
-    is_installed = f"-packages{os.sep}" in (file or "")
-    return not is_installed and origin_of({"__name__": name, "__file__": file}) is Origin.USER
+    return name in ("unittest.mock", "__main__") or ("__file__" in module and is_users_own(module))
 
 
 def _named_namespaces(frame: types.FrameType) -> list[dict[str, Any]]:
@@ -250,7 +237,7 @@ def used_by(frame: types.FrameType, patches: list[Patch]) -> Patch | None:
 def _is_genuine(patch: Patch) -> bool:
     """Whether it only puts back what had been replaced before the watch began."""
     is_alike = getattr(patch.value, "__name__", None) == patch.name
-    return is_alike and not _is_foreign(patch.value, patch.namespace)
+    return is_alike and not _is_foreign(patch.value)
 
 
 patches = functools.cache(Patches)

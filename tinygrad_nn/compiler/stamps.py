@@ -3,8 +3,8 @@
 From 3.12, Python calls back on each write to a watched dict. In 3.11 each dict has a version, and
 all draw these from one counter: if that has stood still, the versions need not be added up again.
 
-Giving a function other code or defaults writes to no dict. Python announces it, to a watcher from
-3.12 and to an audit hook before, and the listener here then makes a write.
+Giving a function other code or defaults writes to no dict, so a listener makes a write. From 3.12
+it is a function watcher. In 3.11 it wraps the setters, as an audit hook would slow every `id()`.
 """
 
 from __future__ import annotations
@@ -19,9 +19,10 @@ from .cpython import HEAD, builtin, c_function, constant, keep_forever
 from .llvm.codegen import Library
 from .machine import host
 
+FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
 _MOST_DICTS, _AT_ONCE = 2**14, 4
 _HAS_VERSIONS = sys.version_info < (3, 12)
-_VERSION = HEAD + 8
+_VERSION, _DEFINITION = HEAD + 8, HEAD + 24  # in a dict, and in a descriptor
 _PROBE: dict[None, bool] = {None: True}
 _REWRITES: dict[None, object] = {None: None}
 _MODIFY_CODE = 2  # a PyFunction_EVENT. The next two are for the defaults
@@ -57,7 +58,7 @@ _ADDING = "\n  ".join(
 )
 _BY_VERSIONS = f"""
 @count = global i64 0
-@reading = constant [19 x i8] c"object.__getattr__\\00"
+@zero = global i64 0
 @versions = global [{_MOST_DICTS} x ptr] zeroinitializer
 
 define i64 @stamp() {{
@@ -87,33 +88,21 @@ done:
   ret i64 %total
 }}
 
-; Of the audit events about a function, the changes are "object.__setattr__" and "__delattr__".
-define i32 @listen(ptr %event, ptr %args, ptr %nothing) {{
-  %count.at = getelementptr i8, ptr %args, i64 {HEAD}
-  %count = load i64, ptr %count.at
-  %may_be_change = icmp sge i64 %count, 2
-  br i1 %may_be_change, label %subject, label %done
-subject:
-  %function.at = getelementptr i8, ptr %args, i64 {tuple.__basicsize__}
-  %function = load ptr, ptr %function.at
-  %type.at = getelementptr i8, ptr %function, i64 {HEAD - 8}
-  %type = load i64, ptr %type.at
-  %is_function = icmp eq i64 %type, {id(types.FunctionType)}
-  br i1 %is_function, label %name, label %done
-name:
-  %order = call i32 {c_function("PyOS_mystricmp")}(ptr %event, ptr @reading)
-  %is_read = icmp eq i32 %order, 0
-  br i1 %is_read, label %done, label %change
-change:
+; A setter for one of a function's parts. Its closure is Python's own setter.
+define i32 @listen(ptr %function, ptr %value, ptr %setter) {{
   %status = call i32 @on_rewrite(ptr %function)
-  ret i32 %status
-done:
-  ret i32 0
+  %is_noted = icmp eq i32 %status, 0
+  br i1 %is_noted, label %set, label %failed
+set:
+  %outcome = call i32 %setter(ptr %function, ptr %value, ptr null)
+  ret i32 %outcome
+failed:
+  ret i32 -1
 }}
 """
 _IS_AS_SEEN = f"""
 @total = global i64 0
-@seen = global i64 -1
+@seen = global i64 0
 @callback = global ptr null
 
 ; The write comes after the callback, so that no other thread runs between it and the change.
@@ -168,7 +157,9 @@ class Stamp:
         if _HAS_VERSIONS:
             self._count = ctypes.c_int64.from_address(library.variable("count"))
             self._places = (ctypes.c_int64 * _MOST_DICTS).from_address(library.variable("versions"))
-            ctypes.pythonapi.PySys_AddAuditHook(listener, None)
+            self._padding = [library.variable("zero")] * (_AT_ONCE - 1)
+            for part in FUNCTION_PARTS:
+                _wrap_setter(vars(types.FunctionType)[part], listener.value)
         else:
             callback = ctypes.c_void_p(library.function("on_write"))
             self._watcher = ctypes.pythonapi.PyDict_AddWatcher(callback)
@@ -176,13 +167,21 @@ class Stamp:
         self.watch(_REWRITES)
 
     def watch(self, namespace: dict[Any, Any]) -> None:
+        """Take in a dict as it is now. That is no change."""
         self._dicts.append(namespace)
-        self.seen.value = -1
         if not _HAS_VERSIONS:
             ctypes.pythonapi.PyDict_Watch(self._watcher, ctypes.py_object(namespace))
             return
         count, place = self._count.value, id(namespace) + _VERSION
-        rest = _AT_ONCE - count % _AT_ONCE  # it fills these places until others come
-        self._places[count : count + rest] = [place] * rest
+        self._places[count : count + _AT_ONCE] = [place, *self._padding]
         self._count.value = count + 1
+        self.seen.value += ctypes.c_int64.from_address(place).value
         _PROBE.copy()  # this moves the counter on
+
+
+def _wrap_setter(descriptor: Any, wrapper: int | None) -> None:
+    place = ctypes.c_void_p.from_address(id(descriptor) + _DEFINITION)
+    fields = ctypes.c_void_p * 5  # a PyGetSetDef
+    name, getter, setter, doc, _ = fields.from_address(place.value or 0)
+    keep_forever(definition := fields(name, getter, wrapper, doc, setter))
+    place.value = ctypes.addressof(definition)

@@ -11,7 +11,6 @@ import enum
 import functools
 import gc
 import io
-import os
 import random
 import sys
 import threading
@@ -29,8 +28,9 @@ from ...autograd.tensor import Tensor
 from ...autograd.writes.private import lasting_type
 from ...autograd.writes.views import Element, View
 from ..errors import OUTSIDE, JitError, refusal
-from ..origins import Origin, origin_of, origin_of_class
-from ..patches import FUNCTION_PARTS, patches
+from ..origins import Origin, is_users_own, origin_of, origin_of_class
+from ..patches import patches
+from ..stamps import FUNCTION_PARTS
 from . import natives
 from .guards import ABSENT, ATOMS, CONTAINERS, Guard, Guards, content, memory_behind
 from .holders import Holder
@@ -446,10 +446,7 @@ def _points_to_memory(value: Any) -> bool:
 
 def _is_installed(value: Any) -> bool:
     """Whether this is a module, and not one of the user's own files."""
-    if not isinstance(value, types.ModuleType):
-        return False
-    file = vars(value).get("__file__") or ""
-    return origin_of(vars(value)) is not Origin.USER or f"-packages{os.sep}" in file
+    return isinstance(value, types.ModuleType) and not is_users_own(vars(value))
 
 
 def is_generator(value: Any) -> bool:

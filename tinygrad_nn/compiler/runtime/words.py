@@ -17,7 +17,8 @@ from typing import Any
 
 from ..capture.guards import same_items
 from ..cpython import HEAD, IMMUTABLE_TYPE, MANAGED_DICT
-from ..patches import FUNCTION_PARTS, patches
+from ..patches import patches
+from ..stamps import FUNCTION_PARTS
 
 TYPE, _SIZE, _LIST_ITEMS = 8, 16, 24
 _DICT_KEYS, _DICT_VALUES, _OBJECTS_DICT, _TYPE_VERSION = 32, 40, -24, 384
