@@ -28,7 +28,7 @@ def jit(function: Callable[..., Any]) -> Compiled:
     """Compile a function of tensors, such as a whole training step, to machine code.
 
     The result gives what `function` gives, or raises `JitError`. It is traced again whenever a
-    shape, or any Python value that it reads, has changed. Its results are tensors with no graph.
+    shape, or any Python value that it reads, has changed. Its results can be differentiated.
     `.repeat(n, *args)` makes n calls natively, and `.inspect(*args)` shows the program.
     """
     uncollected(require, "llvmlite.binding", "jit", "tn.jit")

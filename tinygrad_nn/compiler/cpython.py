@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 HEAD = object.__basicsize__  # a reference count and a type
-NO_ARGUMENTS, ANY_ARGUMENTS = 0x4, 0x82  # METH_NOARGS, and METH_FASTCALL | METH_KEYWORDS
+TYPE, LIST_ITEMS = HEAD - 8, list.__basicsize__ - 16
+NO_ARGUMENTS, ONE_ARGUMENT, ANY_ARGUMENTS = 0x4, 0x8, 0x82  # the last is FASTCALL | KEYWORDS
 MANAGED_DICT, IMMUTABLE_TYPE, HEAP_TYPE = 1 << 4, 1 << 8, 1 << 9  # among a class's `__flags__`
 
 
@@ -19,6 +20,16 @@ class _MethodDefinition(ctypes.Structure):
         ("flags", ctypes.c_int),
         ("doc", ctypes.c_char_p),
     )
+
+
+def word(address: int) -> int:
+    return ctypes.c_int64.from_address(address).value
+
+
+def load(name: str, owner: str, offset: int | str, kind: str = "ptr", unit: str = "i8") -> str:
+    """LLVM that reads `%name` from so many units past `%owner`."""
+    place = f"%{name}.at = getelementptr {unit}, ptr %{owner}, i64 {offset}"
+    return f"{place}\n  %{name} = load {kind}, ptr %{name}.at"
 
 
 def constant(address: int | None) -> str:

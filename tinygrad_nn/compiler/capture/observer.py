@@ -147,11 +147,15 @@ class Observer:
                 origin = self._origins.get(id(frame.f_code), _ENGINE)
                 if origin is not _ENGINE or value is os.urandom:
                     self._call_c(frame, value, origin)
-            elif issubclass(type(value), _LOOKED_UP) and _is_for_user(frame.f_back):
-                self._reader.let_go(value, getattr(value, "__name__", None) or str(value))
+            elif event == "return" and issubclass(type(value), _LOOKED_UP):
+                self._hand_over(value, frame.f_back)
         except JitError as error:
             self._error = error
             raise
+
+    def _hand_over(self, value: Any, caller: FrameType | None) -> None:
+        if caller is not None and origin_of(caller.f_globals) is _USER:
+            self._reader.let_go(value, vars(value).get("__name__", f"{type(value).__name__}(...)"))
 
     def _enter(self, frame: FrameType, origin: Origin | None) -> None:
         code = frame.f_code
@@ -271,10 +275,6 @@ def _probe() -> None:
 
 def _refuse(what: str) -> None:
     raise JitError(refusal(f"{what}, which would run once", OUTSIDE))
-
-
-def _is_for_user(frame: FrameType | None) -> bool:
-    return frame is not None and origin_of(frame.f_globals) is _USER
 
 
 def _is_part_of_an_op(frame: Any) -> bool:

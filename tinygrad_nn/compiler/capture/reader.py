@@ -318,7 +318,7 @@ class Reader:
     def _field(self, owner: Any, name: str) -> None:
         """Guard what a class in C keeps for an object, such as an array's `base`."""
         finder = self.finder
-        getter = finder.guards.members_of(type(owner))[0].get(name)
+        getter: Any = finder.guards.members_of(type(owner))[0].get(name)
         is_native = type(getter) is types.GetSetDescriptorType and name not in _OF_ANY_OBJECT
         if not is_native or isinstance(owner, Tensor):
             return

@@ -16,12 +16,12 @@ from ...autograd.modes import MODE, SCOPE, Mode
 from ...autograd.safety.values import without_graph
 from ...autograd.tensor import Tensor
 from ..capture.recording import NO_GRAPH
-from ..cpython import HEAD, c_function, constant, keep_forever
+from ..cpython import HEAD, TYPE, c_function, constant, keep_forever, load
 from ..llvm.codegen import Library
 from ..machine import host
 from ..patches import patches
 from .native import runtime
-from .words import TYPE, offset_of
+from .words import offset_of
 
 WORDS_AT_ONCE = 8
 _TUPLE_ITEMS, _BYTES_DATA = tuple.__basicsize__, bytes.__basicsize__ - 1
@@ -54,13 +54,8 @@ class Table(NamedTuple):
     has_node: int
 
 
-def _load(name: str, owner: str, offset: int, kind: str = "ptr") -> str:
-    place = f"%{name}.at = getelementptr i8, ptr %{owner}, i64 {offset}"
-    return f"{place}\n  %{name} = load {kind}, ptr %{name}.at"
-
-
 def _field(name: str, kind: str = "ptr") -> str:
-    return _load(name, "table", 8 * Table._fields.index(name), kind)
+    return load(name, "table", 8 * Table._fields.index(name), kind)
 
 
 def _store(value: str, owner: str, offset: int) -> str:
@@ -100,7 +95,7 @@ def _drop(value: str) -> str:
 
 def _checking() -> str:
     comparisons = "\n  ".join(
-        f"{_load(f'place{k}', 'row', 16 * k)}\n  {_load(f'wanted{k}', 'row', 16 * k + 8, 'i64')}\n"
+        f"{load(f'place{k}', 'row', 16 * k)}\n  {load(f'wanted{k}', 'row', 16 * k + 8, 'i64')}\n"
         f"  %found{k} = load volatile i64, ptr %place{k}, align 4\n"
         f"  {_unless(f'same{k}', f'eq i64 %found{k}, %wanted{k}', 'changed')}"
         for k in range(WORDS_AT_ONCE)
@@ -122,7 +117,7 @@ each_name:
   %pair = phi ptr [%absent, %same{WORDS_AT_ONCE - 1}.yes], [%next_pair, %is_name.yes]
   %dict = load ptr, ptr %pair
   {_unless("is_name", "ne ptr %dict, null", "patches")}
-  {_load("name", "pair", 8)}
+  {load("name", "pair", 8)}
   %next_pair = getelementptr i64, ptr %pair, i64 2
   %found = call i32 {c_function("PyDict_Contains")}(ptr %dict, ptr %name)
   %is_absent = icmp eq i32 %found, 0
@@ -160,12 +155,12 @@ each_given:
   {_unless("is_left", "slt i64 %k, %length", "each_state")}
   %item.at = getelementptr ptr, ptr %items, i64 %k
   %item = load ptr, ptr %item.at
-  {_load("type", "item", TYPE)}
-  {_load("wanted_type", "row", 8)}
-  {_load("offset", "row", 16, "i64")}
+  {load("type", "item", TYPE)}
+  {load("wanted_type", "row", 8)}
+  {load("offset", "row", 16, "i64")}
   {_unless("is_alike", "eq ptr %type, %wanted_type", "unfit")}
   {_unless("is_tensor", "ne i64 %offset, 0", "put")}
-  {_load("node", "item", offset_of(Tensor, "_node"))}
+  {load("node", "item", offset_of(Tensor, "_node"))}
   %value.at = getelementptr i8, ptr %item, i64 %offset
   %value = load ptr, ptr %value.at
   {_field("captured")}
@@ -197,8 +192,8 @@ each_state:
   %move = phi ptr [%state, %each_given], [%next_move, %is_private.yes]
   %destination = load ptr, ptr %move
   {_unless("is_move", "ne ptr %destination, null", "execute")}
-  {_load("source", "move", 8)}
-  {_load("most", "move", 16, "i32")}
+  {load("source", "move", 8)}
+  {load("most", "move", 16, "i32")}
   %held = load ptr, ptr %source
   {_unless("is_set", "ne ptr %held, null", "unfit")}
   %references = load i32, ptr %held
@@ -287,18 +282,18 @@ failed:
 define ptr @call(ptr %self, ptr %args, i64 %n, ptr %names) {{
 start:
   %room = alloca ptr
-  {_load("type", "self", TYPE)}
+  {load("type", "self", TYPE)}
   %is_derived = call i32 {c_function("PyType_IsSubtype")}(ptr %type, ptr {_object(kind)})
   {_unless("is_compiled", "ne i32 %is_derived, 0", "slow")}
-  {_load("shortcut", "self", offset_of(kind, "_shortcut"))}
+  {load("shortcut", "self", offset_of(kind, "_shortcut"))}
   {_unless("is_made", "ne ptr %shortcut, null", "slow")}
   {_unless("has_shortcut", f"ne ptr %shortcut, {_object(None)}", "slow")}
-  {_load("bytes", "shortcut", _TUPLE_ITEMS)}
+  {load("bytes", "shortcut", _TUPLE_ITEMS)}
   %table = getelementptr i8, ptr %bytes, i64 {_BYTES_DATA}
   {_variable("mode", MODE)}
-  {_load("is_on", "mode", offset_of(Mode, "recording"))}
-  {_load("interpreter", "mode", offset_of(Mode, "interpreter"))}
-  {_load("transforming", "mode", offset_of(Mode, "transforming"))}
+  {load("is_on", "mode", offset_of(Mode, "recording"))}
+  {load("interpreter", "mode", offset_of(Mode, "interpreter"))}
+  {load("transforming", "mode", offset_of(Mode, "transforming"))}
   {_drop("%mode")}
   {_field("recording")}
   {_unless("records_alike", "eq ptr %is_on, %recording", "slow")}

@@ -23,7 +23,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..cpython import HEAD, builtin, c_function, keep_forever
+from ..cpython import (
+    HEAD,
+    LIST_ITEMS,
+    ONE_ARGUMENT,
+    TYPE,
+    builtin,
+    c_function,
+    keep_forever,
+    load,
+    word,
+)
 from ..errors import JitError, refusal
 from ..llvm.codegen import Library
 from ..llvm.turns import JUMP
@@ -31,35 +41,28 @@ from ..machine import host
 
 REPEATS_DONE, HEADER = 2, 4
 _CYCLES_BETWEEN_RESTS = 20_000_000
-_METH_O = 8
 _CONTIGUOUS_AND_ALIGNED = 0x101
 
 
-def _field(name: str, kind: str, owner: str, offset: int | str, unit: str = "i8") -> str:
-    place = f"%{name}.at = getelementptr {unit}, ptr %{owner}, i64 {offset}"
-    return f"{place}\n  %{name} = load {kind}, ptr %{name}.at"
-
-
 def _word(name: str, owner: str, index: int | str) -> str:
-    return _field(name, "i64", owner, index, "i64")
+    return load(name, owner, index, "i64", "i64")
 
 
 # An array's fields, in order, are part of NumPy's binary interface.
 _DATA, _NDIM, _SHAPE, _, _BASE, _DTYPE, _FLAGS = range(HEAD, HEAD + 56, 8)
-_TYPE, _ITEMS = HEAD - 8, list.__basicsize__ - 16
 
 _TEXT = f"""
 ; The address of an array's data, or 0 if the array is not as `wanted` says.
 define internal i64 @data_of(ptr %array, ptr %wanted) {{
 start:
-  {_field("type", "i64", "array", _TYPE)}
+  {load("type", "array", TYPE, "i64")}
   %is_array = icmp eq i64 %type, {id(np.ndarray)}
   br i1 %is_array, label %fields, label %unfit
 fields:
-  {_field("dtype", "i64", "array", _DTYPE)}
-  {_field("ndim", "i32", "array", _NDIM)}
-  {_field("flags", "i32", "array", _FLAGS)}
-  {_field("shape", "ptr", "array", _SHAPE)}
+  {load("dtype", "array", _DTYPE, "i64")}
+  {load("ndim", "array", _NDIM, "i32")}
+  {load("flags", "array", _FLAGS, "i32")}
+  {load("shape", "array", _SHAPE)}
   {_word("wanted_dtype", "wanted", 0)}
   {_word("overwritten", "wanted", 1)}
   {_word("wanted_ndim", "wanted", 2)}
@@ -87,18 +90,18 @@ use:
   br i1 %is_only_read, label %fit, label %holders
 holders:
   ; Only the compiler's own array is overwritten, if its tensor and this call alone hold it.
-  {_field("references", "i32", "array", 0)}
-  {_field("base", "ptr", "array", _BASE)}
+  {load("references", "array", 0, "i32")}
+  {load("base", "array", _BASE)}
   %is_private = icmp ule i32 %references, 2
   %has_base = icmp ne ptr %base, null
   %may_be_ours = and i1 %is_private, %has_base
   br i1 %may_be_ours, label %owner, label %unfit
 owner:
-  {_field("base_type", "i64", "base", _TYPE)}
+  {load("base_type", "base", TYPE, "i64")}
   %is_ours = icmp eq i64 %base_type, {id(bytearray)}
   br i1 %is_ours, label %fit, label %unfit
 fit:
-  {_field("data", "i64", "array", _DATA)}
+  {load("data", "array", _DATA, "i64")}
   ret i64 %data
 unfit:
   ret i64 0
@@ -110,7 +113,7 @@ define i64 @execute(ptr %table, ptr %list, i64 %resume, i64 %repeats) {{
 start:
   {_word("count", "table", 0)}
   {_word("first", "table", 1)}
-  {_field("items", "ptr", "list", _ITEMS)}
+  {load("items", "list", LIST_ITEMS)}
   %done.at = getelementptr i64, ptr %table, i64 {REPEATS_DONE}
   %call_arrays = getelementptr i64, ptr %table, i64 {HEADER}
   {_word("dtypes", "table", 3)}
@@ -180,7 +183,7 @@ finish:
 
 ; One whole run, as a method of the table. It is a fifth of the cost of a call through ctypes.
 define ptr @execute_once(ptr %self, ptr %list) {{
-  {_field("table", "ptr", "self", _DATA)}
+  {load("table", "self", _DATA)}
   %status = call i64 @execute(ptr %table, ptr %list, i64 0, i64 1)
   %boxed = call ptr {c_function("PyLong_FromLongLong")}(i64 %status)
   ret ptr %boxed
@@ -190,9 +193,6 @@ define ptr @execute_once(ptr %self, ptr %list) {{
 
 def _is_laid_out_as_expected() -> bool:
     """Whether each field that the code above reads is where it looks, in some known objects."""
-
-    def word(address: int) -> int:
-        return ctypes.c_uint64.from_address(address).value
 
     def half(address: int) -> int:
         return ctypes.c_int32.from_address(address).value
@@ -205,7 +205,7 @@ def _is_laid_out_as_expected() -> bool:
     # A pointer is followed only once the fields round it have proved right.
     return (
         half(id(memory)) == holders + len(more)
-        and word(id(memory) + _TYPE) == id(bytearray)
+        and word(id(memory) + TYPE) == id(bytearray)
         and all(
             word(id(array) + _DATA) == array.ctypes.data
             and half(id(array) + _NDIM) == array.ndim
@@ -216,8 +216,8 @@ def _is_laid_out_as_expected() -> bool:
             and all(word(word(id(array) + _SHAPE) + 8 * i) == n for i, n in enumerate(array.shape))
             for array in arrays
         )
-        and word(id(arrays) + _ITEMS - 8) == len(arrays)
-        and all(word(word(id(arrays) + _ITEMS) + 8 * i) == id(x) for i, x in enumerate(arrays))
+        and word(id(arrays) + LIST_ITEMS - 8) == len(arrays)
+        and all(word(word(id(arrays) + LIST_ITEMS) + 8 * i) == id(x) for i, x in enumerate(arrays))
     )
 
 
@@ -233,15 +233,15 @@ class Runtime:
             cure = "Use NumPy 2 on a standard 64-bit CPython, or call the function without tn.jit"
             raise JitError(refusal(what, cure))
         self._library = Library(_TEXT, host())
-        word, address = ctypes.c_int64, self._library.function
-        signature = ctypes.PYFUNCTYPE(word, word, ctypes.py_object, word, word)
+        int64, address = ctypes.c_int64, self._library.function
+        signature = ctypes.PYFUNCTYPE(int64, int64, ctypes.py_object, int64, int64)
         self.execute = signature(address("execute"))
         self._execute_once = address("execute_once")
         keep_forever(self)
 
     def bound_to(self, table: NDArray[np.int64]) -> Callable[[list[Any]], int]:
         """`execute` for one whole run of one program."""
-        return builtin(self._execute_once, table, _METH_O)
+        return builtin(self._execute_once, table, ONE_ARGUMENT)
 
 
 runtime = functools.cache(Runtime)

@@ -15,14 +15,13 @@ import numpy as np
 from ...autograd.tensor import Tensor
 from ..capture.guards import OF_THE_CALL
 from ..capture.recording import Source
-from ..cpython import HEAD, builtin
+from ..cpython import HEAD, LIST_ITEMS, builtin, word
 from .direct import WORDS_AT_ONCE, Checks, Table
 from .entry import Entry
 from .program import LOCK, canonical, is_overwritten
-from .words import UnfixableError, Words, offset_of, word
+from .words import UnfixableError, Words, offset_of
 
 _ANY_NUMBER = 2**32 - 1  # of references
-_LIST_ITEMS = list.__basicsize__ - 16
 _MODE_TEST = re.compile(r"mode\.recording is (True|False)|not mode\.transforming")
 _PREPARE = """
 def prepare(*args, **kwargs):
@@ -99,7 +98,7 @@ class Seal:
             captured=self._rows([captured]),
             state=self._rows((places[k], *move) for k, move in self._state.items()),
             program=program._address,
-            arrays=self._rows([[0] * (_LIST_ITEMS // 8), [items.ctypes.data]]),
+            arrays=self._rows([[0] * (LIST_ITEMS // 8), [items.ctypes.data]]),
             build=0 if build is None else id(build),
             kind=kind,
             number=number,

@@ -16,11 +16,11 @@ from collections import OrderedDict, defaultdict
 from typing import Any
 
 from ..capture.guards import same_items
-from ..cpython import HEAD, IMMUTABLE_TYPE, MANAGED_DICT
+from ..cpython import HEAD, IMMUTABLE_TYPE, LIST_ITEMS, MANAGED_DICT, TYPE, word
 from ..patches import patches
 from ..stamps import FUNCTION_PARTS
 
-TYPE, _SIZE, _LIST_ITEMS = 8, 16, 24
+_SIZE = 16
 _DICT_KEYS, _DICT_VALUES, _OBJECTS_DICT, _TYPE_VERSION = 32, 40, -24, 384
 _KEYS_SHAPE, _KEYS_COUNT, _KEYS_INDICES = 4, 24, 32  # the first ends with their size and kind
 _SPLIT_VALUES = 8 if sys.version_info >= (3, 13) else 0
@@ -33,10 +33,6 @@ _ABSENT = object()
 
 class UnfixableError(Exception):
     """No words were found that stand for an expression."""
-
-
-def word(address: int) -> int:
-    return ctypes.c_int64.from_address(address).value
 
 
 def _need(condition: Any) -> None:
@@ -224,7 +220,7 @@ class Words:
         container = _behind(container)
         if type(container) is list:
             _need(type(key) is int and 0 <= key < self._length(container))
-            return self._object(self._note(id(container) + _LIST_ITEMS) + 8 * key, container[key])
+            return self._object(self._note(id(container) + LIST_ITEMS) + 8 * key, container[key])
         _need(type(container) in _DICTS and type(key) in (str, int) and key in container)
         stored = next(each for each in [*container] if type(each) is type(key) and each == key)
         self._keys(container)
