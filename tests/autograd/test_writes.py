@@ -68,6 +68,13 @@ def test_a_flat_form_is_a_view_just_where_numpys_is(made, flat):
     assert_close(tn.vmap(function("tn"), -1)(by_last_axis), np.stack(expected), 1e-14)
 
 
+def test_new_data_leaves_a_flat_form_a_view():
+    o = tn.zeros((2, 3))
+    o.data = tn.ones((3, 2)).T
+    o.ravel()[1] = 5
+    assert_equal(o, [[1, 5, 1], [1, 1, 1]])
+
+
 @pytest.mark.parametrize("loss", [tn.sum, lambda w: (np.ones((4, 3)) @ w.T).mean(0).sum()])
 def test_a_gradient_is_written_to_through_its_flat_form(loss):
     w = Value(np.ones((2, 3)))

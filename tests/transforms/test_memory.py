@@ -84,3 +84,20 @@ def test_per_sample_gradients_of_a_loop_keep_no_turn_s_share():
     (found**2).sum().backward()
     expected = tn.grad(lambda w: sum((tn.grad(cost)(w, rows) ** 2).sum() for rows in xs))(weight)
     np.testing.assert_allclose(weight.grad.data, expected.data, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("factors", [(1, 2), (1.0, -1.0), (np.ones(2), np.full(2, 2.0))])
+def test_recompute_notices_another_factor_where_the_result_is_0(factors):
+    w, results = tn.Value([0.0, 0.0]), []
+    for factor in factors:
+        results.append(tn.recompute(lambda x: x * factor)(w))  # noqa: B023 (the mistake)
+    with pytest.raises(RuntimeError, match="loop's variable"):
+        sum(results).sum().backward()
+
+
+def test_recompute_keeps_a_table_as_it_was():
+    w, column = tn.Value([1.0, 2.0]), pytest.importorskip("pandas").Series([3.0, 4.0])
+    out = tn.recompute(tn.multiply)(w, column)
+    column *= 2
+    out.sum().backward()
+    assert w.grad.tolist() == [3, 4]

@@ -119,7 +119,8 @@ def set_data(tensor: Tensor, data: Any) -> None:
         call_in_mode(_write, root, steps, (...,), None, values, recording=False)
     else:
         _announce(root)
-        root._value = values._value
+        is_laid_out = values._value.flags.c_contiguous  # whether a reshape copies depends on this
+        root._value = (values if is_laid_out else values.copy())._value
 
 
 def fitted(data: Any, like: Tensor, what: str) -> Tensor:

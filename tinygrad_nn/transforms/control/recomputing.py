@@ -27,6 +27,7 @@ from .levels import Level, level_of, seen_from
 from .masking import Masking
 from .watching import Found, Watcher
 
+_DATA = (int, float, np.number, np.ndarray)
 _DIFFERENT = (
     "the function given to recompute did something else when the backward pass ran it again. Its "
     "variables and modes must still be what they were, and it must draw with tn.rand or tn.randn. "
@@ -63,8 +64,10 @@ def _first_run(f: Callable[..., Any], arguments: Any) -> Any:
     run.draws = lambda: (x if isinstance(x, Tensor) else generator_at(x) for x in draws)
     pieces = []
     for level in run.levels:
-        entries = filter(border.is_entry, run.graph(level, border, outputs)[1])
+        nodes = run.graph(level, border, outputs)[1]
+        entries = filter(border.is_entry, nodes)
         pieces.append(Recomputed(run, level, {x.parents[0]: x.value for x in entries}))
+        pieces[-1].constants = _constants(nodes)
     for piece in pieces:
         piece.take_over(outputs)
     return tree
@@ -167,6 +170,7 @@ class Recomputed(bundles.Piece):
     """A function's graph at one level of `vmap`. `sources` has the value read from each parent."""
 
     name = "recompute"
+    constants: list[complex] | None = None  # if a repeat must use just these
 
     def __init__(self, run: Run, level: Level, sources: dict[Any, Array]) -> None:
         self._run, self._level = run, level
@@ -183,7 +187,10 @@ class Recomputed(bundles.Piece):
         flags = [(node, node.requires_grad) for node in self._parents]
         border = Border(next_number())
         try:
-            return self._run.graph(self._level, border, self._run.again(self._parents))
+            ends, nodes = self._run.graph(self._level, border, self._run.again(self._parents))
+            if self.constants is not None and not _are_close(_constants(nodes), self.constants):
+                raise RuntimeError(_DIFFERENT)
+            return ends, nodes
         finally:
             for node, flag in flags:
                 node.requires_grad = flag
@@ -213,7 +220,29 @@ class Recomputed(bundles.Piece):
 
 
 def _kept(argument: Any) -> Any:
-    return argument.copy() if type(argument) is np.ndarray else argument
+    is_data = type(argument) is np.ndarray or hasattr(type(argument), "iloc")
+    return argument.copy() if is_data else argument
+
+
+def _constants(nodes: list[Node]) -> list[complex]:
+    """Each number that a graph computes with, and the sum of squares of each constant array.
+
+    Equal outputs do not show that these are the same: 0 * k is 0 for any k, but has the slope k.
+    """
+    found: list[complex] = []
+    for node in nodes:
+        if node.op.copies_or_sums:  # a view or a draft may need these in only one of the runs
+            continue
+        for x, parent, _ in zip(node.inputs, node.parents, node.op.rules, strict=False):
+            if parent is None and isinstance(x := views.array_in(x), _DATA):
+                found.append(np.vdot(x, x) if isinstance(x, np.ndarray) and x.ndim else x)
+    return found
+
+
+def _are_close(now: list[complex], before: list[complex]) -> bool:
+    if len(now) != len(before):
+        return False
+    return now == before or np.allclose(np.array(now, complex), before, 1e-5, 0, equal_nan=True)
 
 
 def _tensors(tree: Any) -> list[Tensor]:
