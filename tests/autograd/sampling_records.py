@@ -14,6 +14,13 @@ RECORDS = [
         torch=False,
     ),
     Record(
+        "arg_top",
+        lambda m, x: tn.topk(x, 2).indices,
+        (real(3, 4),),
+        lambda x: np.argsort(x)[:, :1:-1],
+        torch=False,
+    ),
+    Record(
         "topk/smallest",
         lambda m, x: x.topk(2, 0, largest=False).values,
         (real(3, 4),),

@@ -13,6 +13,17 @@ from tinygrad_nn.autograd import trees
 BOTH = (0, 1)
 
 
+def _filling(x):
+    out = tn.zeros(2)  # a check that kept this alive would make it pass for a tensor from outside
+    out[0] = x[0] * x[1]
+    return out
+
+
+@pytest.mark.parametrize("f", [_filling, tn.diag, lambda x: tn.cond(x[0] > 0, _filling, tn.sin, x)])
+def test_gradcheck_takes_a_batched_function_that_fills_its_own_tensor(f):
+    assert tn.gradcheck(tn.vmap(f), np.array([[1.0, 2.0], [-3.0, 0.5]]))
+
+
 def _looped(f, in_axes=(0, 0)):
     def each(*args):
         pairs = list(zip(args, in_axes, strict=True))
