@@ -53,6 +53,7 @@ def test_a_write_means_what_it_means_in_numpy(statement, size, mode):
         "m.zeros((3, 3))", "m.full((2, 3), o[0])", "np.full_like(o, 2)", "o[:, ::2].astype(float)",
         "np.pad(o, 1, 'edge')", "np.linalg.cholesky(o @ o.T, upper=True)", "o * 2", "(o * 2)[1:]",
         "np.stack([o, o])", "(o * 2).T", "(o * 2)[:, 1]", "(o * 2)[:, :2]", "o.T * 2",
+        "np.take(o, [2, 0], 1)",
     ],
 )  # fmt: skip
 def test_a_flat_form_is_a_view_just_where_numpys_is(made, flat):

@@ -95,6 +95,17 @@ def test_recompute_notices_another_factor_where_the_result_is_0(factors):
         sum(results).sum().backward()
 
 
+def test_a_recompute_within_another_repeats_its_draws():
+    def noisy(x):
+        return tn.sin(x * tn.randn(3))
+
+    def gradient(wrap):
+        tn.seed(0)
+        return tn.grad(wrap(lambda x: noisy(wrap(noisy)(noisy(x))).sum()))(np.ones(3))
+
+    tools.assert_close(gradient(tn.recompute), gradient(lambda f: f).numpy(), 1e-14)
+
+
 def test_recompute_keeps_a_table_as_it_was():
     w, column = tn.Value([1.0, 2.0]), pytest.importorskip("pandas").Series([3.0, 4.0])
     out = tn.recompute(tn.multiply)(w, column)

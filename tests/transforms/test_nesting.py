@@ -24,6 +24,15 @@ def test_gradcheck_takes_a_batched_function_that_fills_its_own_tensor(f):
     assert tn.gradcheck(tn.vmap(f), np.array([[1.0, 2.0], [-3.0, 0.5]]))
 
 
+def test_gradcheck_takes_a_batched_forward_derivative_of_eigenvalues():
+    def change(x):
+        return tn.jvp(lambda x: np.linalg.eigvalsh(tn.diag(x) + 0.1), x, np.ones(3))[1]
+
+    assert tn.gradcheck(
+        lambda x: tn.vmap(change)(tn.stack([2 * x, x]))[1], np.array([0.3, 0.9, 1.7])
+    )
+
+
 def _looped(f, in_axes=(0, 0)):
     def each(*args):
         pairs = list(zip(args, in_axes, strict=True))

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +21,7 @@ from ..autograd.modes import current_mode, interpreters
 from ..autograd.op import Array, Op, Shape
 from ..autograd.safety.anomaly import users_line
 from ..autograd.safety.undo import collect_cycles
+from ..autograd.safety.weak_undo import WeakSnapshot
 from ..autograd.several import results_of
 from ..autograd.tensor import Tensor, as_tensor, record, wrap
 from ..autograd.writes import views
@@ -75,8 +75,7 @@ class Batching(Interpreter):
         self.size, self.start = size, next_number()
         self._recording = current_mode().recording
         self._is_watched = any(interpreter.inspects for interpreter in interpreters())
-        self._written: dict[int, tuple[Any, Array, Any]] = {}
-        self._grads: dict[Node, Array] = {}  # as the call found them
+        self.before = WeakSnapshot(random_state=False)  # a call that fails leaves no batch outside
 
     def owns(self, x: Any) -> bool:
         """Whether `x` is a tensor that differs between the elements of this batch."""
@@ -184,20 +183,20 @@ class Batching(Interpreter):
 
     def touch_grad(self, node: Node, reading: bool) -> None:
         super().touch_grad(node, reading)
-        self._grads.setdefault(node, node.grad)
+        self.before.keep_grad(node)
 
     def overwriting(self, tensor: Tensor) -> None:
         super().overwriting(tensor)
-        is_noted = id(tensor) in self._written and self._written[id(tensor)][0]() is tensor
-        if not (is_noted or id(tensor) in self.drafts or self.owns(tensor)):
-            self._written[id(tensor)] = weakref.ref(tensor), tensor._value, tensor._node
+        if not (id(tensor) in self.drafts or self.owns(tensor)):
+            self.before.note(tensor)
 
     def refuse_leaks(self) -> None:
         """Raise if a batch's values were written to a tensor that outlives the call."""
+        if not self._has_leaked():
+            return
+        collect_cycles()
         if self._has_leaked():
-            collect_cycles()
-        if self._has_leaked():
-            self.undo_writes()  # here, so that the caller can finish it after Ctrl-C
+            self.before.restore()  # here, so that the caller can finish it after Ctrl-C
             raise ValueError(
                 "a function under vmap wrote to a tensor from outside, but each element would "
                 "write its own value. Return the values instead. For batch normalisation, call "
@@ -205,18 +204,8 @@ class Batching(Interpreter):
             )
 
     def _has_leaked(self) -> bool:
-        kept = [reference() for reference, _, _ in self._written.values()]
-        return any(self.owns(x) or self._holds(x) for x in kept + [n.grad for n in self._grads])
-
-    def undo_writes(self) -> None:
-        """After a call that failed, so that no tensor from outside is left holding a batch."""
-        for reference, value, node in self._written.values():
-            if (tensor := reference()) is not None:
-                tensor._value = value
-                if not tensor.is_leaf:
-                    tensor._node = node
-        for leaf, grad in self._grads.items():
-            leaf.grad = grad
+        kept = self.before.survivors() + [node.grad for node in self.before.grads]
+        return any(self.owns(x) or self._holds(x) for x in kept)
 
 
 def is_only_batched() -> bool:
@@ -274,7 +263,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             result = batching.call(run)
             batching.refuse_leaks()
         except BaseException:
-            batching.undo_writes()
+            batching.before.restore()
             raise
 
         def put(x: Tensor, axis: int) -> Tensor:

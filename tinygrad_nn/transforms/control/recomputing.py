@@ -102,7 +102,9 @@ class _Noting(Watcher):
         state = ops.generator().bit_generator.state if op in DRAWS else None
         out = super().apply(op, args)
         if state is not None:
-            self.draws.append(wrap(out._value) if self.tracing else state)
+            # Within a repeat, a draw does not come from the library's generator.
+            is_kept = self.tracing or any(type(x) is _Redrawing for x in interpreters())
+            self.draws.append(wrap(out._value) if is_kept else state)
             self.can_repeat &= not self._depth  # a compiled loop has no one draw to note
         return out
 
@@ -229,7 +231,7 @@ def _constants(nodes: list[Node]) -> list[complex]:
 
     Equal outputs do not show that these are the same: 0 * k is 0 for any k, but has the slope k.
     """
-    found: list[complex] = []
+    found: list[Any] = []
     for node in nodes:
         if node.op.copies_or_sums:  # a view or a draft may need these in only one of the runs
             continue
