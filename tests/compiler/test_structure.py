@@ -12,7 +12,7 @@ from tests.compiler.tools import assert_same, traces
 
 X = tn.Tensor([1.0, 2.0])
 START = """
-import abc, enum, logging, numbers, random, threading, types
+import abc, copy, enum, logging, numbers, random, threading, types
 import numpy as np
 from tinygrad_nn import nn
 
@@ -55,6 +55,8 @@ CHANGES = [
     ("2 + isinstance(child, Abstract)", "Abstract.register(Two)"),
     ("2 + issubclass(Child, numbers.Number)", "numbers.Number.register(Child)"),
     ("Size(1).v", "Size.SMALL.v = 3"),
+    ("Size.__members__['SMALL'].v", "Size.SMALL.v = 3"),
+    ("copy.copy(python_rng).random()", "python_rng.random()"),
     ("annotated.__annotations__['a']", "annotated.__annotations__['a'] = 3"),
     ("float(part.base[3])", "whole[3] = 5"),
     ("2 + whole.flags.writeable", "whole.flags.writeable = False"),

@@ -12,7 +12,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Collection
-from types import FrameType, ModuleType
+from types import FrameType, MappingProxyType, ModuleType
 from typing import Any
 
 from ...autograd import fast, ops
@@ -44,7 +44,8 @@ _UNWATCHED = {
 }
 # These pass their arguments on, and read only the attributes of their own objects.
 _FORWARDING = {"abc", "collections.abc", "contextlib", "enum", "functools", "logging", "typing"}
-_LOOKED_UP = (ModuleType, enum.Enum)  # Python's own code finds these in tables that are not guarded
+# Python's own code finds these in tables that are not guarded.
+_LOOKED_UP = (ModuleType, enum.Enum, MappingProxyType)
 _ABOUT_LEVELS = ("Logger.isEnabledFor", "Logger.getEffectiveLevel")
 _OF_OPS = (ops.__name__, fast.__name__)  # the code that kernels take the place of
 _USER, _LIBRARY, _ENGINE, _TRUSTED = Origin.USER, Origin.LIBRARY, Origin.ENGINE, Origin.TRUSTED
@@ -155,7 +156,8 @@ class Observer:
 
     def _hand_over(self, value: Any, caller: FrameType | None) -> None:
         if caller is not None and origin_of(caller.f_globals) is _USER:
-            self._reader.let_go(value, vars(value).get("__name__", f"{type(value).__name__}(...)"))
+            name = getattr(value, "__dict__", {}).get("__name__", f"a {type(value).__name__}")
+            self._reader.let_go(value, name)
 
     def _enter(self, frame: FrameType, origin: Origin | None) -> None:
         code = frame.f_code
@@ -203,6 +205,8 @@ class Observer:
             place = f"{guards.name(logger)}.{code.co_name}({', '.join(map(guards.name, rest))})"
             answer = getattr(logger, code.co_name)(*rest)
             guards.expect(place, answer, f"the level of {logger.name}")
+        elif name == "random" and frame.f_code.co_name == "getstate":  # as for a copy of one
+            self._reader.finder.uses_generator_state = True
         elif name == "abc" and frame.f_code.co_name in ("__instancecheck__", "__subclasscheck__"):
             while caller is not None and caller.f_globals is isinstance_as_eager.__globals__:
                 caller = caller.f_back
