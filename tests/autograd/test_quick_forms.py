@@ -202,3 +202,19 @@ def test_numpys_error_settings_are_back_after_a_pass_even_if_it_fails():
         warnings.simplefilter("always")
         np.exp(np.array([1000.0]))
     assert len(caught) == 1
+
+
+@DTYPES
+@pytest.mark.parametrize("style", ["linear", "matmul", "computed weight", "changing batch"])
+def test_a_weight_that_is_used_on_each_turn_of_a_loop(style, dtype):
+    def run(xs, w, b):
+        h, w = xs[0], w.sin() if style == "computed weight" else w
+        for turn, x in enumerate(xs):
+            z = h @ w + b if style == "matmul" or turn == 7 else F.linear(h, w, b)
+            h = (z + x[: len(h)]).tanh() + F.linear(w, h)[0, 0]  # also as the rows of a product
+            h = h[:-1] if style == "changing batch" and turn % 8 == 3 else h
+        return h
+
+    rng = np.random.default_rng(0)
+    inputs = [rng.normal(0, 0.3, shape).astype(dtype) for shape in [(20, 5, 4), (4, 4), (4,)]]
+    assert_same_without_quick_forms(run, inputs)

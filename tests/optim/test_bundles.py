@@ -63,8 +63,8 @@ def test_an_overriding_rule_is_given_each_parameter_whole():
     assert shapes == [(2, 3), (2,)]
 
 
-@pytest.mark.parametrize(("kind", "each"), [(optim.SGD, 1), (optim.Adam, 0)])
-def test_python_calls_for_each_parameter(kind, each):
+@pytest.mark.parametrize("kind", [optim.SGD, optim.Adam])
+def test_no_python_call_for_each_parameter(kind):
     def calls(count):
         params = [nn.Parameter([1.0, 2.0]) for _ in range(count)]
         sum(p.sum() for p in params).backward()
@@ -75,4 +75,4 @@ def test_python_calls_for_each_parameter(kind, each):
         sys.setprofile(before)
         return events.count("call")
 
-    assert calls(12) - calls(2) == 10 * each
+    assert calls(12) == calls(2)

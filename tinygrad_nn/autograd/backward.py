@@ -30,7 +30,8 @@ def backward(self: Tensor, gradient: TensorLike | None = None, **unknown: Never)
         grads = gradients(nodes, seed._value)
     else:
         grads = interpreted_backward(nodes, seed)
-    for node, g in grads.items():
+    while grads:
+        node, g = grads.popitem()
         if g.dtype in COMPLEX:  # see ops/complex_numbers.py
             g = conj(g)
         node.grad = g if node.parents or node.grad is None else node.grad + g

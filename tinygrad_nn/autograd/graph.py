@@ -112,4 +112,4 @@ def depending_on(sources: Iterable[Node | None], nodes: list[Node]) -> list[Node
     for node in reversed(nodes):
         if not dependent.isdisjoint(node.parents):
             dependent.add(node)
-    return [node for node in nodes if node in dependent]
+    return list(filter(dependent.__contains__, nodes))

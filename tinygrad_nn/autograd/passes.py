@@ -17,6 +17,7 @@ from .several import results_of
 from .tensor import Tensor, as_tensor, constant, wrap
 
 _ARRAYS = (np.ndarray, np.generic)
+_SETTINGS = frozenset((float, int, bool, tuple))
 _FACTORISATIONS = frozenset((ops.eigh, ops.svd))
 
 
@@ -147,10 +148,16 @@ def _as_tensors(g: Array) -> Array:
 
 def on_tensors(node: Node) -> Node:
     """A node like this one, but with tensors for its inputs and its value."""
+    inputs, out = tuple(inputs_as_tensors(node)), wrap(node.value, node)
+    is_several = type(node.value) is ops.Results
+    return Node(node.op, inputs, node.parents, results_of(out) if is_several else out)
+
+
+def inputs_as_tensors(node: Node) -> list[Any]:
+    """A node's inputs, with each value tied to the node that made it."""
     inputs = list(node.inputs)
     for position, parent in enumerate(node.parents):
-        if parent is not None or isinstance(inputs[position], ops.VALUES):
-            inputs[position] = wrap(inputs[position], parent)
-    out = wrap(node.value, node)
-    is_several = type(node.value) is ops.Results
-    return Node(node.op, tuple(inputs), node.parents, results_of(out) if is_several else out)
+        x = inputs[position]
+        if parent is not None or (type(x) not in _SETTINGS and isinstance(x, ops.VALUES)):
+            inputs[position] = wrap(x, parent)
+    return inputs

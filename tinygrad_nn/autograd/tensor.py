@@ -21,6 +21,7 @@ else:
     Methods = Operand
 
 TensorLike: TypeAlias = "Tensor | ArrayLike | Sequence[Any]"
+_blank = object.__new__  # makes an object without running its __init__
 
 
 class Tensor(Methods):
@@ -104,7 +105,7 @@ class Tensor(Methods):
     def _apply(self, op: Op, args: tuple[Any, ...]) -> Tensor:
         """Carry out `op(*args)` for a rule, which may mix tensors with arrays of its own."""
         for x in args:
-            if isinstance(x, _ARRAYS):
+            if type(x) is not Tensor and isinstance(x, _ARRAYS):
                 return apply(op, *[as_tensor(x) if isinstance(x, _ARRAYS) else x for x in args])
         return apply(op, *args)
 
@@ -130,22 +131,23 @@ def apply(op: Op, *args: Any) -> Tensor:
     return record(op, inputs, parents, op.forward(*inputs))
 
 
-def record(op: Op, inputs: list[Any], parents: list[Node | None], value: Array) -> Tensor:
+def record(op: Op, inputs: Sequence[Any], parents: Sequence[Node | None], value: Array) -> Tensor:
     """The result of an op as a tensor. If any input needs a gradient, it gets a node."""
-    mode = current_mode()
+    mode, out = current_mode(), _blank(Tensor)
+    out._value, out._node = value, None
     if op.differentiable and mode.recording:
         for parent in parents:
             if parent is not None and parent.requires_grad:
-                node = Node(op, tuple(inputs), tuple(parents), value)
+                out._node = Node(op, tuple(inputs), tuple(parents), value)
                 if mode.trim:  # tn.grad saves memory; see fast/trimming.py
-                    mode.trim(node)
-                return wrap(value, node)
-    return wrap(value)
+                    mode.trim(out._node)
+                break
+    return out
 
 
 def wrap(value: Array, node: Node | None = None) -> Tensor:
     """A tensor on a value that the engine already owns, with no copy."""
-    tensor = object.__new__(Tensor)
+    tensor = _blank(Tensor)
     tensor._value = value
     tensor._node = node
     return tensor

@@ -102,9 +102,7 @@ bitwise_xor = _binary(ops.bitwise_xor, "a ^ b.")
 def absolute(x: TensorLike) -> Tensor:
     """|x|, with gradient 0 at 0."""
     x = x if isinstance(x, Tensor) else as_tensor(x)
-    if x._value.dtype in ops.COMPLEX:
-        return apply(ops.hypot, apply(ops.real, x), apply(ops.imag, x))
-    return apply(ops.absolute, x)
+    return apply(ops.modulus if x._value.dtype in ops.COMPLEX else ops.absolute, x)
 
 
 abs: Callable[[TensorLike], Tensor] = absolute

@@ -15,7 +15,10 @@ from ..autograd.ops import Shape
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ..autograd.writes.views import view
 from .arguments import some_axes
+from .joining import concatenate
 from .picking import diagonal
+
+_SHORT_ROW = 4
 
 
 def matmul(a: TensorLike, b: TensorLike) -> Tensor:
@@ -57,9 +60,12 @@ def kron(a: TensorLike, b: TensorLike) -> Tensor:
     """The Kronecker product: a block a[i, j] * b for each element of `a`."""
     a, b = as_tensor(a), as_tensor(b)
     of_a, of_b = (1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape
-    blocks = a.reshape([k for n in of_a for k in (n, 1)]) * b.reshape(
-        [k for n in of_b for k in (1, n)]
-    )
+    left = a.reshape([k for n in of_a for k in (n, 1)])
+    right = b.reshape([k for n in of_b for k in (1, n)])
+    if of_b and 0 < of_b[-1] <= _SHORT_ROW < of_a[-1] // 8:  # NumPy is slow along short rows
+        blocks = concatenate([left * right[..., k : k + 1] for k in range(of_b[-1])], -1)
+    else:
+        blocks = left * right
     return _reshaped(blocks, tuple(m * n for m, n in zip(of_a, of_b, strict=True)))
 
 

@@ -80,18 +80,6 @@ def check_width(x: Tensor, width: int, function: str) -> None:
     )
 
 
-def are_ready(x: Any, weight: Any, bias: Any) -> bool:
-    """Whether a dense layer's inputs are tensors that fit, as they nearly always are."""
-    try:
-        a, w = x._value, weight._value
-        dtype, (nout, nin) = w.dtype, w.shape
-        if bias is not None and (bias._value.shape != (nout,) or bias._value.dtype is not dtype):
-            return False
-        return a.dtype is dtype and a.shape[-1] == nin and dtype.kind == "f"
-    except (AttributeError, IndexError, ValueError):
-        return False
-
-
 def shaped(name: str, data: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Tensor:
     """`data` as a tensor of `dtype`, if it has exactly `shape`."""
     tensor = as_tensor(data, dtype)

@@ -108,8 +108,8 @@ class Layer(Module):
 
     def forward(self, x: TensorLike) -> Tensor:
         """The activations for one sample, or for a batch with one sample per row."""
-        z = linear(x, self.weight, self.bias)
-        return z if self.activation is None else activation_function(self.activation)(z)
+        z, activation = linear(x, self.weight, self.bias), self.activation
+        return z if activation is None else activation_function(activation)(z)
 
     def extra_repr(self) -> str:
         no_bias = ", bias=False" if self.bias is None else ""

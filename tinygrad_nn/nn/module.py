@@ -61,7 +61,7 @@ class Module(Holder):
         outer = current_scope()
         try:
             SCOPE.set((ref(self), type(self), outer))
-            result = self.forward(*args, **kwargs)
+            result = self.forward(*args, **kwargs) if kwargs else self.forward(*args)
             SCOPE.set(outer)
         except BaseException:  # Ctrl-C could come at the start of a `finally`
             SCOPE.set(outer)

@@ -16,7 +16,7 @@ import numpy as np
 from ..autograd.fast.large import in_one_pass
 from ..autograd.fast.tools import LARGE
 from ..autograd.modes import current_mode
-from ..autograd.ops import Array, astype, from_parts
+from ..autograd.ops import COMPLEX, Array, astype, from_parts
 from ..autograd.tensor import Tensor
 from ..nn.atomic import Change
 from ..nn.checks import bare
@@ -35,9 +35,10 @@ class Group(Protocol):
 Update: TypeAlias = Callable[..., tuple[Array, dict[str, Array]]]
 _Member: TypeAlias = tuple[Tensor, Array, dict[str, Tensor]]  # a parameter, its gradient, its state
 # The value, the gradient and the state that a rule takes, and whose they are.
-_Bundle: TypeAlias = tuple[Array, Array, dict[str, Array], Any]
+_Bundle: TypeAlias = tuple[Array, Array, dict[str, Array], list[_Member]]
 _Update = TypeVar("_Update", bound=Update)
 
+_BEYOND_DESCENT = ("maximize", "weight_decay")
 BY_ELEMENT: set[Update] = set()
 
 
@@ -58,10 +59,14 @@ def changes_in(group: Group, update: Update) -> list[Change]:
     """The next values of a group's parameters, and of their state."""
     is_watched = current_mode().interpreter is not None
     is_ours = not is_watched and update in BY_ELEMENT
+    if len(group.params) != len(group.states):
+        raise ValueError("a group's list of parameters has been edited; use add_param_group")
+    if is_ours and not any(group.states) and not any(map(group.options.get, _BEYOND_DESCENT)):
+        return _descent(group)
     rate = group.rate.detach() if is_watched else group.rate._value
     cast: Any = np.asarray if is_ours else astype  # an array is quicker, but can be written to
     changes, dtype, options = [], None, group.options
-    for p, g, state, owner in _bundles(group, is_watched, may_join=is_ours):
+    for p, g, state, members in _bundles(group, is_watched, may_join=is_ours):
         if g.dtype is not dtype:
             dtype, rule, real = g.dtype, update, g.dtype
             if dtype.kind == "c":
@@ -69,17 +74,26 @@ def changes_in(group: Group, update: Update) -> list[Change]:
             lr = cast(rate, real)
             if group.momentum is not None:
                 options = with_momentum(options, astype(bare(group.momentum), real))
-        is_large = state and is_ours and g.size >= LARGE  # with no state, a rule is two passes
-        found = _in_one_pass(rule, p, g, state, lr, group) if is_large else None
+        found = _in_one_pass(rule, p, g, state, lr, group) if is_ours and g.size >= LARGE else None
         value, new = found or rule(p, g, state, lr, options)
-        if state or not is_ours:  # our rules keep the dtype, unless their state has another
-            _check_alike(p, value)
-            for name in new:
-                _check_alike(state[name], new[name])
-        if state:
-            changes += _parted(owner, value, new)
-        else:
-            changes.append((owner, value))
+        _check_alike(p, value)
+        for name in new:
+            _check_alike(state[name], new[name])
+        changes += _parted(members, value, new)
+    return changes
+
+
+def _descent(group: Group) -> list[Change]:
+    """The quick form of SGD with no options. It makes fewer calls than joining would."""
+    changes, dtype = [], None
+    for p in group.params:
+        if (node := p._node) is not None and (g := node.grad) is not None:
+            if type(g) is not np.ndarray and isinstance(g, Tensor):
+                g = g._value
+            if g.dtype is not dtype:
+                dtype = g.dtype
+                lr = np.asarray(group.rate._value, g.real.dtype if dtype in COMPLEX else dtype)
+            changes.append((p, p._value - g * lr))
     return changes
 
 
@@ -117,26 +131,19 @@ def _on_parts(
 
 
 def _bundles(group: Group, is_watched: bool, may_join: bool) -> list[_Bundle]:
-    """The parameters that have a gradient. With state, an owner is a list of members."""
-    if len(group.params) != len(group.states):
-        raise ValueError("a group's list of parameters has been edited; use add_param_group")
-    bundles: list[_Bundle] = []
+    """The parameters that have a gradient."""
     alike: dict[Any, list[_Member]] = {}
     for p, state in zip(group.params, group.states):  # noqa: B905 (strict is slow)
         # As `bare(p.grad)` and `bare(p)`, with no calls for each parameter.
         g = p.grad if is_watched else None if p._node is None else p._node.grad
         if g is None:
             continue
-        if isinstance(g, Tensor):
+        if type(g) is not np.ndarray and isinstance(g, Tensor):
             g = g.detach() if is_watched else g._value
-        if state:
-            is_small = may_join and g.size <= LARGE
-            step = float(state["step"]._value) if is_small and "step" in state else None
-            alike.setdefault((g.dtype, step) if is_small else p, []).append((p, g, state))
-        else:  # such a rule makes fewer calls than joining and parting would
-            bundles.append((p.detach() if is_watched else p._value, g, {}, p))
-    bundles += map(_joined, alike.values())
-    return bundles
+        is_small = may_join and g.size <= LARGE
+        step = float(state["step"]._value) if is_small and "step" in state else None
+        alike.setdefault((g.dtype, step) if is_small else p, []).append((p, g, state))
+    return list(map(_joined, alike.values()))
 
 
 def _joined(members: list[_Member]) -> _Bundle:

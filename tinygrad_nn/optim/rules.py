@@ -74,8 +74,7 @@ class SGD(Optimizer):
     def update(
         p: Array, g: Array, state: State, lr: Array, options: Options
     ) -> tuple[Array, State]:
-        if options["maximize"] or options["weight_decay"]:  # a call would be much of a plain step
-            g = _downhill(p, g, options["maximize"], options["weight_decay"])
+        g = _downhill(p, g, options["maximize"], options["weight_decay"])
         new = {}
         if state and _is_on(momentum := options["momentum"]):
             if options["dampening"]:  # the first gradient is taken whole

@@ -8,6 +8,7 @@ name.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from .lists import FromList, is_branch
 Function = Callable[..., Any]
 Positions = int | Sequence[int]
 _LONG_PATH = 64  # nodes
+_needs_gradient = attrgetter("requires_grad")
 
 
 class Borrowed(Node):
@@ -65,8 +67,8 @@ class Call:
             self._run(function, given, has_aux)
         self.nodes = [tensor._node for tensor in self.leaves]
         self.outputs: list[Tensor] = trees.leaves(self.output)
-        asides = [x for x in trees.leaves(self.aux) if isinstance(x, Tensor)]
-        roots = [x._node for x in self.outputs + asides if x.requires_grad]
+        ends = self.outputs + trees.leaves(self.aux) if has_aux else self.outputs
+        roots = [x._node for x in ends if isinstance(x, Tensor) and x.requires_grad]
         made = history(roots, self.start)  # type: ignore[arg-type]
         if self._used_outside:
             self._adopt(made)
@@ -203,7 +205,7 @@ class Call:
 
     def has_graph(self, outputs: Iterable[Tensor]) -> bool:
         """Whether an output depends on something outside the call that needs a gradient."""
-        return self.recording and any(output.requires_grad for output in outputs)
+        return self.recording and any(map(_needs_gradient, outputs))
 
     def pull(self, seeds: Sequence[Tensor], masks: Sequence[Any] | None = None) -> list[Tensor]:
         """The gradient at each input, given that at each output.
@@ -211,7 +213,7 @@ class Call:
         Outside its mask, not even an infinite slope passes anything on from an output.
         """
         nodes, start = self._rooted(seeds, masks)
-        is_recorded = self.has_graph(self.outputs) or any(seed.requires_grad for seed in seeds)
+        is_recorded = self.has_graph(self.outputs) or any(map(_needs_gradient, seeds))
         recording = is_recorded and current_mode().recording
         grads: dict[Any, Any] = {}
         wanted = set(self.nodes)

@@ -6,10 +6,13 @@ and on large ones each pass over the memory counts.
 
 import numpy as np
 
-from . import activations, choices, costs, large, norms, products, sums, windows
+from . import activations, choices, costs, large, norms, passes, products, spectra, sums, windows
 from .registry import plain_forms
 
-__all__ = ["activations", "choices", "costs", "norms", "plain_forms", "products", "sums", "windows"]
+__all__ = [
+    "activations", "choices", "costs", "norms", "passes", "plain_forms", "products", "spectra",
+    "sums", "windows",
+]  # fmt: skip
 
 large.register()  # last, since it goes before the others
 

@@ -5,6 +5,7 @@ from numpy import ndarray
 
 from .. import ops
 from ..op import Array, Op, elementwise
+from ..tensor import Tensor, apply
 from .choices import only_where
 from .large import by_kernel, share_by_kernel
 from .registry import PLAIN_RULES, quick_forward, quick_rule, unless_extreme
@@ -19,10 +20,8 @@ def _sigmoid(z: Array) -> Array:
         return 1 / (1 + QUIET.copy().run(np.exp, -z))
     if z.size >= LARGE or not z.ndim:
         return by_kernel(ops.sigmoid, z)
-    out = -z
-    QUIET.copy().run(np.exp, out, out)
-    out += ONE[out.dtype]
-    return np.reciprocal(out, out)
+    one = ONE[z.dtype]
+    return one / (one + QUIET.copy().run(np.exp, -z))
 
 
 @quick_rule(ops.sigmoid)
@@ -80,29 +79,30 @@ tanh_bend: Op = elementwise(
 
 @quick_rule(ops.tanh)
 def _tanh_rule(g: Array, out: Array, a: Array) -> Array:
-    return _through_tanh(g, out) if type(g) is type(out) is ndarray else through_tanh(g, out)
-
-
-def _is_like(a: Array, b: Array) -> bool:
-    """Whether a product of the two fits in either."""
-    return type(a) is ndarray and a.shape == b.shape and a.dtype is b.dtype
+    if type(g) is type(out) is ndarray:
+        return _through_tanh(g, out)
+    return apply(through_tanh, g, out) if type(g) is type(out) is Tensor else through_tanh(g, out)
 
 
 @quick_forward(through_tanh)
 def _through_tanh(g: Array, out: Array) -> Array:
-    if out.size >= LARGE:
-        return by_kernel(through_tanh, g, out)
-    slope = out * out
-    if type(slope) is not ndarray or not _is_like(g, slope):
-        return (1 - slope) * g
-    return np.multiply(np.subtract(ONE[out.dtype], slope, slope), g, slope)
+    if out.size < LARGE:
+        return (ONE[out.dtype] - out * out) * g
+    return by_kernel(through_tanh, g, out)
+
+
+@quick_rule(through_tanh)
+def _through_tanh_by_g(h: Array, _: Array, g: Array, out: Array) -> Array:
+    return _tanh_rule(h, out, None)
+
+
+@quick_rule(through_tanh, 1)
+def _through_tanh_by_out(h: Array, _: Array, g: Array, out: Array) -> Array:
+    return (_tanh_bend if type(h) is type(out) is ndarray else tanh_bend)(h, g, out)
 
 
 @quick_forward(tanh_bend)
 def _tanh_bend(a: Array, b: Array, out: Array) -> Array:
-    if out.size >= LARGE:
-        return by_kernel(tanh_bend, a, b, out)
-    product = a * b
-    product = np.multiply(product, out, product) if _is_like(product, out) else product * out
-    product *= _MINUS_TWO[out.dtype]
-    return product
+    if out.size < LARGE:
+        return a * b * out * _MINUS_TWO[out.dtype]
+    return by_kernel(tanh_bend, a, b, out)

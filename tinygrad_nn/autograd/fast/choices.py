@@ -30,7 +30,9 @@ def _where(condition: Array, a: Array, b: Array) -> Array:
 
 def only_where(condition: Array, g: Array) -> Array:
     """where(condition, g, 0)."""
-    return (_where if type(condition) is type(g) is ndarray else ops.where)(condition, g, 0)
+    if type(g) is ndarray and (bits := _BITS.get(g.dtype)):
+        return (g.view(bits) * condition.astype(bits)).view(g.dtype)
+    return ops.where(condition, g, 0)
 
 
 @quick_forward(ops.argsort)

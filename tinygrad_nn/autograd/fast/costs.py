@@ -13,8 +13,8 @@ from .tools import SMALL, is_plainly_within
 @quick_forward(ops.squared_error)
 def _squared_error(a: Array, y: Array, scale: float) -> Array:
     if type(a) is ndarray and a.size <= SMALL and a.itemsize > 2:
-        error = a - y
-        return np.vdot(error, error) * scale  # one quick call in place of two
+        error = (a - y).ravel()
+        return error.dot(error) * scale  # one quick call in place of two
     return by_kernel(ops.squared_error, a, y, scale)
 
 
@@ -31,7 +31,8 @@ def _cross_entropy_rule(g: Array, out: Array, logits: Array, labels: Array) -> A
         return PLAIN_RULES[ops.cross_entropy][0](g, out, logits, labels)
     a = ops.softmax.forward(logits, (1,))
     a[np.arange(len(labels)), labels] -= 1
-    return g[:, None] * a
+    a *= g[:, None]
+    return a
 
 
 @unless_extreme(ops.logistic_loss)

@@ -32,8 +32,8 @@ def fuse(formula: Callable[..., Any], args: Sequence[Any]) -> Any:
 def fusable(formula: Callable[..., _Result]) -> Callable[..., _Result]:
     """Mark a formula of several ops, which on large tensors may then run as one.
 
-    It keeps the laws of `in_one_pass`. Each value of an argument that is no tensor has its own
-    code, so a number that may keep changing has to come as a tensor.
+    It keeps the laws of `in_one_pass`, and any results after its first are constants. Each value
+    of an argument that is no tensor has its own code, so data has to come as tensors.
     """
 
     @functools.wraps(formula)
@@ -106,7 +106,7 @@ def register() -> None:
         multiply_add max min cumsum length logsumexp softmax log_softmax standardize
         logit gammaln digamma trigamma erf erfc erfcx log_ndtr normal_hazard
     """
-    for name in [*both.split(), "prod"]:
+    for name in [*both.split(), "prod", "cumprod"]:
         _forward(ops.OPS[name])
     for name in [*both.split(), "maximum", "minimum", "abs", "hypot"]:
         for position, rule in enumerate(ops.OPS[name].rules):

@@ -5,9 +5,8 @@ from numpy import ndarray
 
 from .. import ops
 from ..op import Array, Shape
-from .large import in_one_pass
 from .registry import PLAIN_RULES, quick_forward, quick_rule, unless_extreme
-from .tools import LARGE, QUIET, is_plainly_within
+from .tools import QUIET, is_plainly_within
 
 _OFFSET = 8  # a mean of so many standard deviations can be rounded with little harm
 
@@ -33,22 +32,14 @@ def _ordinary_moments(a: Array, axes: Shape, eps: float) -> ops.Moments | None:
     variance = ops.mean.forward(deviations * deviations, axes, True)
     margin = variance - centre * centre / _OFFSET**2
     if is_plainly_within(margin, 1e-30 - eps, 1e30):
-        return ops.Moments(centre, deviations, variance, 1.0)
+        return ops.Moments(centre, deviations, variance, a.dtype.type(1))
     return None
 
 
 def moments(a: Array, axes: Shape, eps: float) -> tuple[Array, Array, Array]:
     """The mean, the variance and the unit that `ops.moments` gives, or the same in another unit."""
-    is_large = type(a) is ndarray and a.size >= LARGE
-    if is_large and (found := in_one_pass(_moments, [a], (axes, eps))):
-        return found  # type: ignore[no-any-return]
-    found = QUIET.copy().run(_ordinary_moments, a, axes, eps)
-    return (found.mean, found.variance, found.unit) if found else _moments(a, axes, eps)
-
-
-def _moments(a: Array, axes: Shape, eps: float) -> tuple[Array, Array, Array]:
-    mean, _, variance, unit = ops.moments(a, axes, eps)
-    return mean, variance, unit
+    found = QUIET.copy().run(_ordinary_moments, a, axes, eps) or ops.moments(a, axes, eps)
+    return found.mean, found.variance, found.unit
 
 
 @quick_forward(ops.standardize)

@@ -1,13 +1,18 @@
 """Quick forms of matrix products. `dot` has half the overhead of `@`, and is quick on thin ones."""
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from .. import ops
-from ..op import Array, Op, Operand, declare
+from ..modes import current_mode
+from ..op import Array, Op, Operand, Shape, declare
 from ..ops import SHORT
+from ..tensor import Tensor, apply, record
+from ..writes.views import View
 from .registry import PLAIN_RULES, quick_forward, quick_rule
 from .sums import sum_of_rows
 from .tools import SMALL, filled
@@ -59,6 +64,8 @@ def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim != 2 or a.ndim < 2:
         return PLAIN_RULES[ops.matmul][0](g, out, a, b)
     # On tensors this is one node, with none for the transposition.
+    if type(g) is type(b) is Tensor:
+        return apply(ops.linear, g, b, ops.NO_BIAS)
     return ops.linear(g, b, ops.NO_BIAS) if isinstance(g, Operand) else _matmul(g, b.T)
 
 
@@ -73,9 +80,31 @@ def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     return PLAIN_RULES[ops.matmul][1](g, out, a, b)
 
 
+def linear_if_ready(x: Any, weight: Any, bias: Any) -> Tensor | None:
+    """`F.linear` if its inputs are tensors that fit, as they nearly always are, or else None."""
+    is_watched = current_mode().interpreter is not None
+    if type(x) is View and not is_watched:
+        x = x._source.now()
+    try:
+        a, w = x._value, weight._value
+        dtype, (nout, nin), b, made = w.dtype, w.shape, ops.NO_BIAS, None
+        if bias is not None:
+            b, made = bias._value, bias._node
+            if b.shape != (nout,) or b.dtype is not dtype:
+                return None
+        if a.dtype is not dtype or a.shape[-1] != nin or dtype.kind != "f":
+            return None
+        parents = x._node, weight._node, made
+    except (AttributeError, IndexError, ValueError):
+        return None
+    if is_watched:
+        return apply(ops.linear, x, weight, b if bias is None else bias)
+    return record(ops.linear, (a, w, b), parents, ops.linear.forward(a, w, b))
+
+
 @quick_forward(ops.linear)
 def _linear(x: Array, weight: Array, bias: Array) -> Array:
-    is_plain = x.ndim == 2 and x.size > 1 < weight.size and x.shape[1] <= _LONG
+    is_plain = x.ndim == 2 and 1 < weight.size <= _LONG * len(weight) and x.size > 1
     z = x.dot(weight.T) if is_plain else _matmul(x, weight.T)
     if bias is not ops.NO_BIAS:
         z += bias
@@ -86,7 +115,7 @@ def _linear(x: Array, weight: Array, bias: Array) -> Array:
 def _linear_by_input(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
     if type(g) is ndarray and g.ndim == 2 and g.size > 1 < weight.size and len(weight) <= _LONG:
         return g.dot(weight)
-    return ops.matmul(g, weight)
+    return apply(ops.matmul, g, weight) if type(g) is type(weight) is Tensor else ops.matmul(g, weight)
 
 
 @quick_rule(ops.linear, 1)
@@ -102,10 +131,17 @@ def _linear_by_weight(g: Array, out: Array, x: Array, weight: Array, bias: Array
 
 @quick_rule(ops.linear, 2)
 def _linear_by_bias(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
-    if type(g) is not ndarray or g.ndim != 2 or g.itemsize == 2:
+    if type(g) is not ndarray:
         return g
-    is_short = 1 < g.size <= SMALL and len(g) <= SHORT
-    return filled(1, len(g), g.dtype).dot(g) if is_short else sum_of_rows(g)
+    if (ones := _ones_to_add_rows(g.shape, g.dtype)) is not None:
+        return ones.dot(g)
+    return sum_of_rows(g) if g.ndim == 2 and g.itemsize > 2 else g
+
+
+@functools.lru_cache(256)
+def _ones_to_add_rows(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    is_short = len(shape) == 2 and 1 < math.prod(shape) <= SMALL and shape[0] <= SHORT
+    return filled(1, shape[0], dtype) if is_short and dtype.itemsize > 2 else None
 
 
 def _outer_sums(a: Array, b: Array) -> Array:

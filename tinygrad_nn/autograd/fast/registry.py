@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import ModuleType
 from typing import Any, TypeVar
 
 from ..op import OPS, Op
@@ -15,6 +16,8 @@ from .tools import STRICT
 
 _Form = TypeVar("_Form", bound=Callable[..., Any])
 PLAIN_RULES: dict[Op, tuple[Any, ...]] = {}
+PLAIN_FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+_HOMES: dict[Any, ModuleType] = {}
 IS_ON = ContextVar("kernels", default=True)  # those for large arrays; not while the compiler traces
 
 
@@ -61,6 +64,18 @@ def quick_rule(op: Op, position: int = 0) -> Callable[[_Form], _Form]:
     return register
 
 
+def quick_function(module: ModuleType) -> Callable[[_Form], _Form]:
+    """A decorator for a function that gives what the module's own of that name gives."""
+
+    def register(form: _Form) -> _Form:
+        PLAIN_FUNCTIONS[form] = getattr(module, form.__name__)
+        _HOMES[form] = module
+        setattr(module, form.__name__, form)
+        return form
+
+    return register
+
+
 @contextmanager
 def plain_forms() -> Iterator[None]:
     """Turn every quick form off for a block, on all threads, to compare the results."""
@@ -69,8 +84,12 @@ def plain_forms() -> Iterator[None]:
     try:
         for op in quick:
             op.forward, op.rules = op.definition, PLAIN_RULES.get(op, op.rules)
+        for form, module in _HOMES.items():
+            setattr(module, form.__name__, PLAIN_FUNCTIONS[form])
         yield
     finally:
         IS_ON.reset(token)
         for op, (forward, rules) in quick.items():
             op.forward, op.rules = forward, rules
+        for form, module in _HOMES.items():
+            setattr(module, form.__name__, form)

@@ -11,7 +11,7 @@ from .. import ops
 from ..op import Array, Shape
 from ..ops import SHORT
 from .registry import PLAIN_RULES, quick_forward, quick_rule
-from .tools import QUIET, SMALL, filled, is_plainly_finite, is_plainly_moderate
+from .tools import QUIET, SMALL, filled, is_plainly_finite, is_plainly_moderate, is_plainly_within
 
 _add_up: Any = np.add.reduce
 _ROUND = 8
@@ -73,7 +73,11 @@ def _mean(a: Array, axes: Shape, keepdims: bool) -> Array:
 
 @quick_rule(ops.prod)
 def _prod_rule(g: Array, out: Array, a: Array, axes: Shape) -> Array:
-    return g * (out / a) if is_plainly_moderate(out) else PLAIN_RULES[ops.prod][0](g, out, a, axes)
+    if type(out) is ndarray and out.dtype.char in "fd":
+        limits = np.finfo(out.dtype)
+        if is_plainly_within(abs(out), limits.tiny / limits.eps, limits.max):
+            return g * (out / a)
+    return PLAIN_RULES[ops.prod][0](g, out, a, axes)
 
 
 @quick_rule(ops.cumprod)

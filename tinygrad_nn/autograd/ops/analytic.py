@@ -6,7 +6,7 @@ import numpy as np
 
 from ..op import Array, elementwise
 from .arithmetic import astype, where
-from .complex_numbers import is_complex
+from .complex_numbers import from_parts, imag, is_complex, real
 from .precision import finite
 
 
@@ -30,6 +30,15 @@ def _hypot_rule(g: Array, out: Array, a: Array, b: Array) -> Array:
 
 
 hypot = elementwise("hypot", np.hypot, _hypot_rule, lambda g, out, a, b: _hypot_rule(g, out, b, a))
+
+
+
+def _modulus_rule(g: Array, out: Array, z: Array) -> Array:
+    x, y = real(z), imag(z)
+    return from_parts(_hypot_rule(g, out, x, y), -_hypot_rule(g, out, y, x))
+
+
+modulus = elementwise("modulus", np.abs, _modulus_rule)  # of a complex number
 
 exp = elementwise("exp", np.exp, lambda g, out, a: g * out)
 expm1 = elementwise("expm1", np.expm1, lambda g, out, a: g * np.exp(a))

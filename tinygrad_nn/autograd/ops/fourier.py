@@ -30,7 +30,7 @@ def _copies(signal: Array, axis: int) -> Array:
 
 
 def _rfft_rule(g: Array, out: Array, a: Array, axes: Shape, norm: str) -> Array:
-    return irfft(conj(g) / _copies(a, *axes), axes, OPPOSITE_NORM[norm], a.shape[axes[0]])
+    return irfft(conj(g) * (1 / _copies(a, *axes)), axes, OPPOSITE_NORM[norm], a.shape[axes[0]])
 
 
 def _irfft_rule(g: Array, out: Array, a: Array, axes: Shape, norm: str, n: int) -> Array:

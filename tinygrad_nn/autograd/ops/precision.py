@@ -35,7 +35,7 @@ def widened(function: Callable[..., _Result]) -> Callable[..., _Result]:
 
     @functools.wraps(function)
     def call(*args: Any) -> Array:
-        if not _is_half(args[0]):
+        if getattr(args[0], "dtype", _DOUBLE).char != "e":
             return function(*args)
         return astype(function(*(astype(a, _SINGLE) if _is_half(a) else a for a in args)), _HALF)
 

@@ -47,7 +47,7 @@ class Values:
 
     def item(self: Any) -> Any:
         """The only element, as a Python number."""
-        if self.size != 1:
+        if self._value.size != 1:
             raise ValueError(f".item() needs one element, but the shape is {self.shape}")
         return self._reveal(".item()").item()
 

@@ -100,7 +100,7 @@ class Element(Tensor):
 def view(op: Op, base: Tensor, *settings: Any) -> Tensor:
     """Apply an op for which NumPy would give a view of `base`."""
     root, path, is_constant = base, None, False
-    if isinstance(base, View):
+    if issubclass(type(base), View):
         root, path, is_constant = base._source.root, base._source.path, base._source.is_constant
     source = Source(root, (path, op, settings), is_constant)
     if not current_mode().recording:

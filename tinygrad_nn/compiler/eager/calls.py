@@ -74,6 +74,12 @@ def _order(strides: Shape) -> Shape:
     return tuple(next(moving) if step else k for k, step in enumerate(strides))
 
 
+def _laid_out(results: list[Array], layout: Any) -> Any:
+    if type(layout) is int:
+        return results[layout]
+    return tuple([results[k] if type(k) is int else _laid_out(results, k) for k in layout])
+
+
 class _Call:
     """A pattern, with the table for one set of lengths."""
 
@@ -141,8 +147,7 @@ class _Call:
             status = self._run([*map(self._dense, given, self._operands), *self._counts, *made])
             assert not status
         results = made[:-1] if self._is_in_order else map(self._seen, made[:-1])
-        results = [x if x.ndim else x[()] for x in results]
-        return tuple(results) if self._pattern.is_tuple else results[0]
+        return _laid_out([x if x.ndim else x[()] for x in results], self._pattern.layout)
 
     def _dense(self, x: Any, like: StandIn) -> Array:
         """An operand as the runtime takes it: each element once, in the order of the loops."""

@@ -1,6 +1,7 @@
 """A formula of several ops as one node, with one kernel for its value and one for its gradient.
 
-Whatever needs more, such as a second derivative or a drawing, gets the ops back, as from
+The second works the formula out again as it goes, but for its sums and extremes, which the first
+has kept. Whatever needs more, such as a second derivative or a drawing, gets the ops back, as from
 `recompute`.
 """
 
@@ -8,6 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from ...autograd import ops, passes
 from ...autograd.fast.large import in_one_pass
@@ -17,59 +20,77 @@ from ...autograd.op import Array
 from ...autograd.tensor import Tensor, as_tensor, wrap
 from ...transforms.control import bundles
 from ...transforms.control.recomputing import Recomputed, Run
+from ...transforms.trace import Step
 
 _OPERAND = object()  # among a formula's settings, the place of a tensor
+_REDUCTIONS = (ops.sum, ops.max, ops.min)
 
 
-def run(formula: Callable[..., Tensor], args: Sequence[Any]) -> Tensor | None:
+def run(formula: Callable[..., Any], args: Sequence[Any]) -> Any:
     """`formula(*args)`, or None if there is no kernel for it."""
     tensors = [x for x in args if isinstance(x, Tensor)]
     settings = formula, tuple([_OPERAND if isinstance(x, Tensor) else x for x in args])
     values, nodes = [x._value for x in tensors], [x._node for x in tensors]
-    out = in_one_pass(_value, values, settings)
-    if out is None:
+    if (found := in_one_pass(_forward, values, settings)) is None:
         return None
-    sources = {k: x for k, x in zip(nodes, values, strict=True) if bundles.needs_gradient(k)}
-    if not (sources and current_mode().recording):
-        return wrap(out)
-    piece = _Fused(settings, values, nodes, sources, out)
-    node: Any = bundles.bundle(piece, [*sources], [*sources.values()])
-    return wrap(out, bundles.result(node, 0, out))
+    (out, *asides), reduced = found
+    sources = {k: x for k, x in zip(nodes, values, strict=True) if k and k.requires_grad}
+    result = wrap(out)
+    if sources and current_mode().recording:
+        piece = _Fused(settings, values, nodes, sources, (out, *reduced))
+        node: Any = bundles.bundle(piece, [*sources], [*sources.values()])
+        result._node = bundles.result(node, 0, out)
+    return (result, *map(wrap, asides)) if asides else result
 
 
-def _value(*given: Any) -> Tensor:
-    *operands, formula, args = given
+def _results(operands: Sequence[Tensor], formula: Callable[..., Any], args: Any) -> Any:
     tensors = iter(operands)
-    return formula(*(next(tensors) if x is _OPERAND else x for x in args))  # type: ignore[no-any-return]
+    found = formula(*(next(tensors) if x is _OPERAND else x for x in args))
+    return found if isinstance(found, tuple) else (found,)
 
 
-def _shares(g: Tensor, out: Tensor, *given: Any) -> tuple[Array, ...]:
+def _reductions(tracer: Any) -> list[tuple[int, Step]]:
+    steps = enumerate(tracer.steps)
+    return [(k, x) for k, x in steps if x.op in _REDUCTIONS and x.out.dtype.kind == "f"]
+
+
+def _forward(*given: Any) -> tuple[Any, ...]:
+    *operands, formula, args = given
+    results, tracer = _results(operands, formula, args), current_mode().interpreter
+    reduced = (step.out for _, step in _reductions(tracer))
+    return results, tuple(wrap(tracer.named(np.ones(x.shape, x.dtype), x)) for x in reduced)
+
+
+def _backward(g: Tensor, *given: Any) -> tuple[Array, ...]:
     """The gradient at each source. `places` says which source each operand is, if any."""
-    *operands, formula, args, places = given
+    *arrays, formula, args, places = given
+    (out, *reduced), tracer = arrays[len(places) :], current_mode().interpreter
     sources = {k: Node() for k in places if k is not None}
-    tensors = [wrap(x._value, sources.get(k)) for x, k in zip(operands, places, strict=True)]
-    root: Any = _value(*tensors, formula, args)._node
-    root.value = out._value  # so that it is read, and not found again
+    operands = [wrap(x._value, sources.get(k)) for x, k in zip(arrays, places, strict=False)]
+    root = _results(operands, formula, args)[0]._node
+    root.value = out._value
+    for (k, step), kept in zip(_reductions(tracer), reduced, strict=True):
+        tracer.steps[k] = Step(ops.reshape, (tracer.var_of(kept._value), kept.shape), step.out)
 
     def pull(node: Node, position: int, g: Array) -> Array:
         return passes.on_tensors(node).pull(position, as_tensor(g))
 
     grads = call_in_mode(backpropagate, history([root]), g, pull, recording=False)
-    return tuple(ops.identity(grads[node]) for node in sources.values())
+    return tuple(grads[node] for node in sources.values())
 
 
 class _Fused(bundles.Piece):
     name = "fused"
 
     def __init__(
-        self, settings: Any, values: list[Array], nodes: list[Any], sources: Any, out: Array
+        self, settings: Any, values: list[Array], nodes: list[Any], sources: Any, kept: Any
     ) -> None:
         self._settings, self._values, self._nodes = settings, values, nodes
-        self._sources, self._out, self._scope = sources, out, current_scope()
+        self._sources, self._kept, self._scope = sources, kept, current_scope()
 
     def _in_python(self) -> Recomputed:
-        def again(*tensors: Tensor) -> Tensor:
-            return _value(*tensors, *self._settings)
+        def again(*tensors: Tensor) -> Any:
+            return _results(tensors, *self._settings)[0]
 
         tensors = tuple(map(wrap, self._values, self._nodes))
         return Recomputed(Run(again, (tensors, {}), [], []), None, self._sources)
@@ -86,7 +107,8 @@ class _Fused(bundles.Piece):
     def pull(self, given: bundles.Parcel) -> dict[int, Array]:
         shares = None
         if given.results and current_mode().interpreter is None:
-            numbers = {node: k for k, node in enumerate(self._sources)}
+            numbers = dict(zip(self._sources, range(len(self._sources)), strict=True))
             settings = *self._settings, tuple(map(numbers.get, self._nodes))
-            shares = in_one_pass(_shares, [given.results[0], self._out, *self._values], settings)
+            operands = [given.results[0], *self._values, *self._kept]
+            shares = in_one_pass(_backward, operands, settings)
         return self._in_python().pull(given) if shares is None else dict(enumerate(shares))

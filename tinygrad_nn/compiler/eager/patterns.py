@@ -71,7 +71,7 @@ class Pattern(NamedTuple):
     used: list[int]
     counts: list[Count]
     results: list[Var]
-    is_tuple: bool
+    layout: Any  # of the results: a position, or a tuple of layouts
     passes: list[Pass]
 
 
@@ -162,7 +162,8 @@ def _traced(
 def _compiled(
     inputs: list[Var], counts: dict[Count, Var], steps: list[Step], results: Any
 ) -> Pattern | None:
-    outputs = list(results) if isinstance(results, tuple) else [results]
+    outputs: list[Var] = []
+    layout = _numbered(results, outputs)
     arrays = [CallArray(var, None) for var in (*inputs, *counts.values())]
     arrays += [CallArray(None, var) for var in outputs]
     loops: list[Any] = fuse(lower(Trace(arrays, steps), host()))
@@ -177,7 +178,15 @@ def _compiled(
     templates = [template_of(loop, takes_any_size=True) for loop in loops]
     code = machine_code((template for template, _ in templates), host())
     passes = [_pass(x, code[key], views) for x, (key, views) in zip(loops, templates, strict=True)]
-    return Pattern(used, list(counts), outputs, isinstance(results, tuple), passes)  # type: ignore[arg-type]
+    return Pattern(used, list(counts), outputs, layout, passes)  # type: ignore[arg-type]
+
+
+def _numbered(results: Any, found: list[Var]) -> Any:
+    """Nested tuples of results, with each one's position in `found` in its place."""
+    if isinstance(results, tuple):
+        return tuple(_numbered(each, found) for each in results)
+    found.append(results)
+    return len(found) - 1
 
 
 def _takes_any_size(statement: Any) -> bool:

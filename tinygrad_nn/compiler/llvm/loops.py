@@ -33,7 +33,8 @@ def emit_loop(code: Kernel, loop: Loop) -> None:
         shares = [r for r, assign in zip(results, loop.assigns, strict=True) if assign.reduces]
         folded = []
         for assign, total, share in zip(reductions, totals, shares, strict=True):
-            value = FUNCTIONS[assign.function].emit(total, share.cast(total.dtype))
+            # An extreme tests its first operand for NaN, which need not wait for the total.
+            value = FUNCTIONS[assign.function].emit(share.cast(total.dtype), total)
             folded.append(
                 lanes.mask.choose(value, total) if lanes.mask and last in reduced else value
             )

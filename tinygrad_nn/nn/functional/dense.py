@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ... import maths
 from ...autograd import ops
+from ...autograd.fast.products import linear_if_ready
 from ...autograd.safety.hints import explained
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ...maths.arguments import as_float
-from ..checks import are_ready, as_indices, check_width, number, shaped, whole
+from ..checks import as_indices, check_width, number, shaped, whole
 
 
 def linear(x: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
     """z = Wa + b for each sample a along the last axis of `x`. `weight` is (nout, nin)."""
-    if not are_ready(x, weight, bias):
-        x, weight, bias = _checked(x, weight, bias)
-    return apply(ops.linear, x, weight, ops.NO_BIAS if bias is None else bias)
-
-
-def _checked(x: TensorLike, weight: TensorLike, bias: TensorLike | None) -> Any:
+    if (z := linear_if_ready(x, weight, bias)) is not None:
+        return z
     weight = as_float(weight)
     shape, dtype = weight.shape, weight.dtype
     if len(shape) != 2:
@@ -29,7 +24,8 @@ def _checked(x: TensorLike, weight: TensorLike, bias: TensorLike | None) -> Any:
     x = as_tensor(x, dtype)
     if x.shape[-1:] != shape[1:]:
         check_width(x := maths.atleast_1d(x), shape[1], "linear")
-    return x, weight, None if bias is None else shaped("the bias", bias, shape[:1], dtype)
+    shift = ops.NO_BIAS if bias is None else shaped("the bias", bias, shape[:1], dtype)
+    return apply(ops.linear, x, weight, shift)
 
 
 def embedding(x: TensorLike, weight: TensorLike, padding_idx: int | None = None) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Never
 
 from ... import maths
 from ...autograd import ops
+from ...autograd.fast.large import fusable
 from ...autograd.safety.hints import explained, refuse
 from ...autograd.tensor import Tensor, TensorLike, apply, as_tensor
 from ...maths.arguments import as_float
@@ -88,7 +89,7 @@ def quadratic_cost(input: TensorLike, target: TensorLike, *, reduction: str = "m
     a, y = _paired(input, target)
     is_batch = a._value.ndim > 1 or target._value.ndim > 1
     if reduction == "mean":
-        return _squared_error(a, y, 0.5 / len(a) if is_batch else 0.5)
+        return _squared_error(a, y, 0.5 / a._value.shape[0] if is_batch else 0.5)
     return reduce(((a - y) ** 2).sum(tuple(range(is_batch, a.ndim))) * 0.5, reduction)
 
 
@@ -107,7 +108,11 @@ def mse_loss(
 @explained
 def l1_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
     """|a - y|, averaged over every element."""
-    a, y = _paired(input, target)
+    return _l1_loss(*_paired(input, target), one_of("reduction", reduction, REDUCTIONS))
+
+
+@fusable
+def _l1_loss(a: Tensor, y: Tensor, reduction: str) -> Tensor:
     return reduce(abs(a - y), reduction)
 
 
@@ -120,6 +125,11 @@ def huber_loss(
     delta = number("delta", delta)
     if delta == 0:
         raise ValueError("delta must be above 0; for a loss with no quadratic part, use l1_loss")
+    return _huber_loss(a, y, delta, one_of("reduction", reduction, REDUCTIONS))
+
+
+@fusable
+def _huber_loss(a: Tensor, y: Tensor, delta: float, reduction: str) -> Tensor:
     return reduce(apply(ops.huber, a - y, delta), reduction)
 
 

@@ -98,8 +98,16 @@ def batch_norm(
 
     if training:
         axes = (0, *range(2, x.ndim))
-        _track(x, axes, running_mean, running_var, momentum, eps)
-        return normalized(x, axes, eps, scale, shift)
+        count = x._value.size // max(x.shape[1], 1)
+        _check_training(x, count, running_mean, running_var)
+        share = bare(momentum) if isinstance(momentum, Tensor) else number("momentum", momentum, 1)
+        if running_mean is None and running_var is None:
+            return normalized(x, axes, eps, scale, shift)
+        out, *found = _with_moments(x, axes, eps, scale, shift)
+        centre, spread, unit = map(bare, found)
+        _track(running_mean, share, centre * share)
+        _track(running_var, share, spread * (share * unit * (count / (count - 1))) * unit)
+        return out
     if mean is None or variance is None:
         raise ValueError("outside training, batch_norm needs running_mean and running_var")
     mean, variance = (_per_channel(values, x) for values in (mean, variance))
@@ -111,25 +119,26 @@ def _per_channel(values: Tensor, x: Tensor) -> Tensor:
     return values if x.ndim == 2 else apply(ops.reshape, values, values.shape + (1,) * (x.ndim - 2))
 
 
-def _track(
-    x: Tensor, axes: tuple[int, ...], running_mean: Tensor | None, running_var: Tensor | None,
-    momentum: float | Tensor, eps: float,
-) -> None:  # fmt: skip
-    """Move the running statistics towards the batch's."""
-    count = x.size // max(x.shape[1], 1)
+def _check_training(x: Tensor, count: int, *running: Tensor | None) -> None:
     if count < 2:
         raise ValueError(
             f"{caller('batch_norm')} needs at least 2 values per channel to find a variance, but "
             f"got shape {x.shape}. Use a larger batch, drop a last batch of one, or call .eval()"
         )
-    if not all(r is None or isinstance(r, Tensor) for r in (running_mean, running_var)):
+    if not all(r is None or isinstance(r, Tensor) for r in running):
         raise TypeError("the running statistics must be tensors, so that they can be updated")
-    share = bare(momentum) if isinstance(momentum, Tensor) else number("momentum", momentum, most=1)
-    if running_mean is None and running_var is None:
-        return
+
+
+@fusable
+def _with_moments(
+    x: Tensor, axes: tuple[int, ...], eps: float, scale: Tensor | None, shift: Tensor | None
+) -> tuple[Tensor, ...]:
     wide = x.astype("float32") if x.dtype.char == "e" else x
-    mean, variance, unit = moments(bare(wide), axes, eps)
-    variance = variance * (share * unit * (count / (count - 1))) * unit
-    for running, step in ((running_mean, mean * share), (running_var, variance)):
-        if running is not None:
-            running.data = bare(running) * (1 - share) + step.reshape(-1)
+    found = map(as_tensor, moments(bare(wide), axes, eps))
+    return normalized(x, axes, eps, scale, shift), *found
+
+
+def _track(running: Tensor | None, share: ops.Array, step: ops.Array) -> None:
+    """Move a running statistic towards the batch's."""
+    if running is not None:
+        running.data = bare(running) * (1 - share) + step.reshape(-1)

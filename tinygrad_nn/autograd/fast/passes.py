@@ -1,0 +1,121 @@
+"""Quick forms of the backward passes, on arrays and on tensors.
+
+A weight that is used on each turn of a loop gets a small product from each. Here those turns are
+put together as one batch, which takes one product. The rest only saves calls.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from .. import backward, graph, ops, passes
+from ..graph import Node
+from ..modes import current_mode
+from ..op import Array, Op, Shape
+from ..ops import Patches, add_shares, unbroadcast
+from ..safety.unselected import may_have_leaked
+from ..tensor import Tensor, as_tensor, wrap
+from .registry import PLAIN_FUNCTIONS, quick_function
+from .tools import LARGE
+
+_LONG = 48  # nodes; a shorter graph has few turns
+_quietly = np.errstate(all="ignore")(graph.backpropagate)
+
+
+class _Turns:
+    """Uses of one weight that are alike, and whose shares are yet to be found."""
+
+    def __init__(self, op: Op, shape: Shape, position: int, inputs: Any) -> None:
+        self.op, self.shape, self.position, self.inputs = op, shape, position, inputs
+        self.gs: list[Array] = []
+        self.xs: list[Array] = []
+
+    def share(self) -> Array:
+        g, x = np.concatenate(self.gs), np.concatenate(self.xs)
+        share = self.op.rules[self.position](g, None, x, *self.inputs[1:])
+        return unbroadcast(share, self.inputs[self.position])
+
+
+@quick_function(backward)
+@np.errstate(all="ignore")
+def gradients(nodes: list[Node], seed: Array, wanted: Any = None) -> dict[Node, Array]:
+    """What `backward.gradients` gives, up to rounding."""
+    if current_mode().interpreter is not None:
+        return passes.careful_gradients(nodes, seed)
+    grads: dict[Any, Array] = dict.fromkeys(nodes)
+    grads[nodes[0]], count, selects = seed, len(nodes), False
+    waiting: dict[Any, _Turns] = {}
+    for node in nodes:
+        g = grads[node]
+        if waiting and node in waiting:
+            g = grads[node] = add_shares(g, waiting.pop(node).share(), count)
+        if type(g) is Patches:
+            g = grads[node] = g.whole()
+        if wanted is not None and node not in wanted:
+            del grads[node]
+        if (op := node.op) is None:
+            continue
+        if op.selects:
+            selects = True
+        inputs, rules, out, position = node.inputs, op.rules, node.value, -1
+        arity = 0 if op.variadic else len(inputs)
+        for parent in node.parents:
+            position += 1
+            if parent not in grads:
+                continue
+            if (total := grads[parent]) is not None and position:
+                turns = waiting.get(parent)
+                if turns is None and count > _LONG and _is_small_product(op, g, inputs):
+                    turns = waiting[parent] = _Turns(op, g.shape, position, inputs)
+                if turns is not None and turns.op is op and turns.shape == g.shape:
+                    turns.gs.append(g)
+                    turns.xs.append(inputs[0])
+                    continue
+            seen = inputs[position]
+            if arity == 3:  # Python makes a call with * the slow way
+                share = rules[position](g, out, inputs[0], inputs[1], inputs[2])
+            elif arity == 2:
+                share = rules[position](g, out, inputs[0], inputs[1])
+            elif arity == 1:
+                share = rules[0](g, out, seen)
+            else:
+                share = node.pull(position, g)
+            if share.shape != seen.shape or share.dtype is not seen.dtype:
+                share = unbroadcast(share, seen)
+            grads[parent] = share if total is None else add_shares(total, share, count + position)
+    is_spoilt = selects and may_have_leaked(nodes, grads)
+    return passes.careful_gradients(nodes, seed) if is_spoilt else grads
+
+
+def _is_small_product(op: Op, g: Array, inputs: Any) -> bool:
+    """Whether the shares of all inputs but the first are sums over rows, and mostly overhead."""
+    if (op is not ops.linear and op is not ops.matmul) or type(g) is not ndarray:
+        return False
+    x, weight, *bias = inputs
+    is_plain = x.ndim == 2 == weight.ndim and all(getattr(b, "ndim", 1) == 1 for b in bias)
+    return bool(is_plain and max(g.size, x.size) < LARGE)
+
+
+@quick_function(passes)
+def gradients_as_tensors(nodes: list[Node], seed: Tensor, wanted: Any = None) -> dict[Node, Array]:
+    """What the plain pass gives. Most graphs need none of its masks, limits or watchers."""
+    if current_mode().interpreter is None:
+        for node in nodes:
+            op = node.op
+            if op is not None and (op.selects or op.variadic or op.on_matrices or op is ops.result):
+                break
+        else:
+            return _quietly(nodes, seed, _pull_on_tensors, wanted)
+    return PLAIN_FUNCTIONS[gradients_as_tensors](nodes, seed, wanted)  # type: ignore[no-any-return]
+
+
+def _pull_on_tensors(node: Node, position: int, g: Array) -> Array:
+    inputs = passes.inputs_as_tensors(node)
+    g = g if type(g) is Tensor else as_tensor(g)
+    share = node.op.rules[position](g, wrap(node.value, node), *inputs)
+    value, seen = share._value if type(share) is Tensor else share, node.inputs[position]
+    is_alike = value.shape == seen.shape and value.dtype is seen.dtype
+    return share if is_alike else unbroadcast(share, seen)
+
+
