@@ -284,6 +284,7 @@ def test_python_threads_may_share_a_kernel():
 def test_without_free_masks(monkeypatch):
     older = machine.host()._replace(cpu="haswell", features="+avx2,+fma")
     monkeypatch.setattr(patterns, "host", lambda: older)
+    monkeypatch.setattr(calls, "host", lambda: older)
     monkeypatch.setattr(calls, "pattern_for", patterns.pattern_for.__wrapped__)
     for shape in [(2741, 3), (513, 16), (211, 43)]:
         assert_as_plain(FUNCTIONS["layer_norm"], normal(shape))

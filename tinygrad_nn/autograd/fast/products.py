@@ -2,6 +2,7 @@
 
 import functools
 import math
+import weakref
 from typing import Any
 
 import numpy as np
@@ -142,6 +143,23 @@ def _linear_by_bias(g: Array, out: Array, x: Array, weight: Array, bias: Array) 
 def _ones_to_add_rows(shape: Shape, dtype: np.dtype[Any]) -> Array:
     is_short = len(shape) == 2 and 1 < math.prod(shape) <= SMALL and shape[0] <= SHORT
     return filled(1, shape[0], dtype) if is_short and dtype.itemsize > 2 else None
+
+
+_solved: dict[tuple[int, int], Array] = {}  # by the ids of a gradient and a matrix, while both live
+
+
+def _by_transpose(a: Array, g: Array) -> Array:
+    """solve(a.mT, g), which both rules of `solve` need, found once."""
+    if not (type(g) is type(a) is ndarray and a.size > SMALL):
+        return ops.solve(a.mT, g)
+    if (found := _solved.pop(key := (id(g), id(a)), None)) is None:
+        forget = functools.partial(_solved.pop, key)
+        found = _solved[key] = ops.solve(a.mT, g), weakref.ref(g, forget), weakref.ref(a, forget)
+    return found[0]
+
+
+quick_rule(ops.solve, 0)(lambda g, out, a, b: -_by_transpose(a, g) @ out.mT)
+quick_rule(ops.solve, 1)(lambda g, out, a, b: _by_transpose(a, g))
 
 
 def _outer_sums(a: Array, b: Array) -> Array:

@@ -21,7 +21,7 @@ Lift: TypeAlias = Callable[[Node, Array], tuple[Node, Array]]  # a node and its 
 _WRAPPED = (Operand, ops.Standin)
 
 
-def _any_selection(nodes: list[Node]) -> bool:
+def any_selection(nodes: list[Node]) -> bool:
     """Whether a rule that computes something may meet elements that were not selected."""
     behind: set[Node | None] = set()
     for node in nodes:
@@ -34,7 +34,7 @@ def _any_selection(nodes: list[Node]) -> bool:
 
 def may_have_leaked(nodes: list[Node], grads: dict[Node, Array]) -> bool:
     """Whether a pass that was run with no masks has to be run again with them."""
-    return _any_selection(nodes) and has_nan(grads)
+    return any_selection(nodes) and has_nan(grads)
 
 
 def has_nan(grads: dict[Node, Array]) -> bool:
@@ -82,7 +82,7 @@ def masked_pull(nodes: list[Node], seed: Array, lift: Lift | None = None) -> Pul
             node, g = lift(node, g)
         return node.pull(position, g) if used is None else share_of_used(node, position, g, used)
 
-    if not _any_selection(nodes):
+    if not any_selection(nodes):
         return pull
     has_index_or_mask = functools.lru_cache(1)(_has_index_or_mask)  # not once for each input
     may_change = lift is not None and is_tracing()  # an index or a mask, from call to call

@@ -11,7 +11,10 @@ import numpy as np
 from numpy import ndarray
 
 from ...autograd.ops import Array, Shape
-from ..machine import thread_count
+from ..errors import JitError
+from ..llvm.codegen import Template, machine_code
+from ..llvm.loops import LONG_SUM
+from ..machine import host, thread_count
 from ..passes.memory import size_class
 from ..passes.split import parts_of
 from ..runtime.native import runtime
@@ -21,6 +24,7 @@ from .patterns import PRIMES, Pass, Pattern, StandIn, pattern_for, real, start_o
 
 _MOST_SHAPES = 512
 _LEAST_PIECE_CYCLES = 30_000  # the other thread is likely to be asleep
+_LEAST_HALVED = 32  # rows
 _NUMBERS = (float, int, bool)
 _BYTE = np.dtype(np.uint8)
 _threads = functools.cache(thread_count)
@@ -59,7 +63,11 @@ def _call_for(formula: Callable[..., Any], layouts: Any, settings: Any) -> _Call
     _, strides, _ = max(layouts, key=lambda x: math.prod(_stored(x[0], x[1])))
     order = _order(strides)
     pattern = pattern_for(formula, stand_ins, settings, order)
-    return pattern and _Call(pattern, stand_ins, order, {p: n for n, p in primes.items() if p > 1})
+    real_lengths = {prime: n for n, prime in primes.items() if prime > 1}
+    try:
+        return pattern and _Call(pattern, stand_ins, order, real_lengths)
+    except JitError:
+        return None
 
 
 def _stored(shape: Shape, strides: Shape, names: dict[int, int] | None = None) -> Shape:
@@ -72,6 +80,13 @@ def _order(strides: Shape) -> Shape:
     """The axes from the slowest to the fastest, with each that is repeated left in its place."""
     moving = iter(sorted((k for k, s in enumerate(strides) if s), key=lambda k: -abs(strides[k])))
     return tuple(next(moving) if step else k for k, step in enumerate(strides))
+
+
+def _cut(block: list[range], axis: int | None, count: int) -> list[list[range]]:
+    if axis is None or count < 2:
+        return [block]
+    parts = parts_of(len(block[axis]), count, axis == len(block) - 1)
+    return [[*block[:axis], block[axis][part], *block[axis + 1 :]] for part in parts]
 
 
 def _laid_out(results: list[Array], layout: Any) -> Any:
@@ -102,35 +117,53 @@ class _Call:
         self._scratch_array = len(kinds) + len(self._made)
         self._starts: dict[Buffer, int] = {}
         self._scratch_size = 0
+        loops = [*pattern.passes, *(x.merge for x in pattern.passes if x.merge)]
+        templates = {id(loop): self._template(loop) for loop in loops}
+        code = machine_code(templates.values(), host())
+        self._code = {key: code[template] for key, template in templates.items()}
         records = [word for each in pattern.passes for word in self._records(each)]
         self._made.append(((self._scratch_size,), _BYTE))
         arrays = [(shape, dtype, False) for shape, dtype in kinds + self._made]
         self._table = np.array([*header(arrays, len(arrays)), *records, 0, 0], np.int64)
         self._run = runtime().bound_to(self._table)
 
-    def _records(self, loop: Pass) -> list[int]:
-        shape, axis = list(map(self._real, loop.shape)), loop.free_axis
-        count = min(_threads(), int(loop.cycles * math.prod(shape) / _LEAST_PIECE_CYCLES))
-        if axis is None or count < 2:
-            return self._record(loop, shape, 0, 0)
-        records = []
-        for part in parts_of(length := shape[axis], count, axis == len(shape) - 1):
-            shape[axis] = min(part.stop, length) - part.start
-            records.append(self._record(loop, shape, axis, part.start))
-        return shared(records)
+    def _template(self, loop: Pass) -> Template:
+        """Short sums need no float64, so a loop has two kernels in all."""
+        lengths = [self._real(loop.shape[axis]) for axis in loop.summed]
+        if len(loop.shape) - 1 in loop.summed:
+            lengths[-1] = -(-lengths[-1] // host().lanes(np.dtype(np.float64)))
+        return loop.template._replace(has_short_sums=math.prod(lengths) <= LONG_SUM)
 
-    def _record(self, loop: Pass, shape: list[int], axis: int, first: int) -> list[int]:
+    def _records(self, loop: Pass) -> list[int]:
+        """The rows of a sum are halved however many threads there are, so that no bit changes."""
+        whole = [range(self._real(length)) for length in loop.shape]
+        count = int(loop.cycles * math.prod(map(len, whole)) / _LEAST_PIECE_CYCLES)
+        is_halved = loop.merge is not None and count > 1 and len(whole[0]) >= _LEAST_HALVED
+        halves = _cut(whole, 0, 2) if is_halved else [whole]
+        count = min(count, _threads()) // len(halves)
+        records = [
+            self._record(loop, block, loop.spares if is_second else {})
+            for is_second, half in enumerate(halves)
+            for block in _cut(half, loop.free_axis, count)
+        ]
+        is_shared = len(records) > 1 < _threads()
+        words = shared(records) if is_shared else [word for each in records for word in each]
+        return words + self._records(loop.merge) if loop.merge and is_halved else words
+
+    def _record(self, loop: Pass, block: list[range], spares: dict[Buffer, Buffer]) -> list[int]:
         words: list[int] = []
-        for buffer, _, strides, _ in loop.operands:
+        for own, _, strides, _ in loop.operands:
+            buffer = spares.get(own, own)
             if buffer.call_array is None:
                 words.append(buffer.constant.ctypes.data)  # type: ignore[union-attr]
             else:
                 steps = list(map(self._real, strides))
-                start = start_of(list(map(self._real, loop.shape)), steps) + first * steps[axis]
+                start = start_of(list(map(self._real, loop.shape)), steps)
+                start += sum(part.start * step for part, step in zip(block, steps, strict=True))
                 start *= buffer.dtype.itemsize
                 words += [buffer.call_array + 1, self._start_of(buffer) + start]
-        words += [*shape, *map(self._real, loop.strides)]
-        return [loop.code.address, 2 + len(words), *words]
+        words += [*map(len, block), *map(self._real, loop.strides)]
+        return [self._code[id(loop)].address, 2 + len(words), *words]
 
     def _start_of(self, buffer: Buffer) -> int:
         if buffer.call_array == self._scratch_array and buffer not in self._starts:

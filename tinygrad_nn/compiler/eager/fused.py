@@ -17,6 +17,7 @@ from ...autograd.fast.large import in_one_pass
 from ...autograd.graph import Node, backpropagate, history
 from ...autograd.modes import call_in_mode, current_mode, current_scope
 from ...autograd.op import Array
+from ...autograd.safety.unselected import any_selection
 from ...autograd.tensor import Tensor, as_tensor, wrap
 from ...transforms.control import bundles
 from ...transforms.control.recomputing import Recomputed, Run
@@ -33,11 +34,12 @@ def run(formula: Callable[..., Any], args: Sequence[Any]) -> Any:
     values, nodes = [x._value for x in tensors], [x._node for x in tensors]
     if (found := in_one_pass(_forward, values, settings)) is None:
         return None
-    (out, *asides), reduced = found
+    (out, *asides), reduced, selections = found
     sources = {k: x for k, x in zip(nodes, values, strict=True) if k and k.requires_grad}
     result = wrap(out)
     if sources and current_mode().recording:
         piece = _Fused(settings, values, nodes, sources, (out, *reduced))
+        piece.selects = bool(selections)
         node: Any = bundles.bundle(piece, [*sources], [*sources.values()])
         result._node = bundles.result(node, 0, out)
     return (result, *map(wrap, asides)) if asides else result
@@ -55,10 +57,13 @@ def _reductions(tracer: Any) -> list[tuple[int, Step]]:
 
 
 def _forward(*given: Any) -> tuple[Any, ...]:
-    *operands, formula, args = given
+    """The results, what was reduced on the way, and a tuple that is empty unless any op selects."""
+    *arrays, formula, args = given
+    operands = [wrap(x._value, Node() if x.dtype.kind == "f" else None) for x in arrays]
     results, tracer = _results(operands, formula, args), current_mode().interpreter
-    reduced = (step.out for _, step in _reductions(tracer))
-    return results, tuple(wrap(tracer.named(np.ones(x.shape, x.dtype), x)) for x in reduced)
+    reduced = [step.out for _, step in _reductions(tracer)]
+    kept = tuple(wrap(tracer.named(np.ones(x.shape, x.dtype), x)) for x in reduced)
+    return results, kept, ((),) * any_selection(history([results[0]._node]))
 
 
 def _backward(g: Tensor, *given: Any) -> tuple[Array, ...]:

@@ -22,15 +22,15 @@ from ...autograd.tensor import Tensor, as_tensor, wrap
 from ...transforms.trace import CallArray, Step, Trace, Var
 from ..capture.tracer import Tracer
 from ..errors import JitError
-from ..ir import PUTS, Loop, Routine, views_of
-from ..llvm.codegen import MachineCode, long_strides, machine_code, template_of
+from ..ir import PUTS, Assign, Loop, Routine, views_of
+from ..llvm.codegen import Template, long_strides, template_of
 from ..llvm.functions import FUNCTIONS
 from ..lower import lower
 from ..machine import host
 from ..passes.fuse import fuse
 from ..passes.split import cycles
 from ..runtime.native import runtime
-from ..views import View
+from ..views import Buffer, View, dense
 
 PRIMES = (5, 7, 11, 13, 17)
 _OTHER_LENGTHS = dict(zip(PRIMES, (6, 8, 9, 10, 12), strict=True))
@@ -55,14 +55,19 @@ class Count(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """One compiled loop."""
+    """One loop."""
 
-    code: MachineCode
+    template: Template
     shape: Shape
     strides: list[int]  # those that it is given
     operands: list[View]
     free_axis: int | None  # one along which threads may share it
     cycles: float  # for each element
+    summed: Shape  # the axes along which it adds up
+    # A loop that reduces its rows can run in two halves. The second puts its results in spare
+    # buffers, and one more loop merges those in.
+    spares: dict[Buffer, Buffer]
+    merge: Pass | None
 
 
 class Pattern(NamedTuple):
@@ -175,9 +180,7 @@ def _compiled(
     for buffer in buffers:
         if buffer.constant is None and not buffer.in_registers:
             buffer.call_array = places.index(buffer.call_array)
-    templates = [template_of(loop, takes_any_size=True) for loop in loops]
-    code = machine_code((template for template, _ in templates), host())
-    passes = [_pass(x, code[key], views) for x, (key, views) in zip(loops, templates, strict=True)]
+    passes = [_pass(loop, scratch=len(places) - 1) for loop in loops]
     return Pattern(used, list(counts), outputs, layout, passes)  # type: ignore[arg-type]
 
 
@@ -210,11 +213,21 @@ def start_of(shape: Sequence[int], strides: Sequence[int]) -> int:
     return sum((1 - n) * step for n, step in zip(shape, strides, strict=True) if step < 0)
 
 
-def _pass(statement: Loop | Routine, code: MachineCode, operands: list[View]) -> Pass:
-    shape = operands[0].shape
+def _pass(statement: Loop | Routine, scratch: int) -> Pass:
+    template, operands = template_of(statement, takes_any_size=True)
+    shape, folds = operands[0].shape, []
     if isinstance(statement, Routine):
         axis, cost = (0 if shape[0] > 1 else None), _CYCLES_TO_ADD
     else:
         kept = (k for k in range(len(shape)) if all(x.target.strides[k] for x in statement.assigns))
         axis, cost = next(kept, None), cycles(statement, host()) / math.prod(shape)
-    return Pass(code, shape, long_strides(statement), operands, axis, cost)
+        folds = [x for x in statement.assigns if x.reduces]
+    summed = tuple(k for k in range(len(shape)) if folds and not folds[0].target.strides[k])
+    spares, merges = {}, []
+    if 0 in summed and all(x.function != "multiply" for x in folds):  # whose order matters
+        for function, (buffer, *_), *_ in folds:
+            spares[buffer] = Buffer(buffer.dtype, buffer.size, call_array=scratch)
+            total, rest = (dense(x, (buffer.size,)) for x in (buffer, spares[buffer]))
+            merges.append(Assign(function, total, (total, rest)))
+    merge = _pass(Loop(tuple(merges)), scratch) if merges else None
+    return Pass(template, shape, long_strides(statement), operands, axis, cost, summed, spares, merge)

@@ -53,6 +53,7 @@ class Template(NamedTuple):
     statement: Native
     parameters: tuple[Parameter, ...]
     takes_any_size: bool  # its record goes on with its shape, and then its long strides
+    has_short_sums: bool = False  # at any size that it will be given
 
 
 class MachineCode(NamedTuple):
@@ -97,6 +98,7 @@ def _of_any_size(code: Kernel, statement: Native) -> Any:
 
 def _kernel(template: Template, machine: Machine) -> Kernel:
     code, statement = Kernel(template.parameters, machine), template.statement
+    code.has_short_sums = template.has_short_sums
     match statement := _of_any_size(code, statement) if template.takes_any_size else statement:
         case Loop():
             emit_loop(code, statement)

@@ -45,6 +45,7 @@ class Kernel(Builder):
     def __init__(self, parameters: Sequence[Parameter], machine: Machine) -> None:
         super().__init__()
         self.machine = machine
+        self.has_short_sums = False  # whatever lengths come with a call, they are such
         self.status = self.constant(0, INT32)
         self._pointers: dict[object, str] = {}
         self._positions = positions = map(str, itertools.count(2))
@@ -155,8 +156,8 @@ class Kernel(Builder):
 
         if count == 1:
             return self.loop(size, 1, full, carried)
-        is_short = isinstance(size, Value) or (size % count and size < _LONG_LOOP * count)
-        if is_short and self.machine.has_free_masks:  # unknown lengths too, which halves their code
+        is_short = not isinstance(size, Value) and size % count and size < _LONG_LOOP * count
+        if is_short and self.machine.has_free_masks:
             return self.loop(size, count, partial, carried)
         whole = size - size % count
         before = self.only_if(whole > 0, carried, lambda: self.loop(whole, count, full, carried))

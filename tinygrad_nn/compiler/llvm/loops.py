@@ -12,7 +12,7 @@ from .builder import DType, Value
 from .functions import FUNCTIONS
 from .kernel import Carried, Index, Kernel, Lanes, Position, at_most
 
-_LONG_SUM = 256  # more float32 terms than this in one lane are added up in float64
+LONG_SUM = 256  # more float32 terms than this in one lane are added up in float64
 _AHEAD = 256  # elements
 
 
@@ -100,7 +100,7 @@ def _start(code: Kernel, assign: Assign, count: int, terms: int) -> Value:
     """The value that leaves any other unchanged in a reduction."""
     dtype = assign.target.dtype
     if assign.function in ("add", "bitwise_or"):
-        is_long = dtype.kind == "f" and terms > _LONG_SUM
+        is_long = dtype.kind == "f" and terms > LONG_SUM and not code.has_short_sums
         return code.constant(0, np.dtype(np.float64) if is_long else dtype, count)
     if assign.function == "multiply":
         return code.constant(1, dtype, count)

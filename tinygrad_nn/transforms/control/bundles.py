@@ -47,6 +47,7 @@ class Piece:
     """What a bundle stands for. It is the first input of the bundle's node."""
 
     name: str  # in drawings and errors
+    selects = True  # a NaN in its gradient may come from an element that it never used
 
     def pull(self, given: Parcel) -> dict[int, Array]:
         """The gradient for each parent that any reaches, given those of some results."""
@@ -97,10 +98,10 @@ forward.RULES[RESULT] = _change_of_result
 
 
 @functools.cache
-def _bundle_op(name: str, can_open: bool) -> Op:
+def _bundle_op(name: str, can_open: bool, selects: bool) -> Op:
     op = Structural(name, escaped, _bundle_rule, variadic=True)
-    if can_open:  # a NaN in its gradient may come from an element that was never used
-        op.selects, op.opened = True, _opened
+    if can_open:
+        op.selects, op.opened = selects, _opened
     forward.RULES[op] = lambda node, moved: node.inputs[0].push(
         {position - 1: change for position, change in moved.items()}
     )
@@ -109,7 +110,7 @@ def _bundle_op(name: str, can_open: bool) -> Op:
 
 def bundle(piece: Piece, parents: Sequence[Node], values: Sequence[Array]) -> Node | None:
     """The node for a piece of graph, unless nothing that it reads needs a gradient."""
-    op = _bundle_op(piece.name, type(piece).reopened is not Piece.reopened)
+    op = _bundle_op(piece.name, type(piece).reopened is not Piece.reopened, piece.selects)
     return Node(op, (piece, *values), (None, *parents), NOTHING) if parents else None
 
 
