@@ -117,5 +117,3 @@ def _pull_on_tensors(node: Node, position: int, g: Array) -> Array:
     value, seen = share._value if type(share) is Tensor else share, node.inputs[position]
     is_alike = value.shape == seen.shape and value.dtype is seen.dtype
     return share if is_alike else unbroadcast(share, seen)
-
-

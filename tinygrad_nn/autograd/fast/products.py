@@ -39,8 +39,9 @@ def _in_blocks(a: Array, b: Array) -> Array:
 def _matmul(a: Array, b: Array) -> Array:
     if a.ndim == 2 == b.ndim and a.shape[1] == len(b) <= _LONG and a.size > 1 < b.size:
         return a.dot(b)  # with [[0]], dot drops NaNs
-    if a.ndim == 3 == b.ndim and 1 < a.shape[2] == b.shape[1] <= _LONG and len(a) == len(b):
-        return a @ b
+    if 2 < a.ndim == b.ndim and 1 < a.shape[-1] == b.shape[-2] <= _LONG:
+        if a.shape[:-2] == b.shape[:-2]:
+            return a @ b
     is_long = a.ndim and b.ndim and _LONG < a.shape[-1] == b.shape[-min(b.ndim, 2)]
     if is_long and a.dtype == b.dtype == np.float32:
         return _in_blocks(a, b)
@@ -116,7 +117,9 @@ def _linear(x: Array, weight: Array, bias: Array) -> Array:
 def _linear_by_input(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
     if type(g) is ndarray and g.ndim == 2 and g.size > 1 < weight.size and len(weight) <= _LONG:
         return g.dot(weight)
-    return apply(ops.matmul, g, weight) if type(g) is type(weight) is Tensor else ops.matmul(g, weight)
+    return (
+        apply(ops.matmul, g, weight) if type(g) is type(weight) is Tensor else ops.matmul(g, weight)
+    )
 
 
 @quick_rule(ops.linear, 1)

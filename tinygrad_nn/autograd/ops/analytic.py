@@ -32,7 +32,6 @@ def _hypot_rule(g: Array, out: Array, a: Array, b: Array) -> Array:
 hypot = elementwise("hypot", np.hypot, _hypot_rule, lambda g, out, a, b: _hypot_rule(g, out, b, a))
 
 
-
 def _modulus_rule(g: Array, out: Array, z: Array) -> Array:
     x, y = real(z), imag(z)
     return from_parts(_hypot_rule(g, out, x, y), -_hypot_rule(g, out, y, x))

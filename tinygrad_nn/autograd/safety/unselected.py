@@ -40,8 +40,8 @@ def may_have_leaked(nodes: list[Node], grads: dict[Node, Array]) -> bool:
 def has_nan(grads: dict[Node, Array]) -> bool:
     """Whether a NaN came out of a pass. It would end up in a leaf."""
     for node, g in grads.items():
-        if grads.keys().isdisjoint(node.parents):
-            while isinstance(g, _WRAPPED):
+        if not node.parents or grads.keys().isdisjoint(node.parents):
+            while type(g) is not np.ndarray and isinstance(g, _WRAPPED):
                 g = g._value
             if cmath.isnan(np.vdot(g, g)):  # the quickest way to find one
                 return True

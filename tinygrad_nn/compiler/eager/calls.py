@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from itertools import starmap
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -25,22 +27,22 @@ from .patterns import PRIMES, Pass, Pattern, StandIn, pattern_for, real, start_o
 _MOST_SHAPES = 512
 _LEAST_PIECE_CYCLES = 30_000  # the other thread is likely to be asleep
 _LEAST_HALVED = 32  # rows
-_NUMBERS = (float, int, bool)
+_ARRAYS = frozenset((ndarray, np.float32, np.float64, np.bool_))
+_NUMBERS = frozenset((float, int, bool))
+_layout_of = attrgetter("shape", "strides", "dtype")
 _BYTE = np.dtype(np.uint8)
 _threads = functools.cache(thread_count)
 
 
 def run(formula: Callable[..., Any], operands: Sequence[Any], settings: Any) -> Array:
     """`formula(*operands, *settings)`, or None if there is no kernel for it."""
-    layouts: list[Any] = []
-    for x in operands:
-        if type(x) is ndarray or isinstance(x, np.generic):
-            layouts.append((x.shape, x.strides, x.dtype))
-        elif type(x) in _NUMBERS:
-            layouts.append(type(x))
-        else:
-            return None
-    call = _call_for(formula, tuple(layouts), settings)
+    if _ARRAYS.issuperset(kinds := set(map(type, operands))):
+        layouts = tuple(map(_layout_of, operands))
+    elif kinds <= _ARRAYS | _NUMBERS:
+        layouts = tuple([type(x) if type(x) in _NUMBERS else _layout_of(x) for x in operands])
+    else:
+        return None
+    call = _call_for(formula, layouts, settings)
     return call and call(operands)
 
 
@@ -104,8 +106,9 @@ class _Call:
         self._pattern, self._order = pattern, order
         self._real = resized = functools.cache(lambda number: real(number, lengths))
         self._operands = [operands[k] for k in pattern.used]
-        self._is_in_order = order == tuple(range(len(order)))
-        self._is_dense = self._is_in_order and all(x.shape == x.stored for x in self._operands)
+        is_in_order = order == tuple(range(len(order)))
+        self._unusual = [k for k, x in enumerate(pattern.results) if not (x.shape and is_in_order)]
+        self._is_dense = is_in_order and all(x.shape == x.stored for x in self._operands)
         self._numbers = [(k, x.dtype) for k, x in enumerate(self._operands) if not x.shape]
         self._counts = [np.array(resized(n) ** power, dtype) for n, power, dtype in pattern.counts]
         self._made = [(tuple(map(resized, x.shape)), canonical(x.dtype)) for x in pattern.results]
@@ -172,15 +175,16 @@ class _Call:
         return self._starts.get(buffer, 0)
 
     def __call__(self, operands: Sequence[Any]) -> Array:
-        given = [operands[k] for k in self._pattern.used]
+        given = list(map(operands.__getitem__, self._pattern.used))
         for k, dtype in self._numbers:
             given[k] = np.asarray(given[k], dtype)
-        made = [np.empty(shape, dtype) for shape, dtype in self._made]
+        made = list(starmap(np.empty, self._made))
         if not self._is_dense or self._run(given + self._counts + made):
             status = self._run([*map(self._dense, given, self._operands), *self._counts, *made])
             assert not status
-        results = made[:-1] if self._is_in_order else map(self._seen, made[:-1])
-        return _laid_out([x if x.ndim else x[()] for x in results], self._pattern.layout)
+        for k in self._unusual:
+            made[k] = self._seen(made[k])[()]
+        return _laid_out(made, self._pattern.layout)
 
     def _dense(self, x: Any, like: StandIn) -> Array:
         """An operand as the runtime takes it: each element once, in the order of the loops."""

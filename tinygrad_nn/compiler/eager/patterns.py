@@ -230,4 +230,6 @@ def _pass(statement: Loop | Routine, scratch: int) -> Pass:
             total, rest = (dense(x, (buffer.size,)) for x in (buffer, spares[buffer]))
             merges.append(Assign(function, total, (total, rest)))
     merge = _pass(Loop(tuple(merges)), scratch) if merges else None
-    return Pass(template, shape, long_strides(statement), operands, axis, cost, summed, spares, merge)
+    return Pass(
+        template, shape, long_strides(statement), operands, axis, cost, summed, spares, merge
+    )
