@@ -39,9 +39,9 @@ def _in_blocks(a: Array, b: Array) -> Array:
 def _matmul(a: Array, b: Array) -> Array:
     if a.ndim == 2 == b.ndim and a.shape[1] == len(b) <= _LONG and a.size > 1 < b.size:
         return a.dot(b)  # with [[0]], dot drops NaNs
-    if 2 < a.ndim == b.ndim and 1 < a.shape[-1] == b.shape[-2] <= _LONG:
-        if a.shape[:-2] == b.shape[:-2]:
-            return a @ b
+    are_stacks = 2 < a.ndim == b.ndim and a.shape[:-2] == b.shape[:-2]
+    if are_stacks and 1 < a.shape[-1] == b.shape[-2] <= _LONG:
+        return a @ b
     is_long = a.ndim and b.ndim and _LONG < a.shape[-1] == b.shape[-min(b.ndim, 2)]
     if is_long and a.dtype == b.dtype == np.float32:
         return _in_blocks(a, b)
