@@ -50,6 +50,7 @@ def complex_scalar(x, y):
 
 for name in ["real", "imag", "conj", "conjugate", "angle"]:
     add(name, lambda m, x, y, f=name: getattr(m, f)(m.multiply(x, 1j) + y), V, V)
+add("modulus", lambda m, x, y: m.abs(m.multiply(x, 1j) + y), V, V)
 add("from_parts", written, V, V, torch=False)
 add("vdot", lambda m, x, y: m.vdot(x + 1j * y, m.exp(x * 1j)), M, M)
 add("vecdot", lambda m, x, y: m.vecdot(x + 1j * y, x[0] * 1j), M, M, torch=False)

@@ -14,7 +14,7 @@ from tests.autograd import tools
 from tests.autograd.records import RECORDS
 from tinygrad_nn import Tensor, Value
 from tinygrad_nn.autograd import ops
-from tinygrad_nn.autograd.fast import plain_forms, registry
+from tinygrad_nn.autograd.fast import plain_forms, products, registry
 from tinygrad_nn.autograd.fast.tools import is_plainly_within
 from tinygrad_nn.nn import functional as F
 
@@ -218,3 +218,41 @@ def test_a_weight_that_is_used_on_each_turn_of_a_loop(style, dtype):
     rng = np.random.default_rng(0)
     inputs = [rng.normal(0, 0.3, shape).astype(dtype) for shape in [(20, 5, 4), (4, 4), (4,)]]
     assert_same_without_quick_forms(run, inputs)
+
+
+LARGE_FUNCTIONS = {
+    "rfft": lambda x: abs(tn.fft.rfft(x)),
+    "irfft": lambda x: tn.fft.irfft(x - 1j * x[::-1], 199, norm="forward"),
+    "fft down": lambda x: tn.fft.ifft(tn.fft.fft(x, axis=0) * 1j, norm="forward").imag,
+    "solve": lambda x: tn.linalg.solve(x[:, :90] / 30 + np.eye(90, dtype=x.dtype), x),
+    "kron": lambda x: tn.kron(x, x[:2, :3]),
+    "cumprod": lambda x: (x / 50 + 1).cumprod(1),
+    "tiny products": lambda x: (x / 50 + 0.6).prod(1) * 1e21,
+}
+
+
+@DTYPES
+@pytest.mark.parametrize("name", LARGE_FUNCTIONS)
+def test_large_arrays_give_the_same_without_them(name, dtype):
+    data = np.random.default_rng(0).normal(size=(90, 100)).astype(dtype)
+    assert_same_without_quick_forms(LARGE_FUNCTIONS[name], [data])
+
+
+def test_a_kronecker_product_with_short_rows():
+    a, b = (np.random.default_rng(0).normal(size=shape) for shape in [(3, 50), (2, 2, 3)])
+    assert np.array_equal(tn.kron(a, b).data, np.kron(a, b))
+
+
+def test_a_large_fft_of_tiny_numbers_loses_no_digits():
+    x = np.random.default_rng(0).normal(size=2**14).astype(np.float32) * np.float32(1e-40)
+    assert np.array_equal(tn.fft.fft(x).data, np.fft.fft(x))
+
+
+def test_the_rules_of_solve_share_nothing_between_passes():
+    a, b, before = Value(np.eye(70) + 0.01), Value(np.ones((70, 1))), set(products._solved)
+    out, seed = tn.linalg.solve(a, b.detach()), Tensor(np.ones((70, 1)))
+    out.backward(seed)
+    tn.linalg.solve(2 * np.eye(70), b).backward(seed)
+    assert np.array_equal(b.grad.data, np.full((70, 1), 0.5))
+    del out, seed
+    assert products._solved.keys() <= before

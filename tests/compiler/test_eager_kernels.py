@@ -40,6 +40,7 @@ FUNCTIONS = {
     "cumsum down": lambda x: x.cumsum(0),
     "mse": lambda x: F.mse_loss(x, np.ones(x.shape)),
     "silu": F.silu,
+    "l1": lambda x: F.l1_loss(x, np.zeros(x.shape), reduction="sum"),
     "rms_norm": lambda x: F.rms_norm(x, x.shape[-1]),
     "erf": lambda x: tn.special.erf(x),
 }
@@ -218,6 +219,32 @@ def test_a_formula_that_runs_as_one_has_every_derivative(name):
         expected = derivatives()
     for a, b in zip(found, expected, strict=True):
         np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize("shape", [(700, 301), (90, 5, 21, 21)])
+def test_batch_norm_s_statistics_come_from_its_one_kernel(shape, kernel_results):
+    layer = (tn.nn.BatchNorm1d if len(shape) == 2 else tn.nn.BatchNorm2d)(shape[1], dtype="f")
+    x, axes = normal(shape) * 3 + 100, (0, *range(2, len(shape)))
+    layer(x)
+    assert kernel_results == [True]
+    np.testing.assert_allclose(layer.running_mean.data, x.mean(axes, float) / 10, rtol=1e-6)
+    expected = 0.9 + x.var(axes, float, ddof=1) / 10
+    np.testing.assert_allclose(layer.running_var.data, expected, rtol=2e-6)
+
+
+def test_long_sums_down_the_rows_and_over_everything_are_accurate():
+    x, bias = Tensor(np.full((10**6, 2), 0.7, np.float32)), Value(np.zeros(2, np.float32))
+    F.layer_norm(x, 2, None, bias).backward(x)
+    np.testing.assert_allclose(bias.grad.data, 7e5, rtol=3e-7)
+    np.testing.assert_allclose(F.l1_loss(x, x * 0).item(), 0.7, rtol=3e-7)
+
+
+def test_a_nan_in_a_sample_that_is_not_used_stays_out_of_the_weight_s_gradient():
+    x, w = normal((100, 90)), Value(normal(90))
+    x[7, 3] = np.nan
+    F.layer_norm(x, 90, w, w)[10:].sum().backward()
+    expected = tn.grad(lambda w: F.layer_norm(x[10:], 90, w, w).sum())(w.detach())
+    np.testing.assert_allclose(w.grad.data, expected.data, rtol=1e-5)
 
 
 def test_a_formula_that_runs_as_one_keeps_the_values_that_it_saw():

@@ -99,6 +99,9 @@ def change_of(node: Node, moved: dict[int, Array], masks: dict[int, Array]) -> A
     if op in _PARTS:
         zero = np.zeros((), inputs[0].dtype)
         return _total([op(*(moved.get(k, zero) for k in range(len(inputs))))], out)
+    if op is ops.modulus:  # its rule takes a real g, and the change is the real part of a product
+        change = op.rules[0](np.ones((), out.dtype)[()], out, *inputs) * moved[0]
+        return _total([ops.where(masks[0] != 0, change, 0) if masks else change], out)
     if op.elementwise:  # its Jacobian is diagonal, and so its own transpose
         shares = {k: op.rules[k](ops.astype(t, out.dtype), out, *inputs) for k, t in moved.items()}
         return _total(

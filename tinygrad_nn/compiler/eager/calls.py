@@ -37,7 +37,7 @@ _threads = functools.cache(thread_count)
 def run(formula: Callable[..., Any], operands: Sequence[Any], settings: Any) -> Array:
     """`formula(*operands, *settings)`, or None if there is no kernel for it."""
     if _ARRAYS.issuperset(kinds := set(map(type, operands))):
-        layouts = tuple(map(_layout_of, operands))
+        layouts: Any = tuple(map(_layout_of, operands))
     elif kinds <= _ARRAYS | _NUMBERS:
         layouts = tuple([type(x) if type(x) in _NUMBERS else _layout_of(x) for x in operands])
     else:
