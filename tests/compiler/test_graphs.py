@@ -19,7 +19,8 @@ W, X = normal(3, 3), normal(4, 3)
 
 @contextlib.contextmanager
 def no_eager_tanh():
-    with mock.patch.object(ops.tanh, "forward", side_effect=AssertionError("it ran in NumPy")):
+    forward = mock.Mock(side_effect=AssertionError("it ran in NumPy"))
+    with mock.patch.dict(vars(ops.tanh), forward=forward):  # tn.jit would refuse an assignment
         yield
 
 

@@ -20,7 +20,9 @@ import tinygrad_nn as tn
 from tests.compiler.sealing import sealed_at_once  # noqa: F401
 from tests.compiler.tools import assert_same, normal, traces, with_gradients
 from tinygrad_nn import nn, optim
-from tinygrad_nn.compiler.patches import _UNSEEN
+from tinygrad_nn.autograd import ops
+from tinygrad_nn.autograd.fast.registry import plain_forms
+from tinygrad_nn.compiler.patches import _UNSEEN, _replaced_parts_of_ops, patches
 from tinygrad_nn.nn import functional as F
 
 pytest.importorskip("llvmlite")
@@ -100,6 +102,44 @@ def test_a_patch_that_an_op_would_call_is_refused():
     with patch, pytest.raises(tn.JitError, match=r"patched numpy\.concatenate"):
         compiled(X)
     assert_same(compiled(X), np.concatenate([X, X]))
+
+
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_new_rules_of_a_built_in_op_are_followed(is_inside):
+    compiled, scale = tn.jit(tn.grad(_tanh) if is_inside else _tanh), [2.0]
+    slope = compiled if is_inside else tn.grad(compiled)
+    rules = mock.patch.object(ops.tanh, "rules", (lambda g, out, a: g * scale[0],))
+    assert_followed(slope, tn.grad(_tanh), rules)
+    with rules:
+        for scale[0] in (2.0, 3.0):
+            assert_same(slope(X), np.full(X.shape, scale[0]))
+
+
+@pytest.mark.parametrize("part", ["forward", "definition"])
+def test_a_new_forward_of_a_built_in_op_is_refused_where_it_is_used(part):
+    compiled, other = tn.jit(_tanh), tn.jit(tn.sin)
+    compiled(X)
+    with mock.patch.object(ops.tanh, part, np.arctan):
+        assert_same(other(X), np.sin(X))
+        with pytest.raises(tn.JitError, match=rf"patched ops\.tanh\.{part}"):
+            compiled(X)
+    assert_same(compiled(X), _tanh(X))
+
+
+def test_an_op_that_was_changed_before_the_watch_began_is_found():
+    assert not [*_replaced_parts_of_ops()]
+    with mock.patch.multiple(ops.tanh, forward=np.arctan, rules=(lambda g, out, a: g,)):
+        assert [*_replaced_parts_of_ops()] == [(ops.tanh, "forward"), (ops.tanh, "rules")]
+
+
+def test_the_plain_form_of_an_op_is_no_patch():
+    with plain_forms():
+        assert_same(tn.jit(tn.sigmoid)(X), tn.sigmoid(X))
+        assert not [patch for patch in patches().now() if patch.op]
+
+
+def _tanh(x):
+    return tn.tanh(x).sum()
 
 
 def _median_of_the_settings(data):

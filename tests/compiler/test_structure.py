@@ -12,7 +12,7 @@ from tests.compiler.tools import assert_same, traces
 
 X = tn.Tensor([1.0, 2.0])
 START = """
-import abc, copy, enum, logging, numbers, random, threading, types
+import abc, copy, dataclasses, enum, functools, logging, numbers, operator, random, threading, types
 import numpy as np
 from tinygrad_nn import nn
 
@@ -36,6 +36,18 @@ child.spare = layer.spare = 0
 whole, error, rng = np.ones(4), ValueError(), np.random.default_rng(0)
 part, error.__cause__, python_rng = whole[:2], ValueError(2), random.Random(0)
 log, lock = logging.Logger("own", 10), threading.Lock()
+parts, errors, bound = [part], [error], functools.partial(float, 2)
+class Shown:
+    v = property(lambda self: 2)
+    static = staticmethod(lambda: 2)
+    method = functools.partialmethod(lambda self, v: v, 2)
+@dataclasses.dataclass
+class Record:
+    v: int = 2
+    more: list[int] = dataclasses.field(default_factory=list)
+shown, cut, kind = Shown(), slice([2]), np.dtype([("a", "f8"), ("b", "f8")])
+cuts, table, nested = [cut], np.array([(2, 3)], kind), np.dtype([("inner", kind)])
+tables = [table]
 """
 # What the step reads, and the change that it must see.
 CHANGES = [
@@ -61,6 +73,32 @@ CHANGES = [
     ("float(part.base[3])", "whole[3] = 5"),
     ("2 + whole.flags.writeable", "whole.flags.writeable = False"),
     ("error.__cause__.args[0]", "error.__cause__ = ValueError(3)"),
+    ("sum(float(a.base[3]) for a in parts)", "whole[3] = 5"),
+    ("float(max(map(operator.attrgetter('base'), parts))[3])", "whole[3] = 5"),
+    ("sum(2 + a.flags.writeable for a in parts)", "part.flags.writeable = False"),
+    ("sum(e.__cause__.args[0] for e in errors)", "error.__cause__ = ValueError(3)"),
+    ("sum(e.__cause__.args[0] for e in errors)", "error.__cause__.args = (3,)"),
+    (
+        "sum(getattr(e, '__CAUSE__'.lower()).args[0] for e in errors)",
+        "error.__cause__ = ValueError(3)",
+    ),
+    ("sum(2 + (e.__context__ is None) for e in errors)", "error.__context__ = KeyError()"),
+    ("bound()", "bound.__setstate__((float, (3,), {}, None))"),
+    ("bound()", "bound.__setstate__((np.exp, bound.args, bound.keywords, None))"),
+    ("getattr(shown, 'v')", "Shown.v.__init__(lambda self: 3)"),
+    # Python's own cache of a getter lasts until the class is written to.
+    ("Shown().v", "Shown.v.__init__(lambda self: 3); Shown.v = Shown.v"),
+    ("shown.static()", "vars(Shown)['static'].__init__(lambda: 3)"),
+    ("shown.method()", "vars(Shown)['method'].args = (3,)"),
+    ("dataclasses.fields(Record)[0].default", "dataclasses.fields(Record)[0].default = 3"),
+    ("dataclasses.fields(Record())[0].default", "dataclasses.fields(Record)[0].default = 3"),
+    ("Record.__dataclass_fields__['v'].default", "dataclasses.fields(Record)[0].default = 3"),
+    ("2 + kind.names.index('a')", "kind.names = 'b', 'a'"),
+    ("2 + nested['inner'].names.index('a')", "kind.names = 'b', 'a'"),
+    ("2 + table.dtype.names.index('a')", "table.dtype.names = 'b', 'a'"),
+    ("sum(float(t['a'][0]) for t in tables)", "table.dtype.names = 'b', 'a'"),
+    ("cut.stop[0]", "cut.stop[0] = 3"),
+    ("sum(c.stop[0] for c in cuts)", "cut.stop[0] = 3"),
     ("rng.bit_generator.state['state']['state'] % 97", "rng.random()"),
     ("python_rng.getstate()[1][-1]", "python_rng.random()"),
     ("log.getEffectiveLevel()", "log.setLevel(20)"),
@@ -84,6 +122,13 @@ def test_a_change_is_seen(scope, read, change):
     exec(change, scope)
     assert not np.allclose(step(X), before)
     assert_same(compiled(X), step(X))
+
+
+def test_a_field_that_no_loose_array_is_asked_for_is_not_guarded():
+    rows, blocks = [np.ones((2**17, 2))[0]], [types.SimpleNamespace(base=abs)]
+    settings = types.SimpleNamespace(base=2)
+    step = tn.jit(lambda x: sum(b.base(x) * settings.base * sum(rows) for b in blocks))
+    assert step(X).tolist() == [2, 4]
 
 
 def test_an_attribute_that_another_instance_has_had(scope):

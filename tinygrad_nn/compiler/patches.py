@@ -2,7 +2,8 @@
 
 A step goes through hundreds of these, too many for a guard each. So their modules and classes are
 watched as one, and searched only after a write to any of them. A function is also replaced if it
-is given other code or defaults, as IPython's %autoreload does.
+is given other code or defaults, as IPython's %autoreload does. A built-in op reports each
+assignment to it, so that the ops add nothing to what a call has to check.
 """
 
 from __future__ import annotations
@@ -18,6 +19,8 @@ import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..autograd.fast import registry
+from ..autograd.op import OPS, Op
 from .cpython import IMMUTABLE_TYPE
 from .origins import Origin, is_of_named_tuple, is_users_own, origin_of
 from .stamps import FUNCTION_PARTS, Stamp
@@ -54,6 +57,7 @@ class Patch(NamedTuple):
     value: Any
     title: str
     code: types.CodeType | None = None  # that of the function, if `value` is a new part of one
+    op: Op | None = None  # the built-in op, if `value` is an attribute of one
 
 
 class _Watched(NamedTuple):
@@ -75,6 +79,30 @@ class Patches:
         self._genuine: dict[Any, Any] = {}  # classes, and globals by their ids, that make no patch
         self._module_count = 0
         self.stamp = Stamp(self._before_rewrite)
+        self._assigned = {key: getattr(*key) for key in _replaced_parts_of_ops()}
+        self._own_parts: dict[tuple[Op, str], dict[int, Any]] = {}
+        self._assignments: dict[None, object] = {None: None}
+        self.stamp.watch(self._assignments)
+        self.stamp.seen.value = -1
+        Op.__setattr__ = lambda op, name, value: self._assign(op, name, value)  # type: ignore[method-assign]
+
+    def _assign(self, op: Any, name: str, value: Any) -> None:
+        """Set an op's attribute. What it had at first, or is given as a quick form, is no patch."""
+        if OPS.get(getattr(op, "name", "")) != op:
+            return object.__setattr__(op, name, value)
+        key, old = (op, name), getattr(op, name, _ABSENT)
+        own, last = self._own_parts.setdefault(key, {}), self._assigned.get(key, _ABSENT)
+        if old is not last:
+            own[id(old)] = old
+        if id(value) not in own and sys._getframe(2).f_globals is not vars(registry):
+            self._assigned[key] = value
+        object.__setattr__(op, name, value)
+        self._assignments[None] = object()
+
+    def _patches_of_ops(self) -> Iterator[Patch]:
+        for (op, name), value in [*self._assigned.items()]:
+            if getattr(op, name, _ABSENT) is value:
+                yield Patch(vars(op), name, value, f"ops.{op.name}.{name}", op=op)
 
     def _before_rewrite(self, function: types.FunctionType) -> object:
         """Keep the parts of a function that a step may have run. A user's has guards of its own."""
@@ -100,7 +128,7 @@ class Patches:
         if not self.stamp.is_as_seen():
             stamp = self.stamp.read()
             found = [patch for each in [*self._watched.values()] for patch in _patches_in(each)]
-            found += self._rewrites()
+            found += [*self._rewrites(), *self._patches_of_ops()]
             if _identities(found) != _identities(self.latest[0]):
                 self.latest[0] = found or self._none
             self.stamp.seen.value = stamp
@@ -165,6 +193,18 @@ class Patches:
 
 def _identities(patches: list[Patch]) -> list[Any]:
     return [(id(patch.namespace), patch.name, id(patch.value)) for patch in patches]
+
+
+def _replaced_parts_of_ops() -> Iterator[tuple[Op, str]]:
+    """Those that were assigned before the watch began."""
+    for op in OPS.values():
+        is_quick = str(getattr(op.forward, "__module__", "")).startswith(f"{_PACKAGE}.")
+        if not (is_quick or op.forward is op.definition):
+            yield op, "forward"
+        if _is_foreign(op.definition):
+            yield op, "definition"
+        if any(map(_is_foreign, op.rules)):
+            yield op, "rules"
 
 
 def _is_table(name: str, table: dict[Any, Any]) -> bool:

@@ -35,12 +35,24 @@ class Guard(NamedTuple):
     write: Callable[[Any], Any] | None = None
 
 
+def is_atom(value: Any) -> bool:
+    """Whether this holds nothing that can change. A record is a view of its array."""
+    kind = type(value)
+    if kind is slice:
+        return all(map(is_atom, (value.start, value.stop, value.step)))
+    if issubclass(kind, np.dtype):
+        return value.base.names is None and value.metadata is None
+    return issubclass(kind, ATOMS) and not kind.__dictoffset__ and kind is not np.void
+
+
 def same(a: Any, b: Any) -> bool:
     """Whether two values are interchangeable. 1 is not 1.0, 0.0 is not -0.0, and NaN is NaN."""
     if a is b or type(a) is not type(b):
         return a is b
     if isinstance(a, tuple):
         return same_items(a, b)
+    if isinstance(a, slice):
+        return same_items((a.start, a.stop, a.step), (b.start, b.stop, b.step))
     if isinstance(a, types.MethodType):
         return a == b  # type: ignore[no-any-return]
     is_value = isinstance(a, _BY_VALUE) and not type(a).__dictoffset__

@@ -17,6 +17,7 @@ from typing import Any
 
 from ...autograd import fast, ops
 from ...autograd.modes import MODE, SCOPE
+from ...autograd.op import Op
 from ...autograd.primitive import _on_arrays
 from ...autograd.safety.undo import collect_cycles
 from ..errors import OUTSIDE, JitError, refusal
@@ -26,6 +27,7 @@ from . import loans, natives
 from .computed import isinstance_as_eager
 from .guards import Guard
 from .reader import Reader
+from .tracer import Tracer
 
 _REFUSED_CODE = {  # by name, since some of these modules are slow to import
     (ops.seed.__module__, "seed"): "tn.seed",
@@ -42,6 +44,7 @@ _UNWATCHED = {
     id(_on_arrays.__code__),
     id(collect_cycles.__code__),
 }
+_APPLYING = {id(Op.__call__.__code__), id(Tracer.take.__code__)}
 # These pass their arguments on, and read only the attributes of their own objects.
 _FORWARDING = {"abc", "collections.abc", "contextlib", "enum", "functools", "logging", "typing"}
 # Python's own code finds these in tables that are not guarded.
@@ -165,6 +168,9 @@ class Observer:
             if code is _probe.__code__:
                 self._has_answered = True
                 return
+            if self.patches and id(code) in _APPLYING:  # it gets no origin, so each call comes here
+                self._check_op(frame.f_locals.get("op", frame.f_locals["self"]))
+                return
             if id(code) in _UNWATCHED:
                 self._unwatched = frame
                 return
@@ -192,8 +198,13 @@ class Observer:
 
     def _check_patches(self, frame: FrameType) -> None:
         if (patch := used_by(frame, self.patches)) and _is_part_of_an_op(frame):
-            what = f"an op that uses the patched {patch.title}, which native code would not call"
-            raise JitError(refusal(what, "Undo the patch, or call the function without tn.jit"))
+            _refuse_patch(patch)
+
+    def _check_op(self, op: Op) -> None:
+        """A trace follows an op's rules, but native code takes the place of all the rest."""
+        for patch in self.patches:
+            if patch.op is op and patch.name not in ("rules", "differentiable"):
+                _refuse_patch(patch)
 
     def _enter_trusted(self, frame: FrameType) -> None:
         name, caller = frame.f_globals.get("__name__"), frame.f_back
@@ -213,6 +224,13 @@ class Observer:
             if self._is_users(caller):
                 self._guard_registration(frame.f_locals)
         elif name not in _FORWARDING:
+            if (
+                name == "dataclasses"
+                and frame.f_code.co_name == "fields"
+                and self._is_users(caller)
+            ):
+                (given,) = frame.f_locals.values()
+                self._reader.let_go(getattr(given, "__dataclass_fields__", None), "the fields")
             while caller is not None and caller.f_globals.get("__name__") in _FORWARDING:
                 caller = caller.f_back
             if self._is_users(caller):
@@ -279,6 +297,11 @@ def _probe() -> None:
 
 def _refuse(what: str) -> None:
     raise JitError(refusal(f"{what}, which would run once", OUTSIDE))
+
+
+def _refuse_patch(patch: Patch) -> None:
+    what = f"an op that uses the patched {patch.title}, which native code would not call"
+    raise JitError(refusal(what, "Undo the patch, or call the function without tn.jit"))
 
 
 def _is_part_of_an_op(frame: Any) -> bool:

@@ -92,4 +92,4 @@ class QuickTracer(Tracer):
                 nesting.count += 1
                 self.steps.append(Step(op, tuple(arguments), var))
         names[id(value)] = weakref.ref(value), var
-        return record(op, inputs, parents, value)  # type: ignore[arg-type]
+        return record(op, inputs, parents, value)

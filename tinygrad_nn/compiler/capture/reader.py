@@ -24,7 +24,8 @@ from ...autograd.tensor import Tensor
 from ..errors import OUTSIDE
 from ..origins import NUMERICAL, Origin, origin_of, origin_of_class
 from . import natives
-from .guards import ABSENT, ATOMS, same
+from .fields import Fields
+from .guards import ABSENT, ATOMS
 from .holders import DEFAULTS, Holder
 from .natives import Conduct
 from .reads import COMPUTED, Path, Read, Root, reads_of
@@ -43,7 +44,6 @@ _LAYOUT = ("shape", "ndim", "size")
 _FRAME_STATE = ("f_globals", "f_locals", "f_builtins")
 _SEEDING = ("seed", "set_state", "setstate")
 _GENERATOR_STATE = ("state", "get_state", "getstate", "bit_generator")
-_OF_ANY_OBJECT = ("__class__", "__dict__", "__weakref__")
 _BY_NAME = (getattr, hasattr, setattr, delattr)
 _BY_IDENTITY = (isinstance, callable, id, type)
 _SEEN_BY_THE_HOOK = (types.BuiltinFunctionType, types.MethodDescriptorType)
@@ -64,6 +64,7 @@ class Reader:
         # Reads to try on each loose object, by the attribute that they start with.
         self._by_name: dict[str, dict[Any, tuple[Read, Any]]] = defaultdict(dict)
         self._tried = 0  # how many of the loose objects have had them
+        self._fields = Fields(finder)
         self._is_probing = False  # some code asks whether attributes are there
         self._stored: set[str] = set()
         self._relied_on: set[str] = set()
@@ -166,6 +167,7 @@ class Reader:
         if not self._stored.isdisjoint(self._relied_on):  # a path may lead elsewhere by now
             self._relied_on.clear()
             finder.expose(Depth.IDENTITY)
+        self._fields.settle()
         while self._tried < len(finder.loose):
             holder = finder.loose[self._tried]
             self._tried += 1
@@ -178,6 +180,7 @@ class Reader:
                     self._try(holder, read)
             if not natives.REFLECTIVE.isdisjoint(self._by_name):
                 finder.deepen(holder.target, Depth.WHOLE)
+            self._fields.settle()
 
     def _read_by_library(self, holder: Holder) -> None:
         for name in holder.read_by_this_library(self._library_names):
@@ -239,7 +242,7 @@ class Reader:
             if holder.is_plain:
                 holder.count()
 
-    def _value(self, path: Path) -> Any:
+    def _value(self, path: Path, is_called: bool = False) -> Any:
         """What a path leads to, with a guard for each step."""
         if path.root is Root.GLOBAL:
             value = self._global(path.name)
@@ -247,7 +250,12 @@ class Reader:
             value = self._variables[path.name]
         else:
             value = path.name if path.root is Root.CONSTANT else _UNKNOWN
-        return self._walk(value, path.steps, is_certain=True)
+        for position, step in enumerate(path.steps, 1):
+            is_method = is_called and position == len(path.steps)
+            if value is _UNKNOWN and isinstance(step, str) and not is_method:
+                self._fields.ask(step)
+            value = self._walk(value, (step,), is_certain=True)
+        return value
 
     def _global(self, name: str) -> Any:
         finder = self.finder
@@ -282,7 +290,10 @@ class Reader:
             self._used_values |= name in natives.FORMATTING
             return getattr(owner, name, _UNKNOWN) if name in natives.FORMATTING else _UNKNOWN
         if is_array(owner) and (name in _LAYOUT or (name == "dtype" and type(owner) is np.ndarray)):
-            return finder.measure(owner, f"{{}}.{name}")
+            fact = finder.measure(owner, f"{{}}.{name}")
+            return (
+                self._reach(fact, f"{finder.paths[id(owner)]}.dtype") if name == "dtype" else fact
+            )
         if type(owner) is types.FunctionType and name in DEFAULTS:
             return self._reach(getattr(owner, name), f"the defaults of {finder.paths[id(owner)]}")
         if _is_label(owner, name):
@@ -293,7 +304,7 @@ class Reader:
             finder.uses_generator_state |= (
                 is_generator(owner) or owner is random or owner is np.random
             )
-        self._field(owner, name)
+        self._fields.guard(owner, name)
         holder = finder.holders.get(id(owner))
         if holder is None or name in natives.REFLECTIVE:
             finder.deepen(owner, Depth.WHOLE if name in natives.REFLECTIVE else Depth.LOOSE)
@@ -314,24 +325,6 @@ class Reader:
         if not (is_seen or _is_users(getattr(member, "fget", member))):
             finder.deepen(owner, Depth.LOOSE)
         return _UNKNOWN
-
-    def _field(self, owner: Any, name: str) -> None:
-        """Guard what a class in C keeps for an object, such as an array's `base`."""
-        finder = self.finder
-        getter: Any = finder.guards.members_of(type(owner))[0].get(name)
-        is_native = type(getter) is types.GetSetDescriptorType and name not in _OF_ANY_OBJECT
-        if not is_native or isinstance(owner, Tensor):
-            return
-        place, path = f"{finder.guards.name(owner)}.{name}", f"{finder.paths[id(owner)]}.{name}"
-        try:
-            value, again = getter.__get__(owner), getter.__get__(owner)
-        except Exception:  # so will the code, if it gets here
-            return
-        if name == "flags" and isinstance(owner, np.ndarray):
-            finder.guards.expect(f"{place}.num", value.num, path)
-        elif same(value, again):  # if not, it is made anew from what is guarded, as `a.T` is
-            finder.guards.expect(place, value, path)
-            finder.follow(value, path, Depth.LOOSE)
 
     def _item(self, container: Any, key_path: Path, may_lack: bool = False) -> Any:
         finder, kind = self.finder, type(container)
@@ -365,7 +358,7 @@ class Reader:
                 found = self._item(mapping, arguments[0], may_lack=True)
                 self._let_go(found if path.steps[-1] == "get" else None)
                 return self._pass(arguments, Depth.LOOSE)
-        function = self._value(path)
+        function = self._value(path, is_called=True)
         if (path.steps or [path.name])[-1] in _SEEDING:
             self.finder.uses_generator_state = True
         if self.has_stand_ins and (function is isinstance or function is type):
@@ -437,6 +430,8 @@ class Reader:
             if depth is Depth.WHOLE:
                 self._rely_on(path)
                 self.finder.deepen(value, depth)
+                named = value.split(".") if type(value) is str else ()  # as by `attrgetter("base")`
+                self._fields.ask("__cause__", "__context__", *named)
                 is_known = id(value) in self.finder.reached or isinstance(value, ATOMS)
                 if not (is_known and _is_by_names(path)):
                     self.finder.expose()

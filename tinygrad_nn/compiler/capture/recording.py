@@ -91,6 +91,7 @@ class Recording:
         self._patches = patches().now()
         needs_hook = self._patches or may_be_debugged()  # the engine's own code may call others'
         self._tracer: Any = (_DebuggedTracer if needs_hook else _Tracer)(self._is_eager)
+        self._tracer.has_users_ops = any(patch.op for patch in self._patches)
         self._finder = StateFinder(self.guards, self._tracer.cells)
         self._reader = Reader(self._finder)
         self._observer = self._tracer.observer = Observer(self._reader, self._suspects)

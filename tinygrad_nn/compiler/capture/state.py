@@ -17,7 +17,7 @@ import threading
 import types
 import weakref
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, MappingView
 from typing import Any, NoReturn
 
 import numpy as np
@@ -32,7 +32,7 @@ from ..origins import Origin, is_users_own, origin_of, origin_of_class
 from ..patches import patches
 from ..stamps import FUNCTION_PARTS
 from . import natives
-from .guards import ABSENT, ATOMS, CONTAINERS, Guard, Guards, content, memory_behind
+from .guards import ABSENT, ATOMS, CONTAINERS, Guard, Guards, content, is_atom, memory_behind
 from .holders import Holder
 from .loans import Loans
 from .natives import Conduct
@@ -49,6 +49,7 @@ _BUFFERS = (np.ndarray, np.void, bytearray, array.array, memoryview)
 _CACHED = type(functools.cache(abs))
 _PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
+    slice: ("start", "stop", "step"),
     functools.partial: ("func", "args", "keywords"),
     functools.partialmethod: ("func", "args", "keywords"),
     functools.cached_property: ("func",),
@@ -57,7 +58,10 @@ _PARTS: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
     **{type(getattr({}, view)()): ("mapping",) for view in ("keys", "values", "items")},
 }
+# The others can be given new parts, if only by `__init__` or `__setstate__`.
+_FIXED_PARTS = (types.MethodType, slice, MappingView)
 _BARE = {Tensor, View, Element, list, tuple, types.CellType, *MAPPINGS}
+_WITHOUT_FIELDS = (type, types.FunctionType, types.ModuleType, *_BARE)
 _EMPTY_CELL = types.CellType()
 
 
@@ -77,6 +81,7 @@ class StateFinder:
         self.paths: dict[int, str] = {}
         self.holders: dict[int, Holder] = {}
         self.loose: list[Holder] = []
+        self.loose_in_c: list[Any] = []  # those that may have fields which no holder shows
         self.line: tuple[str, int] | None = None  # the one whose reads are being followed
         self.context = contextvars.copy_context()
         self.loans = Loans()
@@ -122,7 +127,7 @@ class StateFinder:
 
     def _later(self, value: Any, path: str, depth: Depth, is_named: bool = True) -> None:
         kind, key = type(value), id(value)
-        if value is ABSENT or is_atom(kind):
+        if value is ABSENT or is_atom(value):
             return
         is_shared = issubclass(kind, Tensor | types.FunctionType)  # the engine takes these anywhere
         if depth is Depth.LOOSE or (depth is Depth.IDENTITY and is_shared):
@@ -160,6 +165,8 @@ class StateFinder:
         if depth is Depth.IDENTITY or _is_outside(value):
             return
         self._open(value, path, depth, not before, is_named)
+        if not before and not isinstance(value, _WITHOUT_FIELDS):
+            self.loose_in_c.append(value)
         if holder := self.holders.get(id(value)):
             if not before:
                 self.loose.append(holder)
@@ -210,8 +217,17 @@ class StateFinder:
             return
         if isinstance(value, tuple(_PARTS)):
             parts = next(parts for base, parts in _PARTS.items() if isinstance(value, base))
-            for held in [getattr(value, part) for part in parts][self._lend(value) :]:
+            by_part = {part: getattr(value, part) for part in parts}
+            for part in parts if is_new and not isinstance(value, _FIXED_PARTS) else ():
+                if by_part[part] is not None:  # no call can have used what was not there
+                    self.guards.expect(f"{self.guards.name(value)}.{part}", by_part[part], path)
+            for held in [*by_part.values()][self._lend(value) :]:
                 self._later(held, path, depth, is_named)
+        elif isinstance(value, np.dtype):
+            if is_new:
+                self.guards.expect_attribute(value.base, "names", value.base.names, path)
+            held = (*(value.base.fields or {}).values(), *(value.metadata or {}).values())
+            self._items(enumerate(held), path, depth, is_named)
         elif isinstance(value, types.CellType):
             self._later(None if value == _EMPTY_CELL else value.cell_contents, path, depth)
         elif isinstance(value, Op):
@@ -347,7 +363,7 @@ class StateFinder:
         self, items: Iterable[tuple[Any, Any]], path: str, depth: Depth, is_named: bool = True
     ) -> None:
         for key, item in items:
-            if type(item) not in ATOMS:
+            if not is_atom(item):
                 self._later(item, f"{path}[{key!r:.40}]", depth, is_named)
 
     def _container(
@@ -414,14 +430,10 @@ class StateFinder:
         undo = None
         if isinstance(data, np.ndarray) and not place:
             undo = functools.partial(np.copyto, data, data.copy())
+            self._later(data.dtype, f"{path}.dtype", Depth.LOOSE)
             self._items(enumerate(data.flat if data.dtype == object else ()), path, Depth.LOOSE)
         test = f"content({place or self.guards.name(data)}) == {self.guards.name(content(data))}"
         self.guards.add(test, path, undo)
-
-
-def is_atom(kind: type) -> bool:
-    """Whether values of this type hold nothing that can change. A record is a view of its array."""
-    return issubclass(kind, ATOMS) and not kind.__dictoffset__ and kind is not np.void
 
 
 def is_array(value: Any) -> bool:

@@ -27,7 +27,10 @@ _SPLIT_VALUES = 8 if sys.version_info >= (3, 13) else 0
 _OBJECT_MEMBERS = (6, 16)  # T_OBJECT and T_OBJECT_EX
 _DICTS = (dict, OrderedDict, defaultdict)
 _FIXED_LAYOUTS = (types.CellType, types.FunctionType)
-_PLAIN_LOOKUPS = (object, types.ModuleType, types.SimpleNamespace, list, dict, *_FIXED_LAYOUTS)
+_PLAIN_LOOKUPS = (
+    object, types.ModuleType, types.SimpleNamespace, list, dict, functools.partial, property,
+    *_FIXED_LAYOUTS,
+)  # fmt: skip
 _ABSENT = object()
 
 
