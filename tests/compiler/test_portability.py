@@ -155,8 +155,8 @@ def test_float32_hypot_needs_no_hypotf(monkeypatch):
         ("_FLAGS", native._NDIM),
         ("_CONTIGUOUS_AND_ALIGNED", 0x1),
         ("_CONTIGUOUS_AND_ALIGNED", 0x100),
-        ("_TYPE", 0),
-        ("_ITEMS", native._ITEMS + 8),
+        ("TYPE", 0),
+        ("LIST_ITEMS", native.LIST_ITEMS + 8),
     ],
 )
 def test_another_layout_of_arrays_is_refused_before_the_function_runs(monkeypatch, name, wrong):

@@ -47,7 +47,8 @@ class Record:
     more: list[int] = dataclasses.field(default_factory=list)
 shown, cut, kind = Shown(), slice([2]), np.dtype([("a", "f8"), ("b", "f8")])
 cuts, table, nested = [cut], np.array([(2, 3)], kind), np.dtype([("inner", kind)])
-tables = [table]
+tables, named = [table], [annotated, Two]
+tensors, holder = [nn.Parameter(1.0, name="w")], nn.BatchNorm1d(2)
 """
 # What the step reads, and the change that it must see.
 CHANGES = [
@@ -75,6 +76,11 @@ CHANGES = [
     ("error.__cause__.args[0]", "error.__cause__ = ValueError(3)"),
     ("sum(float(a.base[3]) for a in parts)", "whole[3] = 5"),
     ("float(max(map(operator.attrgetter('base'), parts))[3])", "whole[3] = 5"),
+    ("sum(float(getattr(a, 'BASE'.lower())[3]) for a in parts)", "whole[3] = 5"),
+    ("sum(len(f.__name__) for f in named)", "annotated.__name__ = 'f'"),
+    ("sum(len(getattr(f, '__NAME__'.lower())) for f in named)", "Two.__name__ = 'Other'"),
+    ("sum(len(t.name) for t in tensors)", "tensors[0].name = 'longer'"),
+    ("sum(t.dtype.itemsize for t in holder.buffers())", "holder.float()"),
     ("sum(2 + a.flags.writeable for a in parts)", "part.flags.writeable = False"),
     ("sum(e.__cause__.args[0] for e in errors)", "error.__cause__ = ValueError(3)"),
     ("sum(e.__cause__.args[0] for e in errors)", "error.__cause__.args = (3,)"),

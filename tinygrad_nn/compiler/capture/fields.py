@@ -12,8 +12,18 @@ from .guards import same
 from .state import Depth, StateFinder
 
 _OF_ANY_OBJECT = ("__class__", "__dict__", "__weakref__")
+_LABELLED = (type, types.FunctionType, Tensor)
 # The guard of a loose array's content covers these.
 _OF_CONTENT = ("shape", "ndim", "size", "dtype", "itemsize", "nbytes", "real", "imag")
+# Those that a name which is computed may stand for, beside the ones that every object has guarded.
+CHANGEABLE = ("base", "flags", "name", "__name__", "__qualname__")
+
+
+def is_label(owner: Any, name: str) -> bool:
+    """Whether this is a fact that can be changed, and that neither a dict nor the tracer shows."""
+    if isinstance(owner, Tensor):
+        return name == "name" or (name == "dtype" and owner._node is None)
+    return isinstance(owner, type | types.FunctionType) and name in ("__name__", "__qualname__")
 
 
 class Fields:
@@ -42,7 +52,10 @@ class Fields:
                 self._try(owner, name)
 
     def _try(self, owner: Any, name: str) -> None:
-        if not (isinstance(owner, np.ndarray | np.generic) and name in _OF_CONTENT):
+        is_covered = isinstance(owner, np.ndarray | np.generic) and name in _OF_CONTENT
+        if name == "dtype" and is_label(owner, name):
+            self._finder.dtypes.append((owner, owner.dtype))
+        elif not is_covered and (is_label(owner, name) or not isinstance(owner, _LABELLED)):
             self.guard(owner, name)
 
     def guard(self, owner: Any, name: str) -> None:
@@ -50,10 +63,13 @@ class Fields:
         finder = self._finder
         getter: Any = finder.guards.members_of(type(owner))[0].get(name)
         is_native = type(getter) is types.GetSetDescriptorType and name not in _OF_ANY_OBJECT
-        if not is_native or isinstance(owner, Tensor) or (id(owner), name) in self._guarded:
+        is_field = is_label(owner, name) or (is_native and not isinstance(owner, Tensor))
+        if not is_field or (id(owner), name) in self._guarded:
             return
         self._guarded.add((id(owner), name))
         place, path = f"{finder.guards.name(owner)}.{name}", f"{finder.paths[id(owner)]}.{name}"
+        if is_label(owner, name):
+            return finder.guards.expect(place, getattr(owner, name), path)
         try:
             value, again = getter.__get__(owner), getter.__get__(owner)
         except Exception:  # so will the code, if it gets here

@@ -24,7 +24,7 @@ from ...autograd.tensor import Tensor
 from ..errors import OUTSIDE
 from ..origins import NUMERICAL, Origin, origin_of, origin_of_class
 from . import natives
-from .fields import Fields
+from .fields import CHANGEABLE, Fields, is_label
 from .guards import ABSENT, ATOMS
 from .holders import DEFAULTS, Holder
 from .natives import Conduct
@@ -296,10 +296,9 @@ class Reader:
             )
         if type(owner) is types.FunctionType and name in DEFAULTS:
             return self._reach(getattr(owner, name), f"the defaults of {finder.paths[id(owner)]}")
-        if _is_label(owner, name):
-            label, place = getattr(owner, name), f"{finder.guards.name(owner)}.{name}"
-            finder.guards.expect(place, label, f"{finder.paths[id(owner)]}.{name}")
-            return label
+        if is_label(owner, name):
+            self._fields.guard(owner, name)
+            return getattr(owner, name)
         if name in _GENERATOR_STATE:
             finder.uses_generator_state |= (
                 is_generator(owner) or owner is random or owner is np.random
@@ -405,6 +404,8 @@ class Reader:
             self._read(Read(arguments[0].then(name), 0, lets_go=True))
             return True
         module = self._value(arguments[0])  # as in getattr(F, name)
+        if module is _UNKNOWN:
+            self._fields.ask(*CHANGEABLE)
         return isinstance(module, types.ModuleType) and _only_computes(module)
 
     def _called(self, function: Any) -> Depth:
@@ -440,13 +441,6 @@ class Reader:
 def _is_users(function: Any) -> bool:
     is_function = type(function) is types.FunctionType
     return is_function and origin_of(function.__globals__) is Origin.USER
-
-
-def _is_label(owner: Any, name: str) -> bool:
-    """Whether this is a fact that can be changed, and that neither a dict nor the tracer shows."""
-    if isinstance(owner, Tensor):
-        return name == "name" or (name == "dtype" and owner._node is None)
-    return isinstance(owner, type | types.FunctionType) and name in ("__name__", "__qualname__")
 
 
 def _is_large(holder: Holder, name: str) -> bool:

@@ -61,7 +61,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
 # The others can be given new parts, if only by `__init__` or `__setstate__`.
 _FIXED_PARTS = (types.MethodType, slice, MappingView)
 _BARE = {Tensor, View, Element, list, tuple, types.CellType, *MAPPINGS}
-_WITHOUT_FIELDS = (type, types.FunctionType, types.ModuleType, *_BARE)
+_WITHOUT_FIELDS = (types.ModuleType, list, tuple, types.CellType, *MAPPINGS)
 _EMPTY_CELL = types.CellType()
 
 
@@ -82,6 +82,7 @@ class StateFinder:
         self.holders: dict[int, Holder] = {}
         self.loose: list[Holder] = []
         self.loose_in_c: list[Any] = []  # those that may have fields which no holder shows
+        self.dtypes: list[tuple[Tensor, Any]] = []  # of loose constants, if any code asks for one
         self.line: tuple[str, int] | None = None  # the one whose reads are being followed
         self.context = contextvars.copy_context()
         self.loans = Loans()
@@ -120,6 +121,10 @@ class StateFinder:
             for number, guard in enumerate(self.guards.all):
                 if guard.about.startswith(GENERATOR):
                     self.guards.all[number] = guard._replace(on_calls=True)
+        for tensor, dtype in self.dtypes:
+            if id(tensor) not in self._cells:  # the program itself checks those that it reads
+                path = f"{self.paths[id(tensor)]}.dtype"
+                self.guards.expect(f"{self.guards.name(tensor)}.dtype", dtype, path)
         self.guards.forget()
 
     def refuse(self, what: str, cure: str) -> NoReturn:
