@@ -171,6 +171,15 @@ def test_a_convolution_of_a_large_batch(kernel, settings, dtype):
     assert_same_without_quick_forms(lambda x, w: F.conv2d(x, w, **settings).sin(), inputs)
 
 
+@pytest.mark.parametrize("batch", [2, 200])
+@pytest.mark.parametrize("channels", [3, 130])
+def test_a_flattened_convolution_is_a_view_at_any_size(batch, channels):
+    h = F.conv2d(np.ones((batch, channels, 5, 6)), np.ones((2, channels, 3, 3))).relu()
+    flat = h.reshape(batch, -1)
+    flat += 1
+    assert (h.data == 9 * channels + 1).all()
+
+
 def test_an_infinite_weight_reaches_only_the_pixels_that_it_meets():
     x, w = Value(np.ones((70, 1, 6, 6))), np.ones((1, 1, 3, 3))
     w[0, 0, 0, 0] = np.inf

@@ -265,10 +265,10 @@ def test_a_formula_that_runs_as_one_is_drawn_as_its_ops():
 
 
 def test_pooling_gives_the_gradient_to_the_first_of_equal_pixels(kernel_results):
-    images = normal((6, 3, 12, 47)).round()  # as a convolution stores them
+    images = normal((3, 6, 12, 47)).round()  # as a convolution stores them
     images[0, 0, 0, :2] = np.nan, np.inf
     for size in (2, (3, 2)):
-        assert_as_plain(lambda x, size=size: F.max_pool2d(x, size), images, (3, 1, 0, 2))
+        assert_as_plain(lambda x, size=size: F.max_pool2d(x, size), images, (3, 0, 1, 2))
     assert kernel_results == [True] * 4
 
 

@@ -69,7 +69,7 @@ def _arg_top(a: Array, k: int, axis: int, largest: bool) -> Array:
     kept[np.arange(kept.shape[1]) < counts[:, None]] = column
     each = np.arange(len(rows))[:, None]
     order = ops.arg_top.definition(rows[each, kept], k, 1, largest)
-    return kept[each, order].reshape(*moved.shape[:-1], k).swapaxes(axis, -1)
+    return kept[each, order].reshape(*moved.shape[:-1], k).swapaxes(axis, -1).copy()
 
 
 @functools.lru_cache(256)

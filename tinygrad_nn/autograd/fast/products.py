@@ -18,7 +18,7 @@ from .registry import PLAIN_RULES, quick_forward, quick_rule
 from .sums import sum_of_rows
 from .tools import SMALL, filled
 
-_LONG, _BLOCK = 1024, 512  # terms
+LONG, _BLOCK = 1024, 512  # terms
 
 
 def _in_blocks(a: Array, b: Array) -> Array:
@@ -37,12 +37,12 @@ def _in_blocks(a: Array, b: Array) -> Array:
 
 @quick_forward(ops.matmul)
 def _matmul(a: Array, b: Array) -> Array:
-    if a.ndim == 2 == b.ndim and a.shape[1] == len(b) <= _LONG and a.size > 1 < b.size:
+    if a.ndim == 2 == b.ndim and a.shape[1] == len(b) <= LONG and a.size > 1 < b.size:
         return a.dot(b)  # with [[0]], dot drops NaNs
     are_stacks = 2 < a.ndim == b.ndim and a.shape[:-2] == b.shape[:-2]
-    if are_stacks and 1 < a.shape[-1] == b.shape[-2] <= _LONG:
+    if are_stacks and 1 < a.shape[-1] == b.shape[-2] <= LONG:
         return a @ b
-    is_long = a.ndim and b.ndim and _LONG < a.shape[-1] == b.shape[-min(b.ndim, 2)]
+    is_long = a.ndim and b.ndim and LONG < a.shape[-1] == b.shape[-min(b.ndim, 2)]
     if is_long and a.dtype == b.dtype == np.float32:
         return _in_blocks(a, b)
     if b.ndim == 2 <= a.ndim and a.shape[-1] == len(b):
@@ -75,7 +75,7 @@ def _matmul_by_left(g: Array, out: Array, a: Array, b: Array) -> Array:
 def _matmul_by_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     if type(g) is ndarray and a.ndim == 2 == b.ndim:
         return _matmul(a.T, g)
-    if type(g) is ndarray and a.ndim > 1 <= b.ndim <= 2 and a.size > _LONG and b.size:
+    if type(g) is ndarray and a.ndim > 1 <= b.ndim <= 2 and a.size > LONG and b.size:
         return _matmul(a.reshape(-1, len(b)).T, g.reshape(-1, *b.shape[1:]))
     if type(g) is ndarray and a.ndim > 1 and b.ndim > 2:
         return _matmul(a.mT, g)
@@ -106,7 +106,7 @@ def linear_if_ready(x: Any, weight: Any, bias: Any) -> Tensor | None:
 
 @quick_forward(ops.linear)
 def _linear(x: Array, weight: Array, bias: Array) -> Array:
-    is_plain = x.ndim == 2 and 1 < weight.size <= _LONG * len(weight) and x.size > 1
+    is_plain = x.ndim == 2 and 1 < weight.size <= LONG * len(weight) and x.size > 1
     z = x.dot(weight.T) if is_plain else _matmul(x, weight.T)
     if bias is not ops.NO_BIAS:
         z += bias
@@ -115,7 +115,7 @@ def _linear(x: Array, weight: Array, bias: Array) -> Array:
 
 @quick_rule(ops.linear, 0)
 def _linear_by_input(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
-    if type(g) is ndarray and g.ndim == 2 and g.size > 1 < weight.size and len(weight) <= _LONG:
+    if type(g) is ndarray and g.ndim == 2 and g.size > 1 < weight.size and len(weight) <= LONG:
         return g.dot(weight)
     return (
         apply(ops.matmul, g, weight) if type(g) is type(weight) is Tensor else ops.matmul(g, weight)
@@ -124,7 +124,7 @@ def _linear_by_input(g: Array, out: Array, x: Array, weight: Array, bias: Array)
 
 @quick_rule(ops.linear, 1)
 def _linear_by_weight(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
-    if type(g) is ndarray and g.ndim == 2 and g.size > 1 < x.size and len(g) <= _LONG:
+    if type(g) is ndarray and g.ndim == 2 and g.size > 1 < x.size and len(g) <= LONG:
         return g.T.dot(x)
     if type(g) is ndarray and g.size and x.size:
         return _matmul(g.reshape(-1, g.shape[-1]).T, x.reshape(-1, x.shape[-1]))

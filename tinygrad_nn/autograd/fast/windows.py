@@ -1,8 +1,9 @@
-"""Quick forms of convolution and pooling, for images stored as (row, channel, column, sample).
+"""Quick forms of convolution and pooling.
 
 The plain convolution copies an image once for each element of the kernel. Here it is copied once
 for each column of the kernel. The rows under the kernel then lie together as one matrix, and each
-row of the result is one product.
+row of the result is one product. Results are stored as the plain ones are, since that decides
+whether a reshape is a view.
 """
 
 import math
@@ -15,10 +16,11 @@ from .. import ops
 from ..op import Array
 from ..ops.windows import Window
 from .large import in_one_pass
+from .products import LONG
 from .registry import PLAIN_RULES, quick_forward, quick_rule
 from .tools import LARGE, is_plainly_finite
 
-_BY_ROW, _BY_SAMPLE = (2, 1, 3, 0), (3, 1, 0, 2)
+_BY_ROW, _BATCH_FIRST = (2, 1, 3, 0), (3, 0, 1, 2)
 _WIDE = 256  # elements in a row of results, from which a product for each row pays
 
 
@@ -54,15 +56,20 @@ def _convolve(x: Array, weight: Array, window: Window) -> Array:
     if not _suits(x, weight, window):
         return ops.convolve.definition(x, weight, window)
     filters = weight.swapaxes(1, 2).reshape(1, len(weight), -1)
-    out = ops.matmul.forward(filters, _under_kernel(x, window))
-    return out.reshape(*out.shape[:2], -1, len(x)).transpose(_BY_SAMPLE)
+    out = np.empty((len(weight), *window.output, len(x)), x.dtype)
+    rows, pixels = out.reshape(*out.shape[:2], -1).swapaxes(0, 1), _under_kernel(x, window)
+    if filters.shape[2] <= LONG:
+        np.matmul(filters, pixels, rows)
+    else:
+        rows[...] = ops.matmul.forward(filters, pixels)
+    return out.transpose(_BATCH_FIRST)
 
 
 @quick_forward(ops.convolve_to_weight)
 def _convolve_to_weight(g: Array, x: Array, window: Window) -> Array:
     if not _suits(g, x, window):
         return ops.convolve_to_weight.definition(g, x, window)
-    rows = np.ascontiguousarray(g.transpose(_BY_ROW)).reshape(g.shape[2], g.shape[1], -1)
+    rows = np.ascontiguousarray(np.moveaxis(g, 0, -1)).reshape(*g.shape[1:3], -1).swapaxes(0, 1)
     total = ops.sum.forward(ops.matmul.forward(rows, _under_kernel(x, window).mT), (0,), False)
     return total.reshape(len(total), window.kernel[0], x.shape[1], -1).swapaxes(1, 2).copy()
 
@@ -78,10 +85,10 @@ def _convolve_to_input(g: Array, weight: Array, window: Window) -> Array:
     filters = weight[:, :, ::-1].transpose(1, 3, 2, 0).reshape(1, channels * width, -1)
     shares = ops.matmul.forward(filters, _bands(rows, height, 1))
     shares = shares.reshape(-1, channels, width, *g.shape[2:])
-    out = np.zeros((len(shares), channels, window.image[1], g.shape[3]), g.dtype)
+    out = np.zeros((channels, *window.image, g.shape[3]), g.dtype)
     for k, columns in enumerate(_columns(window)):
-        out[:, :, columns] += shares[:, :, k]
-    return out.transpose(_BY_SAMPLE)
+        out[:, :, columns] += shares[:, :, k].swapaxes(0, 1)
+    return out.transpose(_BATCH_FIRST)
 
 
 def _tiles(x: Array, window: Window) -> Array:
