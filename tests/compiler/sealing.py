@@ -2,6 +2,8 @@
 
 import pytest
 
+pytest.importorskip("llvmlite")
+
 from tinygrad_nn.compiler.function import Compiled
 
 

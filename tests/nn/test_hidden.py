@@ -169,16 +169,18 @@ def test_a_compiled_step_sees_the_hidden_layer_s_mode():
 
 def test_the_search_is_bounded():
     def calls(length):
-        chain = None
-        for _ in range(length):
-            chain = [chain]
-        model, events = Net(Plain(chain=chain, rows=[Plain(a=1) for _ in range(length)])), []
+        chain = [[] for _ in range(length)]
+        for link, following in zip(chain, chain[1:] + chain[:1], strict=True):
+            link.append(following)
+        model, events = Net(Plain(chain=chain[0], rows=[Plain(a=1) for _ in range(length)])), []
         earlier = sys.getprofile()
         sys.setprofile(lambda *_: events.append(None))
         try:
             model.parameters()
         finally:
             sys.setprofile(earlier)
+            for link in chain:  # WebAssembly's stack is too small to free them from within
+                link.clear()
         return len(events)
 
     assert calls(20_000) <= calls(2_000)

@@ -1,6 +1,7 @@
 """Quick forms of the Fourier transforms, and of the complex arithmetic that goes with them."""
 
 import contextvars
+import sys
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,11 @@ def _in_single(op: Op, unscaled: str) -> None:
         return op.definition(a, axes, norm, *length)
 
 
-_in_single(ops.fft, "backward")
-_in_single(ops.rfft, "backward")
-_in_single(ops.ifft, "forward")
-_in_single(ops.irfft, "forward")
+if sys.platform != "emscripten":  # WebAssembly takes no note of an underflow
+    _in_single(ops.fft, "backward")
+    _in_single(ops.rfft, "backward")
+    _in_single(ops.ifft, "forward")
+    _in_single(ops.irfft, "forward")
 
 
 @quick_rule(ops.modulus)

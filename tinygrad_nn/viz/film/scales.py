@@ -70,7 +70,7 @@ def staged(scene: dict[str, Any], frames: list[Frame]) -> tuple[dict[str, Any], 
 def _scale_outputs(scene: dict[str, Any], arrays: dict[str, Array]) -> None:
     """Set "span", the outputs' axis, and "sure", the lead at which a class is deep in colour."""
     field = arrays.get("field")
-    finite = np.zeros(1) if field is None else np.append(field[np.isfinite(field)], 0)
+    finite = np.zeros(1) if field is None else np.append(field[np.isfinite(field)], [0.0])
     is_probability = finite.min() >= 0 and finite.max() <= 1
     scene["sure"] = (
         0.4 if is_probability or scene["cut"] else 1.0 if "−1" in scene["classes"] else 3.0
