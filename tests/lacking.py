@@ -17,9 +17,9 @@ import pytest
 import tinygrad_nn as tn
 
 IS_PYODIDE = sys.platform == "emscripten"
-if IS_PYODIDE:  # which has builds of its own of the last five
+if IS_PYODIDE:  # which has builds of its own of the last six
     NO_WHEEL = {"llvmlite", "pygraphviz", "safetensors", "dask"}
-    NO_WHEEL |= {"matplotlib", "ml_dtypes", "pandas", "scipy", "sklearn"}
+    NO_WHEEL |= {"matplotlib", "ml_dtypes", "pandas", "scipy", "sklearn", "xxhash"}
 else:
     NO_WHEEL = {"pygraphviz"} if (sys.platform, platform.machine()) == ("win32", "ARM64") else set()
 NOT_IN_WEBASSEMBLY = {

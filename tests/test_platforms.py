@@ -111,7 +111,7 @@ def test_an_examples_help_and_printed_text_fit_a_windows_pipe(example):
         ("darwin", "arm64", set()),
         ("win32", "AMD64", set()),
         ("win32", "ARM64", {"pygraphviz"}),
-        ("emscripten", "wasm32", {"pygraphviz", "safetensors", "ml_dtypes", "llvmlite"}),
+        ("emscripten", "wasm32", {"pygraphviz", "safetensors", "ml_dtypes", "xxhash", "llvmlite"}),
     ],
 )
 def test_only_what_has_no_wheel_is_left_out(platform, machine, left_out):

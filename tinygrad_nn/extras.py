@@ -32,10 +32,11 @@ def require_safetensors() -> ModuleType:
         if tuple(map(int, safetensors.__version__.split(".")[:2])) < (0, 8):
             raise ImportError(f"safetensors is at {safetensors.__version__}")
         import ml_dtypes  # noqa: F401  # it teaches NumPy bfloat16
+        import xxhash  # noqa: F401
     except ImportError as error:
         raise ImportError(
-            f"checkpoints need safetensors 0.8 or later, and ml_dtypes ({error}). Install them "
-            "with pip. Pyodide has no such safetensors; there, use np.savez(path, "
+            f"checkpoints need safetensors 0.8 or later, ml_dtypes and xxhash ({error}). Install "
+            "them with pip. Pyodide has no such safetensors; there, use np.savez(path, "
             "**model.state_dict()) and model.load_state_dict(dict(np.load(path)))"
         ) from error
     return safetensors

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+import xxhash
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -126,6 +127,36 @@ def test_the_file_is_as_documented(path):
     hashed = layout.encode() + b"\na\nint8\n\n\x03" + b"\nb/w\nfloat32\n1,2\n\0\0\x80\x3f\0\0\0\x40"
     assert metadata["tinygrad_nn.checksum"] == "sha256:" + hashlib.sha256(hashed).hexdigest()
     assert metadata["tinygrad_nn.format_version"] == "1"
+
+
+@pytest.mark.parametrize(
+    ("size", "version", "method"), [(2**20 - 1, "1", "sha256"), (2**20, "2", "xxh128")]
+)
+def test_a_large_file_has_the_quick_checksum(path, size, version, method):
+    weights = np.random.default_rng(0).integers(0, 256, size, np.uint8)
+    tn.save({"w": weights}, path)
+    _, metadata = opened(path)
+    hashed = f"{metadata['tinygrad_nn.layout']}\nw\nuint8\n{size}\n".encode() + weights.tobytes()
+    digest = {"sha256": hashlib.sha256, "xxh128": xxhash.xxh3_128}[method](hashed).hexdigest()
+    assert metadata["tinygrad_nn.checksum"] == f"{method}:{digest}"
+    assert metadata["tinygrad_nn.format_version"] == version
+    np.testing.assert_array_equal(tn.load(path)["w"], weights, strict=True)
+    whole = path.read_bytes()
+    for at in (-size, -size // 2, -1, whole.index(method.encode()), whole.index(b"array")):
+        changed = bytearray(whole)
+        changed[at] ^= 1
+        path.write_bytes(changed)
+        with pytest.raises(tn.CheckpointError, match="failed its checksum"):
+            tn.load(path)
+
+
+def test_a_large_file_in_format_1_opens(path):
+    weights, layout = np.ones(2**21, np.uint8), '{"dict":[["w",{"array":"w"}]]}'
+    digest = hashlib.sha256(f"{layout}\nw\nuint8\n{2**21}\n".encode() + weights.tobytes())
+    fields = {"format_version": "1", "layout": layout, "checksum": f"sha256:{digest.hexdigest()}"}
+    metadata = {f"tinygrad_nn.{name}": value for name, value in fields.items()}
+    safetensors.numpy.save_file({"w": weights}, path, metadata)
+    np.testing.assert_array_equal(tn.load(path)["w"], weights, strict=True)
 
 
 def test_every_truncation_is_named(path):

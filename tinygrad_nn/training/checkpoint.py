@@ -19,7 +19,8 @@ from ..nn.hidden import allowing_hidden
 from .layout import Arrays, has_complex_parts, join, split
 from .ownership import check_order, trained_paths
 
-FORMATS = ("1", "2")  # the second is written only for what the first cannot hold
+FORMATS = ("1", "2")  # the second is written only where the first falls short
+_LARGE = 2**20  # bytes; for so many, SHA-256 would be nine tenths of a load
 _VERSION, _LAYOUT, _CHECKSUM, _TRAINED = (
     f"tinygrad_nn.{field}" for field in ("format_version", "layout", "checksum", "trained")
 )
@@ -46,14 +47,16 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
         )
     arrays: Arrays = {}
     described = split(state, arrays)
-    layout, version = (
-        json.dumps(described, separators=(",", ":")),
-        FORMATS[has_complex_parts(described)],
-    )
-    metadata = {_VERSION: version, _LAYOUT: layout, _CHECKSUM: _checksum(layout, arrays)}
+    safetensors, layout = require_safetensors(), json.dumps(described, separators=(",", ":"))
+    is_large = sum(array.nbytes for array in arrays.values()) >= _LARGE
+    metadata = {
+        _VERSION: FORMATS[is_large or has_complex_parts(described)],
+        _LAYOUT: layout,
+        _CHECKSUM: _checksum("xxh128" if is_large else "sha256", layout, arrays),
+    }
     if trained := trained_paths(state):
         metadata[_TRAINED] = json.dumps(trained)
-    write_whole(path, require_safetensors().numpy.save(arrays, metadata))
+    write_whole(path, safetensors.numpy.save(arrays, metadata))
 
 
 def load(path: str | os.PathLike[str], into: Any = None) -> dict[Any, Any]:
@@ -85,12 +88,14 @@ def _widened(arrays: Arrays) -> Arrays:
     return arrays
 
 
-def _checksum(layout: str, arrays: Arrays) -> str:
-    digest = hashlib.sha256(layout.encode())
+def _checksum(method: str, layout: str, arrays: Arrays) -> str:
+    import xxhash
+
+    digest = (xxhash.xxh3_128 if method == "xxh128" else hashlib.sha256)(layout.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"\n{name}\n{array.dtype.name}\n{','.join(map(str, array.shape))}\n".encode())
         digest.update(array.astype(array.dtype.newbyteorder("<"), copy=False).ravel().data)
-    return f"sha256:{digest.hexdigest()}"
+    return f"{method}:{digest.hexdigest()}"
 
 
 def _read(path: str) -> tuple[Arrays, dict[str, str]]:
@@ -122,7 +127,9 @@ def _verified(path: str, arrays: Arrays, metadata: dict[str, str]) -> Any:
             f"{path} is in checkpoint format {version!r}, but this release reads up to format "
             f"{FORMATS[-1]}. Upgrade tinygrad_nn"
         )
-    if version is None or metadata.get(_CHECKSUM) != _checksum(layout, arrays):
+    checksum = metadata.get(_CHECKSUM, "")
+    method = "xxh128" if checksum.startswith("xxh128:") else "sha256"
+    if version is None or checksum != _checksum(method, layout, arrays):
         raise CheckpointError(
             f"{path} failed its checksum: it has changed since it was saved. Copy it again, or "
             "use an earlier one"
