@@ -61,6 +61,26 @@ def test_the_value_and_dtype_are_numpys(call):
     )
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+@pytest.mark.parametrize("how", ["eager", "mapped", "compiled"])
+def test_convolve_spreads_an_infinity_no_further_than_numpy_does(mode, how):
+    def function(a, v):
+        return tn.convolve(a, v, mode)
+
+    def mapped(a, v):
+        return tn.vmap(function)(a[None], v[None])[0]
+
+    if how == "compiled":
+        pytest.importorskip("llvmlite")
+    run = tn.jit(function) if how == "compiled" else mapped if how == "mapped" else function
+    for place in range(9):
+        both = np.arange(1.0, 10)
+        both[place] = np.inf
+        a, v = both[:5], both[5:]
+        np.testing.assert_array_equal(run(a, v).numpy(), np.convolve(a, v, mode))
+
+
 @pytest.mark.parametrize(
     ("function", "point", "expected"),
     [

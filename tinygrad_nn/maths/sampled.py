@@ -147,4 +147,4 @@ def convolve(a: TensorLike, v: TensorLike, mode: str = "full") -> Tensor:
     margins = {"full": (reach, reach), "same": ((reach + 1) // 2, reach // 2), "valid": (0, 0)}
     if mode not in margins:
         raise ValueError(f"convolve has modes full, same and valid, not {mode!r}")
-    return apply(ops.slide, pad(long, margins[mode]), short[::-1])
+    return apply(ops.slide, long, short[::-1], margins[mode])

@@ -288,10 +288,15 @@ def _searchsorted(batch: Batch) -> Any:
 
 
 def _slide(batch: Batch) -> Any:
-    (length,), (taps,) = batch.shape(0), batch.shape(1)
-    stretches = np.arange(length - taps + 1)[:, None] + np.arange(taps)
-    signal, kernel = map(as_tensor, batch.args)
-    return (signal[..., stretches] @ kernel[..., None])[..., 0].copy()
+    (length,), (taps,), (before, after) = batch.shape(0), batch.shape(1), batch.args[2]
+    places = np.arange(-before, length + after - taps + 1)[:, None] + np.arange(taps)
+    signal, kernel = map(as_tensor, batch.args[:2])
+    inside = places.clip(0, length - 1)
+    if not (before or after):
+        return (signal[..., inside] @ kernel[..., None])[..., 0].copy()
+    factors = signal[..., inside], kernel[..., None, :]
+    left, right = (ops.where(places == inside, x, x.dtype.type(0)) for x in factors)
+    return (left[..., None, :] @ right[..., None])[..., 0, 0].copy()
 
 
 def _one_by_one(batch: Batch) -> Any:

@@ -8,18 +8,25 @@ from .arithmetic import where
 searchsorted = declare("searchsorted", lambda a, v, side: np.searchsorted(a, v, side), None, None)
 
 
-def _slide_by_signal(g: Array, out: Array, signal: Array, kernel: Array) -> Array:
-    margin = np.zeros(len(kernel) - 1, g.dtype)
-    return slide(np.concatenate([margin, g, margin]), kernel[::-1])
+def _slide(signal: Array, kernel: Array, margins: Shape) -> Array:
+    kernel, (before, after) = kernel.conj(), margins  # NumPy conjugates it again
+    if not (before or after):
+        return np.correlate(signal, kernel)
+    return np.correlate(signal, kernel, "full")[len(kernel) - 1 - before : len(signal) + after]
 
 
-# The dot product of the kernel with each stretch of the signal, without laying those out.
-slide: Op = declare(
-    "slide",
-    lambda signal, kernel: np.correlate(signal, kernel.conj()),  # NumPy conjugates it again
-    _slide_by_signal,
-    lambda g, out, signal, kernel: slide(signal, g),
-)
+def _slide_by_signal(g: Array, out: Array, signal: Array, kernel: Array, margins: Shape) -> Array:
+    return slide(g, kernel[::-1], tuple(len(kernel) - 1 - margin for margin in margins))
+
+
+def _slide_by_kernel(g: Array, out: Array, signal: Array, kernel: Array, margins: Shape) -> Array:
+    before, after = (np.zeros(margin, g.dtype) for margin in margins)
+    return slide(np.concatenate([before, signal, after]), g, (0, 0))
+
+
+# The dot product of the kernel with each stretch of the signal, without laying those out. The
+# kernel may hang over each end by a margin. Zeros there would not do, since 0 * inf is NaN.
+slide: Op = declare("slide", _slide, _slide_by_signal, _slide_by_kernel)
 
 
 def _unless_zero(g: Array, factors: Array) -> Array:

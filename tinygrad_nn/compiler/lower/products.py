@@ -12,7 +12,7 @@ from ...autograd.ops.windows import Window
 from ...transforms.trace import Step
 from ..ir import Product
 from ..passes.tiling import best_tile
-from ..views import View, temporary
+from ..views import View, constant, temporary
 from .context import Lowering, Rule, UnsupportedError, fastest_axis
 
 _CYCLES_TO_MOVE = 0.45  # for each element of a transposition
@@ -110,15 +110,25 @@ def _tiled(context: Lowering, a: View, b: View, order: Shape | None) -> View:
     return out
 
 
-def _slide(context: Lowering, step: Step, *operands: View) -> View:
-    signal, kernel = _floats(context, step, *operands)
-    if step.out.size * kernel.size > _MOST_UNTILED or kernel.size > signal.size:
+def _slide(context: Lowering, step: Step, signal: View, kernel: View, margins: Shape) -> View:
+    signal, kernel = _floats(context, step, signal, kernel)
+    shape, zero = (step.out.size, kernel.size), context.cast(0, signal.dtype)
+    if math.prod(shape) > _MOST_UNTILED:
         raise UnsupportedError
-    shape = step.out.size, kernel.size
-    steps = tuple(signal.strides[0] * (size > 1) for size in shape)
-    terms = context.map(
-        "multiply", signal.dtype, signal._replace(shape=shape, strides=steps), kernel
-    )
+
+    def stretches(vector: View) -> View:
+        steps = tuple(vector.strides[0] * (size > 1) for size in shape)
+        return vector._replace(shape=shape, strides=steps)
+
+    if any(margins):
+        is_inside = constant(np.pad(np.ones(signal.size, bool), margins))
+        padded = context.copy(zero, temporary(is_inside.shape, signal.dtype))
+        context.copy(signal, padded.sliced(0, slice(margins[0], margins[0] + signal.size)))
+        signal, kernel = (
+            padded,
+            context.map("where", zero.dtype, stretches(is_inside), kernel, zero),
+        )
+    terms = context.map("multiply", signal.dtype, stretches(signal), kernel)
     return context.reduce("add", terms, [1]).axes([0])
 
 
