@@ -61,6 +61,15 @@ def test_a_python_number_takes_the_dtype_of_its_place(made, start, dtype):
     )
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_python_number_may_be_the_first_y(made, reverse):
+    def totals_before(x):
+        return tn.scan(lambda c, v: (c + v, {"before": c}), 0, x, reverse=reverse)[1]["before"]
+
+    found = made(totals_before)(np.array([0.5, 1.0, 2.0]))
+    assert found.tolist() == ([3, 2, 0] if reverse else [0, 0.5, 1.5])
+
+
 def test_a_scan_of_no_turns(made):
     last, ys = made(lambda x: tn.scan(lambda c, v: (c + v, v[:2] > 0), x.sum(0) + 1, x))(X[:0])
     assert (last.tolist(), ys.shape, ys.dtype) == ([1, 1, 1], (0, 2), bool)

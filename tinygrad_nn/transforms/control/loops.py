@@ -52,9 +52,13 @@ def scan(
         state, stacks = carry.first, staging.empty_stacks(turn, carry.first, rows.first)
     else:
         state, outputs, direction = list(carry.first), [], -1 if reverse else 1
+        dtypes = [x.dtype for x in state]
         for index in range(count)[::direction]:
+            if len(outputs) == 1 and dtypes != [x.dtype for x in state]:
+                ys = None  # the first was made from a Python number that had no dtype yet
             state, y = turn(state, [apply(ops.getitem, x, index) for x in rows.first])
             outputs.append(y)
+        outputs[0] = [as_tensor(y, to.dtype) for y, to in zip(outputs[0], ys.first, strict=True)]
         stacks = [maths.stack(column) for column in zip(*outputs[::direction], strict=True)]
     return carry.built(state), ys.built(stacks)
 
