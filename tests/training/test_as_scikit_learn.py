@@ -105,6 +105,14 @@ def test_warm_start(blobs, changes, early_stopping):
     assert_alike(ours, theirs, x)
 
 
+@pytest.mark.parametrize("batch_size", [16, "auto"])
+def test_a_shared_generator_is_left_where_scikit_learn_leaves_it(blobs, jit, batch_size):
+    ours, theirs, x, y = pair(blobs, "three classes", jit, batch_size=batch_size)
+    for estimator in (ours, theirs):
+        estimator.set_params(random_state=np.random.RandomState(3)).fit(x, y).fit(x, y)
+    assert_alike(ours, theirs, x)
+
+
 def test_partial_fit(blobs):
     ours, theirs, x, y = pair(blobs, "three classes")
     for estimator in (ours, theirs):

@@ -132,9 +132,8 @@ class Descent:
         asked = 200 if estimator.batch_size == "auto" else whole("batch_size", estimator.batch_size)
         data, held = _split(estimator, data, random) if self.validates else (data, None)
         rows = len(data.x)
-        batches = Batches(
-            rows, asked, "short", _shuffler(rows, random) if estimator.shuffle else None
-        )
+        shuffler = _shuffler(rows, random) if estimator.shuffle else None
+        batches = Batches(rows, asked, "short", shuffler)
         self.optimizer = self.optimizer or _new_optimizer(estimator, model)
         learner = Learner(model, problem, self.optimizer)
         span = 1 if self.validates else min(epochs, limit + 1)
@@ -160,6 +159,9 @@ class Descent:
                         self.lowest, history.best_epoch = value, epoch
                         if self.validates:
                             best = {p: p.detach() for p in learner.parameters}
+                if shuffler and batches.whole:
+                    for _ in losses:  # one batch needs no order, but `random` may be shared
+                        shuffler()
                 if losses:
                     estimator._record(finished)
                     done, estimator.t_ = done + len(losses), estimator.t_ + rows * len(losses)
