@@ -40,7 +40,7 @@ def _engines_for(work):
     return STEP_ENGINES if work.is_small else STEP_ENGINES | LARGE_ENGINES
 
 
-def _in_new_processes(workloads, with_loops):
+def _in_new_processes(workloads):
     with ExitStack() as stack:
         names = {*STEP_ENGINES, *LARGE_ENGINES, *LOOP_ENGINES, *SCALAR_ENGINES}
         processes = {name: stack.enter_context(Process()) for name in names}
@@ -48,7 +48,7 @@ def _in_new_processes(workloads, with_loops):
             runs = _agreeing(processes, _engines_for(work), work)
             times = medians(runs, 0.05 if work.is_small else 0.1, 3)
             is_dense = work.is_small and getattr(work, "kind", "") == "dense"
-            if with_loops and is_dense and "tn.jit" in runs:
+            if is_dense and "tn.jit" in runs:
                 times |= medians(_agreeing(processes, LOOP_ENGINES, work), 1.0, 3, FIT_BATCHES)
             print(work.name, {k: f"{t * 1e6:.1f}" for k, t in times.items()}, flush=True)
             yield work.name, times
@@ -57,24 +57,29 @@ def _in_new_processes(workloads, with_loops):
 def step_times(workloads):
     """Seconds a step, by workload and engine, in the best of three processes."""
     best = {work.name: {} for work in workloads}
-    for attempt in range(3):
-        for name, times in _in_new_processes(workloads, with_loops=attempt == 0):
+    for _ in range(3):
+        for name, times in _in_new_processes(workloads):
             best[name] |= {k: min(t, best[name].get(k, t)) for k, t in times.items()}
     return best
 
 
 def plain_loops(workloads):
     """Seconds for an eager step, the first compiled one and a later one, with Python's loops."""
-    times = {}
-    for work in workloads:
+
+    def once(work):
         with Process() as eager, Process() as compiled:
             runs = {
                 "eager": eager.build("engines.ours.plain_eager", work),
                 "tn.jit": compiled.build("engines.ours.plain_jit", work),
             }
             first = runs["tn.jit"](1)[0]
-            times[work.name] = medians(runs, 0.05, 3) | {"first": first}
-    return times
+            return medians(runs, 0.05, 3) | {"first": first}
+
+    tries = {work.name: [once(work) for _ in range(3)] for work in workloads}
+    return {
+        name: {key: statistics.median(times[key] for times in each) for key in each[0]}
+        for name, each in tries.items()
+    }
 
 
 def first_calls(workloads):
