@@ -16,12 +16,18 @@ from ... import maths
 from ...autograd import ops, trees
 from ...autograd.modes import is_replayed
 from ...autograd.tensor import Tensor, apply, as_tensor
-from . import staging
 from .layouts import Layout
 from .levels import is_batched
 from .masking import any_element, only_where
 
 Function = Callable[..., Any]
+
+
+def _staging() -> Any:
+    """Few programs need it, so `import tinygrad_nn` does not wait for it."""
+    from . import staging
+
+    return staging
 
 
 def scan(
@@ -47,9 +53,9 @@ def scan(
 
     is_staged = is_replayed()
     if is_staged:
-        state, stacks = staging.scan(turn, f, carry, rows.first, count, bool(reverse))
+        state, stacks = _staging().scan(turn, f, carry, rows.first, count, bool(reverse))
     elif count == 0:
-        state, stacks = carry.first, staging.empty_stacks(turn, carry.first, rows.first)
+        state, stacks = carry.first, _staging().empty_stacks(turn, carry.first, rows.first)
     else:
         state, outputs, direction = list(carry.first), [], -1 if reverse else 1
         dtypes = [x.dtype for x in state]
@@ -89,7 +95,7 @@ def while_loop(cond: Function, body: Function, init: Any, max_steps: int | None 
     state, steps = list(carry.first), 0
     active = goes_on(state)
     if is_replayed():
-        return carry.built(staging.while_loop(turn, (cond, body), carry, active))
+        return carry.built(_staging().while_loop(turn, (cond, body), carry, active))
     while any_element(active):
         state, active = turn(state, active, steps)
         steps += 1
@@ -122,7 +128,7 @@ def cond(pred: Any, if_true: Function, if_false: Function, *operands: Any) -> An
             return only_where(mask, lambda: arrays(branch))
 
         if is_replayed():
-            return staging.when(any_element(mask), run, branch)
+            return _staging().when(any_element(mask), run, branch)
         return run() if any_element(mask) or not mask._value.whole.size else None
 
     yes, no = taken(if_true, pred), taken(if_false, ~pred)
