@@ -94,3 +94,10 @@ def test_draws_in_a_loop_are_the_eager_ones(dtype):
         tn.seed(3)
         results.append([[x.tolist() for x in (*a, b)] for a, b in (function(), function())])
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("shape", [(3, 40), (70, 301)])
+def test_topk_of_short_and_long_rows(shape):
+    calls = [(normal(*shape, seed=seed).round(1),) for seed in range(3)]
+    assert_as_eager(with_gradients(lambda x: tn.topk(x, 4).values, calls[0]), *calls)
+    assert_as_eager(lambda x: tn.topk(x, 4, largest=False).indices, *calls)

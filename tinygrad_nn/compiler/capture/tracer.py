@@ -9,6 +9,7 @@ import numpy as np
 
 from ...autograd import ops, trees
 from ...autograd.fast.registry import IS_ON
+from ...autograd.fast.tools import SMALL
 from ...autograd.graph import Node, next_number
 from ...autograd.op import Array, Op
 from ...autograd.safety.advice import advice
@@ -16,6 +17,7 @@ from ...autograd.tensor import Tensor, as_tensor, wrap
 from ...autograd.writes import views
 from ...autograd.writes.leaves import gradient_handle
 from ...transforms import tracing
+from ...transforms.control import staging  # noqa: F401 (or a trace would have to import it)
 from ...transforms.trace import (
     AFRESH,
     BEGIN,
@@ -113,7 +115,8 @@ class Tracer(tracing.Tracer):
 
         Theirs would not do: softplus has the slope 0.5 at 0, where `relu` and `abs` have 0.
         """
-        if not op.composite:
+        # The parts of a large `topk` would have NumPy sort whole rows, which its quick form avoids.
+        if not op.composite or (op is ops.arg_top and args[0].size > SMALL):
             return super().apply(op, args)
         parts = [wrap(x._value) if isinstance(x, Tensor) else x for x in args]
         return self.with_value(op, args, as_tensor(op.definition(*parts))._value)
