@@ -2,6 +2,7 @@
 
 Each is a plain Python loop or `if`, with checks. Under `tn.jit` it is handed to `staging.py`, which
 runs the body once for all turns. Under `vmap`, elements that disagree go through `masking.py`.
+Few programs need staging, so it is imported where it is used.
 """
 
 from __future__ import annotations
@@ -21,13 +22,6 @@ from .levels import is_batched
 from .masking import any_element, only_where
 
 Function = Callable[..., Any]
-
-
-def _staging() -> Any:
-    """Few programs need it, so `import tinygrad_nn` does not wait for it."""
-    from . import staging
-
-    return staging
 
 
 def scan(
@@ -52,13 +46,15 @@ def scan(
         return carry.arrays(result[0]), ys.arrays(result[1])
 
     is_staged = is_replayed()
+    if is_staged or count == 0:
+        from . import staging
     if is_staged:
-        state, stacks = _staging().scan(turn, f, carry, rows.first, count, bool(reverse))
+        state, stacks = staging.scan(turn, f, carry, rows.first, count, bool(reverse))
     elif count == 0:
-        state, stacks = carry.first, _staging().empty_stacks(turn, carry.first, rows.first)
+        state, stacks = carry.first, staging.empty_stacks(turn, carry.first, rows.first)
     else:
-        state, outputs, direction = list(carry.first), [], -1 if reverse else 1
-        dtypes = [x.dtype for x in state]
+        state, direction = list(carry.first), -1 if reverse else 1
+        dtypes, outputs = [x.dtype for x in state], list[list[Tensor]]()
         for index in range(count)[::direction]:
             if len(outputs) == 1 and dtypes != [x.dtype for x in state]:
                 ys = None  # the first was made from a Python number that had no dtype yet
@@ -95,7 +91,9 @@ def while_loop(cond: Function, body: Function, init: Any, max_steps: int | None 
     state, steps = list(carry.first), 0
     active = goes_on(state)
     if is_replayed():
-        return carry.built(_staging().while_loop(turn, (cond, body), carry, active))
+        from . import staging
+
+        return carry.built(staging.while_loop(turn, (cond, body), carry, active))
     while any_element(active):
         state, active = turn(state, active, steps)
         steps += 1
@@ -128,7 +126,9 @@ def cond(pred: Any, if_true: Function, if_false: Function, *operands: Any) -> An
             return only_where(mask, lambda: arrays(branch))
 
         if is_replayed():
-            return _staging().when(any_element(mask), run, branch)
+            from . import staging
+
+            return staging.when(any_element(mask), run, branch)
         return run() if any_element(mask) or not mask._value.whole.size else None
 
     yes, no = taken(if_true, pred), taken(if_false, ~pred)
