@@ -60,7 +60,10 @@ def scan(
                 ys = None  # the first was made from a Python number that had no dtype yet
             state, y = turn(state, [apply(ops.getitem, x, index) for x in rows.first])
             outputs.append(y)
-        outputs[0] = [as_tensor(y, to.dtype) for y, to in zip(outputs[0], ys.first, strict=True)]
+        outputs[0] = [
+            as_tensor(y, to.dtype) if np.can_cast(y.dtype, to.dtype, "same_kind") else y
+            for y, to in zip(outputs[0], ys.first, strict=True)
+        ]
         stacks = [maths.stack(column) for column in zip(*outputs[::direction], strict=True)]
     return carry.built(state), ys.built(stacks)
 
