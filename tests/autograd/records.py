@@ -415,6 +415,7 @@ for name, reduce in {"max_pool": np.max, "sum_pool": np.sum}.items():
         real(1, 2, 5, 4),
     )
 internal("identity", ops.identity, lambda x: x, M)
+internal("as_count", ops.as_count, lambda k: k, mask(3, 4))
 internal("detach", lambda x: x.detach(), lambda x: x, M)
 internal("root", ops.root, np.sqrt, positive(4))
 internal("through_tanh", ops.OPS["through_tanh"], lambda g, out: g * (1 - out**2), M, M)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...extras import require as _import_extra
 from ..op import Array, Op, Rule, elementwise
-from .arithmetic import astype, flat, where
+from .arithmetic import astype, flat, identity, where
 
 _DOUBLE = np.dtype(np.float64)
 _ROOT_2, _ROOT_PI = math.sqrt(2), math.sqrt(math.pi)
@@ -54,6 +54,8 @@ def no_derivative(what: str) -> Rule:
 
     return refuse
 
+
+as_count = elementwise("as_count", identity, no_derivative("a count"), composite=True)
 
 # x log y, which is 0 at x = 0. There it does not vary with y, even at y = 0.
 

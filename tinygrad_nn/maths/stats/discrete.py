@@ -12,13 +12,9 @@ from .. import special
 from ..elementwise import equal, exp, floor, log, log1p, maximum, where
 from .distribution import Distribution, Domain, Incomplete, positive, real
 
-_COUNT = ops.Op(
-    "count", ops.identity, ops.no_derivative("a count"), elementwise=True, composite=True
-)
-
 
 def _count(k: Tensor) -> Tensor:
-    return apply(_COUNT, k) if k.requires_grad else k
+    return apply(ops.as_count, k) if k.requires_grad else k
 
 
 def _is_count(k: Tensor) -> Tensor:
