@@ -133,6 +133,18 @@ def into_a_large_tensor(a, b):
     return out[:5, :5] + out.sum()
 
 
+def before_a_branch(a, b):
+    out = tn.zeros(4)
+    out[:] = a
+    return tn.cond(b.sum() > 0, tn.sin, tn.cos, out)
+
+
+def from_a_list(a, b):
+    out = tn.zeros(4)
+    out[:] = [a[0], b[1], 2.0, a[3]]
+    return out + tn.linspace([b[0], a[1]], 1.0, 4)[:, 0]
+
+
 def in_place(a, b):
     a, b = a * 1, b * 1
     a += b
@@ -142,7 +154,16 @@ def in_place(a, b):
 
 @pytest.mark.parametrize("wrap", [lambda f: f, pytest.param(tn.jit, marks=needs_compiler)])
 @pytest.mark.parametrize(
-    "f", [through_views, into_zeros, by_own_index, into_a_large_tensor, in_place]
+    "f",
+    [
+        through_views,
+        into_zeros,
+        by_own_index,
+        into_a_large_tensor,
+        before_a_branch,
+        from_a_list,
+        in_place,
+    ],
 )
 def test_writes_and_views(f, wrap):
     def results(way, axes, *inputs):

@@ -15,6 +15,10 @@ from .ops import astype
 class HiddenValueError(TypeError):
     """A tensor's value was taken out where the engine could not follow it."""
 
+    def dismiss(self) -> None:
+        """For code of ours that catches it. tn.jit keeps it, and so its callers' tensors too."""
+        self.__traceback__ = None
+
 
 def tensor_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """`dtype` as a NumPy dtype, if tensors can have it."""

@@ -71,7 +71,8 @@ class Values:
         """Whether Python may look at the value. Under `jit` or `vmap`, only a constant's."""
         try:
             self._reveal("a test of whether it is known")
-        except HiddenValueError:
+        except HiddenValueError as error:
+            error.dismiss()
             return False
         return True
 
