@@ -5,12 +5,15 @@ import pytest
 pytest.importorskip("playwright")
 
 from docs.make_images import CHROMIUM, chromium
+from tests.lacking import IS_EMULATED
 
 
 @pytest.fixture(scope="module")
 def browser():
     if CHROMIUM is None:
         pytest.skip("there is no chromium on the PATH")
+    if IS_EMULATED:
+        pytest.skip("qemu cannot start Playwright's driver")
     with chromium() as launched:
         yield launched
 

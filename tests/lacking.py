@@ -17,6 +17,7 @@ import pytest
 import tinygrad_nn as tn
 
 IS_PYODIDE = sys.platform == "emscripten"
+IS_EMULATED = Path(sys.executable or "").name == "emulated"  # as .ci/platforms names qemu's Python
 if IS_PYODIDE:  # which has builds of its own of the last six
     NO_WHEEL = {"llvmlite", "pygraphviz", "safetensors", "dask"}
     NO_WHEEL |= {"matplotlib", "ml_dtypes", "pandas", "scipy", "sklearn", "xxhash"}

@@ -17,11 +17,12 @@ import pytest
 import tinygrad_nn as tn
 from tests.compiler.tools import Trainer, assert_same, batch, traces
 from tests.compiler.workout import arrays, workout
+from tests.lacking import IS_EMULATED
 from tinygrad_nn.compiler import RetraceWarning, function, machine
 from tinygrad_nn.compiler.function import CALLS_BEFORE_SEAL
 from tinygrad_nn.compiler.llvm import codegen
 from tinygrad_nn.compiler.passes import memory, split
-from tinygrad_nn.compiler.runtime import program
+from tinygrad_nn.compiler.runtime import program, threads
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and mprotect")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -65,6 +66,8 @@ def _run_between_guard_pages(at_end, target, overrun=0):
     memory.aligned_array = lambda shape, dtype: fenced(shape, dtype, at_end)
     program.allocate = allocate
     machine.host, machine.thread_count = lambda: target, lambda: 2
+    if IS_EMULATED:  # qemu 7 may abort if a forked child starts a thread, so one takes every piece
+        threads.pool().grow = lambda count: None
     split._LEAST_PROGRAM_CYCLES, split._LARGE_CYCLES, split._LEAST_PIECE_CYCLES = 0, 0, 600
     data = [fenced_copy(array, at_end) for array in arrays(np.float32)]
     compiled, expected = tn.jit(workout), workout(*map(tn.Tensor, data))
