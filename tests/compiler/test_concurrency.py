@@ -1,11 +1,15 @@
 """Threads of ours, threads of the user's, other processes and Ctrl-C."""
 
 import functools
+import itertools
 import multiprocessing
 import os
 import pickle
+import queue
+import random
 import re
 import signal
+import statistics
 import subprocess
 import sys
 import threading
@@ -16,9 +20,11 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tests.compiler.tools import Trainer, assert_as_eager, assert_same, batch, normal
+from tests.compiler.tools import Trainer, assert_as_eager, assert_same, batch, normal, traces
 from tests.compiler.workout import arrays, workout
+from tests.lacking import IS_EMULATED
 from tinygrad_nn.compiler import machine
+from tinygrad_nn.compiler.capture.recording import Recording
 from tinygrad_nn.compiler.passes import phases, split
 
 SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -111,6 +117,7 @@ def test_a_containers_quota_limits_the_threads(monkeypatch, tmp_path, groups, fi
 FORKS = """
 import os, time, warnings, numpy as np, tinygrad_nn as tn
 from tinygrad_nn.compiler import machine
+from tinygrad_nn.compiler.capture.recording import Recording
 
 def threads():
     return len(os.listdir("/proc/self/task")) - others
@@ -166,6 +173,8 @@ def _work(compiled):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("method", ["fork", "spawn"] if hasattr(os, "fork") else ["spawn"])
 def test_a_worker_process_compiles_and_runs(monkeypatch, method):
+    if IS_EMULATED and method == "fork":
+        pytest.skip("qemu 7 may abort if a forked child starts a thread")
     monkeypatch.setattr(machine, "thread_count", lambda: 2)
     compiled = tn.jit(square)
     expected = _work(compiled)  # so the parent has threads of its own
@@ -190,3 +199,51 @@ def test_ctrl_c_interrupts_a_long_repeat_between_steps():
         timer.start()
         step.repeat(10**15)
     assert first.item() == second.item() > 1
+
+
+@pytest.fixture
+def drawing_thread(monkeypatch):
+    """Another thread draws from Python's generator in the middle of every trace."""
+    asked, done = queue.SimpleQueue(), queue.SimpleQueue()
+
+    def serve():
+        while asked.get():
+            done.put(random.random())
+
+    def run(self, function, run=Recording.run):
+        asked.put(True)
+        done.get()
+        run(self, function)
+
+    (thread := threading.Thread(target=serve)).start()
+    monkeypatch.setattr(Recording, "run", run)
+    yield
+    asked.put(False)
+    thread.join()
+
+
+def test_another_threads_draws_are_no_effect_of_the_step(drawing_thread):
+    compiled = tn.jit(lambda x: x + 1)
+    assert [compiled(np.array(k)).item() for k in range(4)] == [1, 2, 3, 4]
+    assert traces(compiled) == 1
+
+
+ROLL, ROLLS = functools.partial(random.random), iter(random.random, None)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: random.random(),
+        lambda: random.gauss(0, 1),
+        lambda: ROLL(),
+        lambda: next(ROLLS),
+        lambda: sum(itertools.starmap(random.random, [()])),
+        lambda: statistics.NormalDist().samples(1)[0],
+    ],
+)
+def test_the_steps_own_draws_are_refused_beside_another_threads(drawing_thread, draw):
+    compiled = tn.jit(lambda x: x + draw())
+    with pytest.raises(tn.JitError):
+        for _ in range(4):
+            compiled(np.array(0.0))

@@ -27,6 +27,7 @@ from . import loans, natives
 from .computed import isinstance_as_eager
 from .guards import Guard
 from .reader import Reader
+from .state import PYTHONS_GENERATOR
 from .tracer import Tracer
 
 _REFUSED_CODE = {  # by name, since some of these modules are slow to import
@@ -208,6 +209,7 @@ class Observer:
 
     def _enter_trusted(self, frame: FrameType) -> None:
         name, caller = frame.f_globals.get("__name__"), frame.f_back
+        self._reader.finder.has_drawn |= name == "random"  # every other gauss() makes no call of C
         if name in ("pdb", "bdb"):  # breakpoint()
             self._unwatched, self.saw_all = frame, False
         elif name == "logging" and frame.f_code.co_qualname in _ABOUT_LEVELS:
@@ -257,6 +259,7 @@ class Observer:
         if function is os.urandom:
             cure = "Draw with tn.rand or tn.randn"
             raise JitError(refusal("a random generator of its own", cure))
+        self._reader.finder.has_drawn |= owner is PYTHONS_GENERATOR
         if origin is _LIBRARY:
             if type(owner) is contextvars.ContextVar and owner not in (MODE, SCOPE):
                 self._reader.let_go(owner, owner.name)

@@ -41,6 +41,7 @@ from .writing import refill, rewinder, set_item
 MOST_ARRAY_BYTES = 2**20
 MOST_OBJECTS = 100_000
 GENERATOR = "the random generator"
+PYTHONS_GENERATOR = random.getstate.__self__  # type: ignore[attr-defined]
 RAW_MEMORY = frozenset(("__array_interface__", "__array_struct__"))
 _FEW = 12  # a container with more items is checked by one call, not by a guard for each
 
@@ -87,12 +88,13 @@ class StateFinder:
         self.context = contextvars.copy_context()
         self.loans = Loans()
         self.uses_generator_state = False
+        self.has_drawn = False  # from Python's generator, on this thread
         self._depths: dict[int, Depth] = {}
         self._least_loose = Depth.LOOSE
         self._pending: deque[tuple[Any, Depth, Depth | None, bool]] = deque()
         self._contents: dict[int, list[tuple[Any, Any]]] = {}
         self._generator(np.random.get_state.__self__, "np.random")  # type: ignore[attr-defined]
-        self._generator(random.getstate.__self__, "random")  # type: ignore[attr-defined]
+        self._generator(PYTHONS_GENERATOR, "random")
 
     def follow(self, value: Any, path: str, depth: Depth, is_named: bool = True) -> None:
         """Guard a value. One that `is_named` by the user's code is refused if it cannot be."""
@@ -121,6 +123,10 @@ class StateFinder:
             for number, guard in enumerate(self.guards.all):
                 if guard.about.startswith(GENERATOR):
                     self.guards.all[number] = guard._replace(on_calls=True)
+        elif not (self.has_drawn or any(map(_can_draw, self.reached.values()))):
+            # Any change is another thread's, such as a Dask worker's. It has no undo.
+            about = f"{GENERATOR} random"
+            self.guards.all[:] = [x for x in self.guards.all if x.about != about or x.undo]
         for tensor, dtype in self.dtypes:
             if id(tensor) not in self._cells:  # the program itself checks those that it reads
                 path = f"{self.paths[id(tensor)]}.dtype"
@@ -439,6 +445,12 @@ class StateFinder:
             self._items(enumerate(data.flat if data.dtype == object else ()), path, Depth.LOOSE)
         test = f"content({place or self.guards.name(data)}) == {self.guards.name(content(data))}"
         self.guards.add(test, path, undo)
+
+
+def _can_draw(value: Any) -> bool:
+    """Whether C code that is given this could draw from Python's generator, unseen."""
+    is_method = type(value) in (types.BuiltinMethodType, types.MethodType)
+    return value is random or (is_method and value.__self__ is PYTHONS_GENERATOR)
 
 
 def is_array(value: Any) -> bool:
