@@ -124,10 +124,8 @@ def _slide(context: Lowering, step: Step, signal: View, kernel: View, margins: S
         is_inside = constant(np.pad(np.ones(signal.size, bool), margins))
         padded = context.copy(zero, temporary(is_inside.shape, signal.dtype))
         context.copy(signal, padded.sliced(0, slice(margins[0], margins[0] + signal.size)))
-        signal, kernel = (
-            padded,
-            context.map("where", zero.dtype, stretches(is_inside), kernel, zero),
-        )
+        kernel = context.map("where", zero.dtype, stretches(is_inside), kernel, zero)
+        signal = padded
     terms = context.map("multiply", signal.dtype, stretches(signal), kernel)
     return context.reduce("add", terms, [1]).axes([0])
 
