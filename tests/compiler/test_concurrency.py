@@ -117,7 +117,6 @@ def test_a_containers_quota_limits_the_threads(monkeypatch, tmp_path, groups, fi
 FORKS = """
 import os, time, warnings, numpy as np, tinygrad_nn as tn
 from tinygrad_nn.compiler import machine
-from tinygrad_nn.compiler.capture.recording import Recording
 
 def threads():
     return len(os.listdir("/proc/self/task")) - others
@@ -186,7 +185,9 @@ def test_a_decorated_function_pickles_by_name():
     assert pickle.loads(pickle.dumps(double)) is double
 
 
-def test_ctrl_c_interrupts_a_long_repeat_between_steps():
+def test_ctrl_c_interrupts_a_long_repeat_between_steps(request):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     first, second = tn.Tensor(0), tn.Tensor(0)
 
     @tn.jit
