@@ -46,14 +46,15 @@ def peak_memory(builder, work):
 def peak_flops():
     """float32 operations a second, from multiply-adds on registers alone, on every core."""
     from tinygrad_nn.compiler import machine
-    from tinygrad_nn.compiler.llvm import codegen, kernel
+    from tinygrad_nn.compiler.llvm import kernel
+    from tinygrad_nn.compiler.llvm.library import Library
 
     host, dtype, turns, chains = machine.host(), np.dtype(np.float32), 20_000_000, 12
     code, lanes, threads = kernel.Kernel([], host), host.lanes(dtype), machine.thread_count()
     starts = [code.constant(k, dtype, lanes) for k in range(chains)]
     sums = code.loop(turns, 1, lambda _, s: [x.intrinsic("fmuladd", 0.5, x) for x in s], starts)
     code.status = sum(sums).across(lambda a, b: a + b).reinterpreted("i")
-    library = codegen.Library("\n".join([code.text("spin"), *code.declarations]), host)
+    library = Library("\n".join([code.text("spin"), *code.declarations]), host)
     spin = ctypes.CFUNCTYPE(ctypes.c_int)(library.function("spin"))
     times = []
     with ThreadPoolExecutor(threads) as pool:

@@ -20,7 +20,7 @@ from tests.compiler.workout import arrays, workout
 from tests.lacking import IS_EMULATED
 from tinygrad_nn.compiler import RetraceWarning, function, machine
 from tinygrad_nn.compiler.function import CALLS_BEFORE_SEAL
-from tinygrad_nn.compiler.llvm import codegen
+from tinygrad_nn.compiler.llvm import codegen, library
 from tinygrad_nn.compiler.passes import memory, split
 from tinygrad_nn.compiler.runtime import program, threads
 
@@ -138,7 +138,7 @@ def test_memory_is_flat_over_a_million_steps():
 
 def test_the_caches_are_bounded(monkeypatch):
     monkeypatch.setattr(function, "MOST_PROGRAMS", 4)
-    monkeypatch.setattr(codegen, "MOST_BYTES", 3 * codegen._BYTES_PER_MODULE + 300_000)
+    monkeypatch.setattr(codegen, "MOST_BYTES", 3 * library._BYTES_PER_MODULE + 300_000)
     compiled = tn.jit(lambda x: x * 2)
     with pytest.warns(RetraceWarning, match=r"the shape of args\[0\] changed") as caught:
         for size in range(2, 14):

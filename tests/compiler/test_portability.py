@@ -15,8 +15,8 @@ from tests.compiler.test_elementary import FUNCTIONS, assert_accurate
 from tests.compiler.tools import assert_as_eager
 from tests.compiler.workout import arrays, workout
 from tinygrad_nn.compiler import machine
-from tinygrad_nn.compiler.llvm import codegen, elementary, functions
-from tinygrad_nn.compiler.llvm.codegen import target_for
+from tinygrad_nn.compiler.llvm import codegen, elementary, functions, library
+from tinygrad_nn.compiler.llvm.library import target_for
 from tinygrad_nn.compiler.runtime import native, threads
 
 HOST = machine.host()
@@ -97,7 +97,7 @@ def test_llvm_calls_no_function_that_was_not_looked_for(monkeypatch, name):
         code = assembly(text, OTHERS[name])
         called = re.findall(r"(?:movabsq\t\$|:abs_g0_nc:|\tbl\t_?|adrp\t\w+, _)([a-z_]\w*)", code)
         defined = re.findall(r"^(\w+)\S*:", code, re.MULTILINE)
-        assert set(called) - set(defined) <= set(codegen._c_functions(text))
+        assert set(called) - set(defined) <= set(library._c_functions(text))
         assert function is workout or {"hypot", "powf"} <= set(called)
 
 

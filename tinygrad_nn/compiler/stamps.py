@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .cpython import HEAD, builtin, c_function, constant, keep_forever
-from .llvm.codegen import Library
+from .llvm.library import Library
 from .machine import host
 
 FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")

@@ -15,7 +15,7 @@ from .tools import QUIET, SMALL, filled, is_plainly_finite, is_plainly_moderate,
 
 _add_up: Any = np.add.reduce
 _ROUND = 8
-_ON_ONE_CORE = 2**18  # past this BLAS takes threads, and moving data between cores loses the gain
+ON_ONE_CORE = 2**18  # past this BLAS takes threads, and moving data between cores loses the gain
 
 
 def sum_of_rows(a: Array) -> Array:
@@ -27,7 +27,7 @@ def sum_of_rows(a: Array) -> Array:
             rest.append(a[:left].sum(0))
             a = sum_of_rows(a[left:].reshape(_ROUND, -1)).reshape(count, a.shape[1])
         return sum(rest[::-1], a.sum(0))
-    is_quick = a.size > 1 and len(a) <= SMALL and a.size <= _ON_ONE_CORE
+    is_quick = a.size > 1 and len(a) <= SMALL and a.size <= ON_ONE_CORE
     return filled(1, len(a), a.dtype).dot(a) if is_quick else a.sum(0)
 
 
@@ -51,7 +51,7 @@ def _sum(a: Array, axes: Shape, keepdims: bool) -> Array:
             before, after, shape = plan
             if after > 1:
                 a = a.reshape(-1, after)
-                is_short = after <= SHORT and a.size <= _ON_ONE_CORE
+                is_short = after <= SHORT and a.size <= ON_ONE_CORE
                 a = a.dot(filled(1, after, a.dtype)) if is_short else np.add.reduce(a, 1)
             return (sum_of_rows(a.reshape(before, -1)) if before > 1 else a).reshape(shape)
         if axes == (a.ndim - 2,) and a.dtype.kind == "f" and 1 < a.shape[-2] <= SHORT:

@@ -83,7 +83,8 @@ class QuickTracer(Tracer):
             inputs[k], parents[k], arguments[k] = x._value, x._node, name[1]
             key.append(name[1])  # type: ignore[arg-type]
             is_constant = is_constant and name[1].constant is not None
-        value = np.asarray(op.forward(*inputs)).view()
+        value = self._products(*inputs) if op is ops.matmul else None
+        value = np.asarray(op.forward(*inputs) if value is None else value).view()
         if is_constant or not value.size or value.dtype not in _WIDE:
             var = self.step(op, tuple(arguments), value)
         else:

@@ -37,6 +37,7 @@ from ..origins import Origin, origin_of
 from .guards import own_node
 from .guesses import harmless
 from .nesting import Nesting
+from .products import QuietProducts
 
 MOST_STEPS = 250_000
 _INTERNED_BYTES = 2**15  # equal constants up to this size are one, so that repeats can be found
@@ -81,6 +82,7 @@ class Tracer(tracing.Tracer):
         self.start = next_number()
         self._constants: dict[Any, Var] = {}
         self._next_draw = ops.generator_state()
+        self._products = QuietProducts()
 
     def trace(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call a function, and record it in ops that are not composite."""
@@ -134,6 +136,10 @@ class Tracer(tracing.Tracer):
             )
         if op in DRAWS:
             self.check_generator()
+        if op is ops.matmul and self.replayed and self.outer is None and not self.has_users_ops:
+            value = self._products(*(x._value if isinstance(x, Tensor) else x for x in args))
+            if value is not None:
+                return self.with_value(op, args, value)
         try:
             out = (
                 self._guess(op, args, variables) if self.is_guessing else super().compute(op, args)

@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 import itertools
-import re
-import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from llvmlite import binding
-
-from ..errors import JitError, refusal
 from ..ir import (
     Check,
     Draw,
@@ -26,11 +21,12 @@ from ..ir import (
     with_views,
 )
 from ..locks import fork_safe_lock
-from ..machine import Machine
+from ..machine import Machine, thread_count
 from ..views import View
 from .builder import INT32
 from .draws import emit_draw
 from .kernel import Kernel, Lanes, Parameter
+from .library import Library
 from .loops import emit_loop
 from .products import emit_product
 from .routines import emit_routine
@@ -38,12 +34,9 @@ from .transposes import emit_transpose
 from .turns import emit_grow, emit_turn
 
 MOST_BYTES = 2**25  # of code that is kept beyond the life of the programs that use it
-# What LLVM holds for a module, as measured: a fixed part, and a part for each character of its IR.
-_BYTES_PER_MODULE, _BYTES_PER_CHARACTER = 800_000, 12
-_DECLARED = re.compile(r"^declare .* @([\w.]+)\(", re.MULTILINE)
-# A processor that has no instruction for one of these calls the C library.
-_ROUNDING = re.compile(r"llvm\.(floor|ceil|trunc|rint)\.\w*f(32|64)")
-_EAGER = "Call the function without tn.jit"
+_MOST_MODULES = 4  # that are compiled side by side; each holds memory of its own
+# LLVM's time for a kernel, in lines of IR: its own, and this many. A module must repay its set-up.
+_LINES_PER_KERNEL, _LEAST_LINES = 50, 300
 
 
 class Template(NamedTuple):
@@ -121,60 +114,16 @@ def _kernel(template: Template, machine: Machine) -> Kernel:
 
 def module_text(templates: Sequence[Template], machine: Machine) -> str:
     """The LLVM IR of some kernels, named kernel0, kernel1 and so on."""
-    kernels = [_kernel(template, machine) for template in templates]
+    return _module_text([_kernel(template, machine) for template in templates], machine)
+
+
+def _module_text(kernels: Sequence[Kernel], machine: Machine) -> str:
     bits = machine.vector_bytes * 8
     return "\n\n".join([
         *(kernel.text(f"kernel{number}") for number, kernel in enumerate(kernels)),
         "\n".join(sorted({line for kernel in kernels for line in kernel.declarations})),
         f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" }}\n',
     ])  # fmt: skip
-
-
-def target_for(machine: Machine) -> Any:
-    """LLVM's code generator for a machine."""
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    target = binding.Target.from_triple(machine.triple)
-    # The IR already has its vectors and its registers, so no optimisation pass is run on it.
-    return target.create_target_machine(machine.cpu, machine.features, opt=1, jit=True)
-
-
-class Library:
-    """The machine code of a module, which lasts as long as this object."""
-
-    def __init__(self, text: str, machine: Machine) -> None:
-        try:
-            binding.check_jit_execution()
-        except OSError as error:
-            what = f"on this host, which denies executable memory ({error.strerror})"
-            raise JitError(refusal(what, _EAGER)) from None
-        self.size = _BYTES_PER_MODULE + _BYTES_PER_CHARACTER * len(text)
-        context = binding.create_context()  # so that its types and constants are freed with it
-        module = binding.parse_assembly(text, context)
-        module.triple = machine.triple
-        module.verify()
-        engine = binding.create_mcjit_compiler(module, target_for(machine))
-        # Left to the garbage collector, the context might go first, and the engine would crash.
-        weakref.finalize(self, _close_in_order, engine, context).atexit = False
-        for name in _c_functions(text):
-            if not binding.address_of_symbol(name):  # LLVM would call address 0
-                raise JitError(
-                    refusal(f"a call of {name}, which this host's C library lacks", _EAGER)
-                )
-        engine.finalize_object()
-        self.function: Callable[[str], int] = engine.get_function_address
-        self.variable: Callable[[str], int] = engine.get_global_value_address
-
-
-def _c_functions(text: str) -> list[str]:
-    """The functions of the C library that a module may call."""
-    called = {name for name in _DECLARED.findall(text) if not name.startswith("llvm.")}
-    return sorted(called | {name + "f" * (bits == "32") for name, bits in _ROUNDING.findall(text)})
-
-
-def _close_in_order(*resources: Any) -> None:
-    for resource in resources:
-        resource.close()
 
 
 def machine_code(templates: Iterable[Template], machine: Machine) -> dict[Template, MachineCode]:
@@ -185,15 +134,34 @@ def machine_code(templates: Iterable[Template], machine: Machine) -> dict[Templa
 
 def _machine_code(keys: list[Any], machine: Machine) -> dict[Template, MachineCode]:
     if new := [key for key in keys if key not in _kernels]:
-        library = Library(module_text([template for template, _ in new], machine), machine)
-        for number, key in enumerate(new):
-            _kernels[key] = MachineCode(library.function(f"kernel{number}"), library)
+        kernels = {key: _kernel(*key) for key in new}
+        modules: list[tuple[list[Any], Library]] = []
+        for share in _shares({key: len(x.lines) + _LINES_PER_KERNEL for key, x in kernels.items()}):
+            if modules:  # the last is left to this thread
+                modules[-1][1].start()
+            text = _module_text([kernels[key] for key in share], machine)
+            modules.append((share, Library(text, machine)))
+        for share, library in reversed(modules):
+            for number, key in enumerate(share):
+                _kernels[key] = MachineCode(library.function(f"kernel{number}"), library)
     for key in keys:
         _kernels.move_to_end(key)
     found = {key[0]: _kernels[key] for key in keys}
     if new:
         _drop_oldest()
     return found
+
+
+def _shares(costs: dict[Any, int]) -> list[list[Any]]:
+    """The keys, dealt out evenly to the threads that there is work for."""
+    count = max(min(sum(costs.values()) // _LEAST_LINES, thread_count(), _MOST_MODULES), 1)
+    shares: list[list[Any]] = [[] for _ in range(count)]
+    loads = [0] * count
+    for key in sorted(costs, key=costs.__getitem__, reverse=True):
+        least = loads.index(min(loads))
+        shares[least].append(key)
+        loads[least] += costs[key]
+    return [share for share in shares if share]
 
 
 def _drop_oldest() -> None:

@@ -17,7 +17,7 @@ from ...autograd.safety.values import without_graph
 from ...autograd.tensor import Tensor
 from ..capture.recording import NO_GRAPH
 from ..cpython import HEAD, TYPE, c_function, constant, keep_forever, load
-from ..llvm.codegen import Library
+from ..llvm.library import Library
 from ..machine import host
 from ..patches import patches
 from .native import runtime

@@ -35,7 +35,7 @@ from ..cpython import (
     word,
 )
 from ..errors import JitError, refusal
-from ..llvm.codegen import Library
+from ..llvm.library import Library
 from ..llvm.turns import JUMP
 from ..machine import host
 
@@ -233,15 +233,19 @@ class Runtime:
             cure = "Use NumPy 2 on a standard 64-bit CPython, or call the function without tn.jit"
             raise JitError(refusal(what, cure))
         self._library = Library(_TEXT, host())
-        int64, address = ctypes.c_int64, self._library.function
-        signature = ctypes.PYFUNCTYPE(int64, int64, ctypes.py_object, int64, int64)
-        self.execute = signature(address("execute"))
-        self._execute_once = address("execute_once")
+        self._library.start()  # it is not needed until a function has been traced
         keep_forever(self)
+
+    @functools.cached_property
+    def execute(self) -> Any:
+        """The function of that name above."""
+        int64 = ctypes.c_int64
+        signature = ctypes.PYFUNCTYPE(int64, int64, ctypes.py_object, int64, int64)
+        return signature(self._library.function("execute"))
 
     def bound_to(self, table: NDArray[np.int64]) -> Callable[[list[Any]], int]:
         """`execute` for one whole run of one program."""
-        return builtin(self._execute_once, table, ONE_ARGUMENT)
+        return builtin(self._library.function("execute_once"), table, ONE_ARGUMENT)
 
 
 runtime = functools.cache(Runtime)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..cpython import keep_forever
-from ..llvm.codegen import Library
+from ..llvm.library import Library
 from ..machine import host
 
 _TEXT = """

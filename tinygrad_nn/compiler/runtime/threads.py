@@ -23,7 +23,7 @@ import sys
 import time
 
 from ..cpython import c_function, constant, keep_forever
-from ..llvm.codegen import Library
+from ..llvm.library import Library
 from ..machine import host
 
 MOST_THREADS = 256
