@@ -6,6 +6,7 @@ stumbles on the lack, and not by way of one of its own clear errors.
 
 import builtins
 import itertools
+import os
 import platform
 import sys
 import traceback
@@ -29,6 +30,11 @@ NOT_IN_WEBASSEMBLY = {
     "test_a_step_that_fails_changes_nothing": "no flag for an overflow",
     "test_numpys_error_settings_are_back_after_a_pass_even_if_it_fails": "no flag for an overflow",
 }
+
+if IS_EMULATED:  # qemu 7 may abort if a forked child starts a thread, as compiling does
+    from tinygrad_nn.compiler.llvm import library
+
+    os.register_at_fork(after_in_child=lambda: setattr(library, "thread_count", lambda: 1))
 
 PACKAGE = Path(tn.__file__).parent
 MAY_ASK = [PACKAGE / name for name in ("extras.py", "viz/layout.py", "compiler")]

@@ -14,7 +14,7 @@ from ...autograd import ops
 from ...autograd.fast.sums import ON_ONE_CORE
 from ...autograd.op import Array
 
-_MOST_WORK = 2**28  # multiplications in one trace; for more, BLAS's threads save more than they cost
+_MOST_WORK = 2**28  # multiplications in one trace; past this, BLAS's threads repay their cost
 _DEEPEST = 2**12  # a longer sum would leave blocks too small to be quick
 
 
