@@ -27,6 +27,7 @@ _LEAST_PROGRAM_CYCLES = 400_000  # a shorter program is over before a sleeping t
 _LARGE_CYCLES = 12_000  # a statement that gains from threads by itself
 _LEAST_PIECE_CYCLES = 16  # small ones are cut too, so that each core keeps its own data
 _ALIGNMENT = 16  # elements, so that two threads seldom write to one cache line
+_SHORT_AXIS = 1024
 
 
 def split(statements: Sequence[Statement], machine: Machine, threads: int) -> list[Statement]:
@@ -68,7 +69,9 @@ def _is_separate(target: View, axis: int) -> bool:
 
 def parts_of(size: int, count: int, is_dense: bool) -> list[slice]:
     """An axis cut into at most `count` parts."""
-    unit = _ALIGNMENT if is_dense else 1
+    # Equal parts share a kernel, and match the parts of the statements round them.
+    is_even = size % count == 0 and size <= _SHORT_AXIS
+    unit = _ALIGNMENT if is_dense and not is_even else 1
     width = -(-size // (count * unit)) * unit
     return [slice(start, start + width) for start in range(0, size, width)]
 
