@@ -2,10 +2,12 @@
 
 import gc
 import sys
+import weakref
 
 import numpy as np
 import pytest
 
+import tinygrad_nn as tn
 from tinygrad_nn import nn, optim
 
 SHAPES = [(3, 2), (), (4,), (0, 2), (2, 1, 3), (70, 71), (1,)]
@@ -69,6 +71,7 @@ def test_no_python_call_for_each_parameter(kind):
         params = [nn.Parameter([1.0, 2.0]) for _ in range(count)]
         sum(p.sum() for p in params).backward()
         optimizer, events, before = kind(params), [], sys.getprofile()
+        optimizer.step()  # the first works out where each parameter lies
         gc.collect()  # a finalizer would count as a call
         sys.setprofile(lambda frame, event, _: events.append(event))
         optimizer.step()
@@ -76,3 +79,48 @@ def test_no_python_call_for_each_parameter(kind):
         return events.count("call")
 
     assert calls(12) == calls(2)
+
+
+def _swap(a, b, optimizer):
+    a.data, b.data = b.detach(), a.detach()
+
+
+def _write(a, b, optimizer):
+    with tn.no_grad():
+        b[1] = 5
+
+
+def _forget(a, b, optimizer):
+    optimizer.param_groups[0].states[1]["exp_avg"].data = 0
+
+
+@pytest.mark.parametrize("change", [_swap, _write, _forget])
+def test_a_change_between_two_steps_is_not_lost(change):
+    def run(kind):
+        params = [nn.Parameter([1.0, 2.0]), nn.Parameter([3.0, 4.0])]
+        optimizer = kind(params, lr=0.1)
+        for _ in range(3):
+            optimizer.zero_grad()
+            (params[0] * params[1]).sum().backward()
+            optimizer.step()
+            change(*params, optimizer)
+        return [p.tolist() for p in params]
+
+    assert run(optim.Adam) == run(one_by_one(optim.Adam))
+
+
+def test_a_dropped_optimizer_frees_its_state():
+    model = nn.Linear(3, 2)
+    model([1.0, 2.0, 3.0]).sum().backward()
+    (optimizer := optim.Adam(model.parameters())).step()
+    vector = weakref.ref(optimizer.param_groups[0].states[0]["exp_avg"]._value.base)
+    del optimizer
+    gc.collect()
+    assert vector() is None
+
+
+def test_a_parameter_that_is_no_longer_trained_keeps_little_else_alive():
+    params = [nn.Parameter(np.zeros(30_000)) for _ in range(40)]
+    sum(p.sum() for p in params).backward()
+    optim.Adam(params).step()
+    assert max(p._value.base.size for p in params) <= 300_000

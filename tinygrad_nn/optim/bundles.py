@@ -8,7 +8,11 @@ joined into one vector. Any other parameter is a bundle of one.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import math
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, pairwise
+from operator import attrgetter, is_, itemgetter
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,7 +20,7 @@ import numpy as np
 from ..autograd.fast.large import in_one_pass
 from ..autograd.fast.tools import LARGE
 from ..autograd.modes import current_mode
-from ..autograd.ops import COMPLEX, Array, astype, from_parts
+from ..autograd.ops import COMPLEX, Array, Shape, astype, from_parts
 from ..autograd.tensor import Tensor
 from ..nn.atomic import Change
 from ..nn.checks import bare
@@ -34,12 +38,17 @@ class Group(Protocol):
 
 Update: TypeAlias = Callable[..., tuple[Array, dict[str, Array]]]
 _Member: TypeAlias = tuple[Tensor, Array, dict[str, Tensor]]  # a parameter, its gradient, its state
-# The value, the gradient and the state that a rule takes, and whose they are.
-_Bundle: TypeAlias = tuple[Array, Array, dict[str, Array], list[_Member]]
+# The parts that vectors were cut into, each list with its vector, by the id of the first part.
+_Cut: TypeAlias = dict[int, tuple[Sequence[Array], Array]]
 _Update = TypeVar("_Update", bound=Update)
 
 _BEYOND_DESCENT = ("maximize", "weight_decay")
+_MOST_JOINED = 2**15  # elements; copying a longer gradient takes as long as a call of its own
+_LONGEST = 2**18  # about, for a vector: any one part that is no longer trained keeps it all alive
 BY_ELEMENT: set[Update] = set()
+# By the id of a group, since they are no part of its state. What is unchanged need not be joined.
+_last_cuts: dict[int, _Cut] = {}
+_value_of, _shape_of = attrgetter("_value"), attrgetter("shape")
 
 
 def by_element(update: _Update) -> _Update:
@@ -66,7 +75,10 @@ def changes_in(group: Group, update: Update) -> list[Change]:
     rate = group.rate.detach() if is_watched else group.rate._value
     cast: Any = np.asarray if is_ours else astype  # an array is quicker, but can be written to
     changes, dtype, options = [], None, group.options
-    for p, g, state, members in _bundles(group, is_watched, may_join=is_ours):
+    last: _Cut = _last_cuts.get(id(group), {}) if is_ours else {}
+    cut: _Cut = {}
+    for members in _members(group, is_watched, may_join=is_ours):
+        p, g, state = _joined(members, last)
         if g.dtype is not dtype:
             dtype, rule, real = g.dtype, update, g.dtype
             if dtype.kind == "c":
@@ -79,7 +91,11 @@ def changes_in(group: Group, update: Update) -> list[Change]:
         _check_alike(p, value)
         for name in new:
             _check_alike(state[name], new[name])
-        changes += _parted(members, value, new)
+        changes += _parted(members, value, new, cut)
+    if cut or last:
+        if id(group) not in _last_cuts:
+            weakref.finalize(group, _last_cuts.pop, id(group), None)
+        _last_cuts[id(group)] = cut
     return changes
 
 
@@ -130,9 +146,10 @@ def _on_parts(
     return together(value), {name: together(pairs) for name, pairs in new.items()}
 
 
-def _bundles(group: Group, is_watched: bool, may_join: bool) -> list[_Bundle]:
-    """The parameters that have a gradient."""
+def _members(group: Group, is_watched: bool, may_join: bool) -> Iterable[list[_Member]]:
+    """The parameters that have a gradient, bundle by bundle."""
     alike: dict[Any, list[_Member]] = {}
+    total = 0
     for p, state in zip(group.params, group.states):  # noqa: B905 (strict is slow)
         # As `bare(p.grad)` and `bare(p)`, with no calls for each parameter.
         g = p.grad if is_watched else None if p._node is None else p._node.grad
@@ -140,42 +157,59 @@ def _bundles(group: Group, is_watched: bool, may_join: bool) -> list[_Bundle]:
             continue
         if type(g) is not np.ndarray and isinstance(g, Tensor):
             g = g.detach() if is_watched else g._value
-        is_small = may_join and g.size <= LARGE
-        step = float(state["step"]._value) if is_small and "step" in state else None
-        alike.setdefault((g.dtype, step) if is_small else p, []).append((p, g, state))
-    return list(map(_joined, alike.values()))
+        key: Any = p
+        if may_join and g.size <= _MOST_JOINED:
+            total += g.size
+            key = g.dtype, total // _LONGEST, "step" in state and float(state["step"]._value)
+        alike.setdefault(key, []).append((p, g, state))
+    return alike.values()
 
 
-def _joined(members: list[_Member]) -> _Bundle:
+def _joined(members: list[_Member], cut: _Cut) -> tuple[Array, Array, dict[str, Array]]:
+    """The value, the gradient and the state that a rule takes."""
     if len(members) == 1:
         p, g, state = members[0]
-        return bare(p), g, {name: bare(tensor) for name, tensor in state.items()}, members
+        return bare(p), g, {name: bare(tensor) for name, tensor in state.items()}
     params, gradients, states = zip(*members)  # noqa: B905
     old = {
-        name: first._value if name == "step" else _join([each[name]._value for each in states])
+        name: first._value if name == "step" else _join(map(itemgetter(name), states), cut)
         for name, first in states[0].items()
     }
-    return _join([p._value for p in params]), _join(gradients), old, members
+    return _join(params, cut), np.concatenate(gradients, None), old
 
 
-def _parted(members: list[_Member], value: Array, new: dict[str, Array]) -> list[Change]:
+def _join(tensors: Iterable[Tensor], cut: _Cut) -> Array:
+    arrays = list(map(_value_of, tensors))
+    parts, vector = cut.get(id(arrays[0]), ((), None))
+    is_same = len(parts) == len(arrays) and all(map(is_, parts, arrays))
+    return vector if is_same else np.concatenate(arrays, None)
+
+
+def _parted(members: list[_Member], value: Array, new: dict[str, Array], cut: _Cut) -> list[Change]:
     if len(members) == 1:
         p, _, state = members[0]
         return [(p, value), *[(state[name], new[name]) for name in new]]
-    changes, end = [], 0
-    for p, g, state in members:
-        start, end, shape = end, end + g.size, g.shape
-        part, is_flat = slice(start, end) if shape else start, len(shape) < 2
-        changes.append((p, value[part] if is_flat else value[part].reshape(shape)))
-        for name, vector in new.items():
-            if name != "step":
-                vector = vector[part] if is_flat else vector[part].reshape(shape)
-            changes.append((state[name], vector))
+    params, gradients, states = zip(*members)  # noqa: B905
+    places = _places(tuple(map(_shape_of, gradients)))
+    changes: list[Change] = []
+    for name, vector in ((None, value), *new.items()):
+        if name == "step":
+            parts = [vector] * len(members)
+        else:
+            parts = [vector[at].reshape(shape) if shape else vector[at] for at, shape in places]
+            cut[id(parts[0])] = parts, vector
+        changes += zip(params if name is None else map(itemgetter(name), states), parts)  # noqa: B905
     return changes
 
 
-def _join(arrays: Any) -> Array:
-    return np.concatenate(arrays, None)
+@functools.lru_cache(64)
+def _places(shapes: tuple[Shape, ...]) -> list[tuple[slice | int, Shape]]:
+    """Where each array lies in a vector, with its shape if it has to be given that."""
+    ends = accumulate(map(math.prod, shapes), initial=0)
+    return [
+        (slice(start, end) if shape else start, shape if len(shape) > 1 else ())
+        for (start, end), shape in zip(pairwise(ends), shapes, strict=True)
+    ]
 
 
 def _check_alike(old: Array, new: Array) -> None:
