@@ -145,6 +145,16 @@ def from_a_list(a, b):
     return out + tn.linspace([b[0], a[1]], 1.0, 4)[:, 0]
 
 
+CUBE = tn.primitive(lambda x: x**3, lambda g, out, x: np.asarray(g) * 3 * np.asarray(x) ** 2)
+SHARED = tn.Tensor([1.0, 2.0, 3.0, 4.0])
+
+
+def before_a_rule_for_arrays(a, b):
+    out = tn.zeros(4)
+    out[:] = a * b[0]
+    return out + tn.grad(lambda x: CUBE(x).sum())(SHARED)
+
+
 def in_place(a, b):
     a, b = a * 1, b * 1
     a += b
@@ -162,6 +172,7 @@ def in_place(a, b):
         into_a_large_tensor,
         before_a_branch,
         from_a_list,
+        before_a_rule_for_arrays,
         in_place,
     ],
 )

@@ -15,15 +15,12 @@ from .ops import astype
 class HiddenValueError(TypeError):
     """A tensor's value was taken out where the engine could not follow it."""
 
-    def dismiss(self) -> None:
-        """For code of ours that catches it. tn.jit keeps it, and so its callers' tensors too."""
-        self.__traceback__ = None
-
 
 def tensor_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """`dtype` as a NumPy dtype, if tensors can have it."""
     if isinstance(dtype, int):  # as in PyTorch's x.sum(1, True)
-        raise TypeError(f"the dtype is {dtype}. To keep the axes, write keepdims={dtype}")
+        hint = f". To keep the axes, write keepdims={dtype}" * isinstance(dtype, bool)
+        raise TypeError(f"a dtype such as float32 is expected here, but got {dtype}{hint}")
     resolved = np.dtype(dtype)
     if resolved.kind not in "fciub":
         raise TypeError(f"a tensor holds numbers or booleans, not {resolved}")

@@ -112,3 +112,6 @@ class Interpreter:
         """A tensor's value is about to leave the engine."""
         if self.outer is not None:
             self.outer.reveal(tensor, how)
+
+    def let_go(self) -> None:
+        """Drop anything that keeps the tensors of finished calls alive."""

@@ -184,10 +184,9 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
     if not isinstance(data, Tensor):
         try:
             return constant(copy_in(data, dtype))
-        except HiddenValueError as error:
+        except HiddenValueError:
             if not (isinstance(data, list | tuple) or getattr(data, "dtype", None) == "O"):
                 raise
-            error.dismiss()
         tensor = apply(ops.stack, *map(as_tensor, data))  # its tensors' gradients must flow
     if dtype is None or tensor._value.dtype == dtype:
         return tensor

@@ -84,8 +84,7 @@ def linspace(
     """`num` evenly spaced values from `start` to `stop`."""
     try:
         ends = [copy_in(end) for end in (start, stop) if not isinstance(end, Tensor)]
-    except HiddenValueError as error:  # a list of tensors
-        error.dismiss()
+    except HiddenValueError:  # a list of tensors
         return linspace(as_tensor(start), as_tensor(stop), num, endpoint, dtype=dtype, **options)
     if len(ends) == 2:
         return Tensor(np.linspace(ends[0], ends[1], num, endpoint, dtype=dtype), **options)

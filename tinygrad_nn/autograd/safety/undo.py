@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .. import ops
 from ..graph import Node
+from ..modes import interpreters
 from ..op import Array
 from ..tensor import Tensor
 
@@ -62,5 +63,7 @@ class Snapshot:
 
 
 def collect_cycles() -> None:
-    """Free the tensors that only a cycle keeps, so that those left are the ones still in use."""
+    """Free the tensors that only a cycle or an old error keeps, so that those left are in use."""
+    for interpreter in interpreters():
+        interpreter.let_go()
     gc.collect(2 if gc.isenabled() else 0)  # while it is off, nothing grows old

@@ -71,8 +71,7 @@ class Values:
         """Whether Python may look at the value. Under `jit` or `vmap`, only a constant's."""
         try:
             self._reveal("a test of whether it is known")
-        except HiddenValueError as error:
-            error.dismiss()
+        except HiddenValueError:
             return False
         return True
 

@@ -229,6 +229,10 @@ class Tracer(tracing.Tracer):
             if catcher is not None and origin_of(catcher.tb_frame.f_globals) is Origin.USER:
                 raise error
 
+    def let_go(self) -> None:
+        self.check_refusals()
+        self._refusals.clear()  # the engine has caught them, and their frames hold tensors
+
     def touch(self, tensor: Tensor) -> None:
         count = len(self.inputs)
         self._accept_foreign_write(id(views.owner(tensor)))
