@@ -150,7 +150,7 @@ def test_a_large_sort_is_stable_with_every_kind_of_number(axis):
 @pytest.mark.parametrize(("k", "axis"), [(1, 0), (3, 1), (10, 1), (2, 2)])
 def test_the_top_of_a_large_array_with_ties_and_every_kind_of_number(k, axis, largest):
     rng = np.random.default_rng(0)
-    a = rng.integers(-60, 60, (9, 101, 23)).astype("f")
+    a = rng.integers(-60, 60, (15, 101, 23)).astype("f")
     odd = np.where(rng.random(a.shape) < 0.03, rng.choice([np.nan, np.inf, -np.inf], a.shape), a)
     odd[0], odd[1, :, 1], odd[2, 2] = 0, np.nan, -np.inf
     for data in (a, odd, a.astype(np.int8).view(np.uint8), a > 55):
@@ -191,6 +191,81 @@ def test_an_infinite_weight_reaches_only_the_pixels_that_it_meets():
 def test_the_gradient_of_many_rows_with_and_without_repeats(rows):
     data = np.random.default_rng(0).normal(size=(40, 130))
     assert_same_without_quick_forms(lambda x: x[rows] ** 2, [data])
+
+
+@DTYPES
+@pytest.mark.parametrize("bad", [np.inf, np.nan, 1.0])
+def test_one_rows_gradient_stays_in_that_row_of_a_small_table(bad, dtype):
+    rows, table = np.arange(600) % 7 - 3, Value(np.zeros((9, 8), dtype))
+    g = np.ones((600, 8), dtype)
+    g[0, 0] = bad
+    table[rows].backward(g)
+    expected = np.zeros((9, 8), dtype)
+    np.add.at(expected, rows, g)
+    np.testing.assert_array_equal(table.grad.data, expected)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize(
+    "spans",
+    [
+        [(0, 4), (4, 9), (9, None)],
+        [(-3, None), (None, -3)],
+        [(0, 4), (4, 4), (4, 12)],
+        [(0, 4), (5, 12)],
+        [(0, 6), (4, 10)],
+        [(0, 6), (6, 12), (0, 6)],
+        [(0, 6), (6, 12), (12, 20)],
+        [(0, 12, 2), (1, 12, 2)],
+        [(0, 6), (11, 5, -1)],
+    ],
+)
+def test_the_gradient_of_slices_that_may_or_may_not_tile_an_axis(spans, axis):
+    def cost(x):
+        parts = [x[(slice(None),) * axis + (slice(*span),)] for span in spans]
+        return sum((part * (k + 1)).sin().sum() for k, part in enumerate(parts))
+
+    assert_same_without_quick_forms(cost, [np.random.default_rng(0).normal(size=(12, 12, 12, 9))])
+
+
+@DTYPES
+@pytest.mark.parametrize("shape", [(3, 9, 4), (2, 3, 4, 9), (3, 0, 4), (2, 40, 33)])
+def test_products_of_stacks_and_of_batches_of_sequences(shape, dtype):
+    def layers(x, w, b):
+        return (x @ x.mT).tanh().sum(-1, keepdims=True) * F.linear(x, w, b)
+
+    rng = np.random.default_rng(0)
+    inputs = [rng.normal(0, 0.3, size).astype(dtype) for size in (shape, (5, shape[-1]), (5,))]
+    assert_same_without_quick_forms(layers, inputs)
+
+
+@DTYPES
+@pytest.mark.parametrize("part", [np.triu, np.tril, lambda a: np.triu(a, -1), np.asarray])
+@pytest.mark.parametrize("size", [128, 203])
+def test_a_large_triangular_system_is_solved_as_accurately_as_by_numpy(size, part, dtype):
+    rng = np.random.default_rng(0)
+    a = part(rng.normal(0, 0.1, (size, size)) + np.eye(size)) * 10.0 ** rng.uniform(-4, 4, size)
+    a, b = a.astype(dtype), rng.normal(size=(size, 7)).astype(dtype)
+    found, expected = tn.linalg.solve(a, b).data, np.linalg.solve(a, b)
+    assert (found.dtype, found.strides) == (expected.dtype, expected.strides)
+    rounding = np.finfo(dtype).eps if dtype is np.float32 else 1e-12
+    assert (abs(found - expected) <= rounding * abs(expected).max(1, keepdims=True)).all()
+
+
+@DTYPES
+def test_a_large_triangular_system_that_is_singular_or_not_finite(dtype):
+    a, b = np.eye(130, dtype=dtype), np.ones((130, 2), dtype)
+    b[70, 0] = np.inf
+    np.testing.assert_array_equal(tn.linalg.solve(a, b).data, np.linalg.solve(a, b))
+    a[99, 99] = 0
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        tn.linalg.solve(a, b)
+
+
+@pytest.mark.parametrize("factor", [tn.linalg.cholesky, lambda a: tn.linalg.qr(a)[1]])
+def test_the_gradient_of_a_large_factorisation(factor):
+    data = np.random.default_rng(0).normal(0, 0.02, (131, 131))
+    assert_same_without_quick_forms(lambda x: factor(x @ x.T + np.eye(131)), [data])
 
 
 def test_a_jacobian_keeps_one_outputs_infinity_from_the_others():

@@ -8,11 +8,14 @@ from numpy import ndarray
 
 from .. import ops
 from ..op import Array, Shape
+from .large import in_one_pass
 from .registry import quick_forward
-from .tools import SMALL
+from .tools import LARGE, SMALL, is_plainly_finite
 
 _BITS = {np.dtype(f"f{size}"): np.dtype(f"i{size}") for size in (4, 8)}
 _MANY = 512  # elements, from which one pass over the bits beats np.where
+_FEW_ROWS = 128  # of a table; up to here, a product with zeros and ones is the quickest scatter
+_ALL = slice(None)
 
 
 @quick_forward(ops.where)
@@ -50,6 +53,10 @@ def _argsort(a: Array, axis: int | None) -> Array:
     return np.moveaxis(keys.astype(np.intp, copy=False), -1, axis)
 
 
+def _is_no_worse(a: Array, bar: Array, largest: bool) -> Array:
+    return ~(a < bar if largest else a > bar)
+
+
 @quick_forward(ops.arg_top)
 def _arg_top(a: Array, k: int, axis: int, largest: bool) -> Array:
     """Only elements as good as the k-th best of some groups' bests can count, so few are sorted."""
@@ -58,14 +65,16 @@ def _arg_top(a: Array, k: int, axis: int, largest: bool) -> Array:
         return ops.arg_top.definition(a, k, axis, largest)
     moved = a.swapaxes(axis, -1)
     rows = bests = moved.reshape(-1, length)
-    better, is_worse = (np.maximum, np.less) if largest else (np.minimum, np.greater)
+    better = np.maximum if largest else np.minimum
     while (half := bests.shape[1] // 2) >= 4 * k:
         bests = better(bests[:, :half], bests[:, half : 2 * half])
-    is_out = is_worse(rows, np.sort(bests)[:, -k if largest else k - 1, None])
-    row, column = np.divmod(np.flatnonzero(~is_out), length)
+    operands = rows, np.sort(bests)[:, -k if largest else k - 1, None]
+    is_in = in_one_pass(_is_no_worse, operands, (largest,)) if a.size >= 4 * LARGE else None
+    is_in = _is_no_worse(*operands, largest) if is_in is None else is_in
+    row, column = np.divmod(np.flatnonzero(is_in), length)
     counts = np.bincount(row)
     # A row with fewer candidates is filled up with an element that is none.
-    kept = is_out.argmax(1)[:, None].repeat(counts.max(), 1)
+    kept = is_in.argmin(1)[:, None].repeat(counts.max(), 1)
     kept[np.arange(kept.shape[1]) < counts[:, None]] = column
     each = np.arange(len(rows))[:, None]
     order = ops.arg_top.definition(rows[each, kept], k, 1, largest)
@@ -101,6 +110,12 @@ def _add_rows(out: Array, rows: Array, values: Array, is_empty: bool) -> None:
     """As for an embedding. One use of each row is assigned, which is far quicker than adding."""
     width = out.shape[1]
     values = values.reshape(len(rows), width)
+    is_narrow = len(out) <= min(_FEW_ROWS, 4 * width) and values.dtype.char in "fd"
+    if is_narrow and values.size > SMALL and is_plainly_finite(values):
+        picks = np.zeros((len(out), len(rows)), values.dtype)
+        picks[rows, np.arange(len(rows))] = 1
+        out += picks.dot(values)
+        return
     if is_empty and values.size > SMALL:
         uses, chosen = np.arange(len(rows)), np.empty(len(out), np.intp)
         chosen[rows] = uses
@@ -113,6 +128,23 @@ def _add_rows(out: Array, rows: Array, values: Array, is_empty: bool) -> None:
     np.add.at(out.ravel(), ((rows * width)[:, None] + np.arange(width)).ravel(), values.ravel())
 
 
+def _end_to_end(shape: Shape, pieces: list[tuple[Any, Array]]) -> Array:
+    """The values joined, if their indices cut one axis into parts as `split` does, or else None."""
+    axis, starts = len(pieces[0][0]) - 1, {}
+    for index, values in pieces:
+        if len(index) != axis + 1 or index[:-1] != (_ALL,) * axis or type(index[-1]) is not slice:
+            return None
+        start, _, step = index[-1].indices(shape[axis])
+        if step != 1 or start in starts or type(values) is not ndarray:
+            return None
+        starts[start] = values
+    in_order, end = [], 0
+    while end in starts:
+        in_order.append(starts.pop(end))
+        end += in_order[-1].shape[axis]
+    return None if starts or end != shape[axis] else np.concatenate(in_order, axis)
+
+
 @quick_forward(ops.scatter)
 def _scatter(shape: Shape, ends: dict[int, int], *parts: Any) -> Array:
     """np.add.at is quick only in one dimension, and is needed only if an index may repeat."""
@@ -120,6 +152,10 @@ def _scatter(shape: Shape, ends: dict[int, int], *parts: Any) -> Array:
     dtype = first.dtype
     indices = {start: parts[start + 1 : end] for start, end in ends.items()}
     fancy = {start: index for start, index in indices.items() if ops.is_fancy(index)}
+    if len(ends) > 1 and not fancy and first.size > _MANY and indices[0]:
+        joined = _end_to_end(shape, [(index, parts[start]) for start, index in indices.items()])
+        if joined is not None:
+            return joined
     if dtype.char in "efF":
         dtype = ops.for_totals(dtype, len(ends) + sum(map(_most_hits, fancy.values())))
     is_alike = type(first) is ndarray and first.ndim == len(shape) == 4  # images, batch innermost

@@ -1,12 +1,48 @@
-"""Quick forms for eigenvalues and singular values that are well apart, and so need no care."""
+"""Quick forms for large triangular systems, and for spectra so well apart as to need no care."""
 
 import numpy as np
 
 from .. import ops
 from ..op import Array, Op
-from .registry import PLAIN_RULES, quick_rule
+from .registry import PLAIN_RULES, quick_forward, quick_rule
+from .tools import QUIET, is_plainly_finite
 
 _APART = 1e-5  # of the largest value, and far more than float32 loses in rounding
+_BLOCK = 64  # rows
+
+
+@quick_forward(ops.solve)
+def _solve(a: Array, b: Array) -> Array:
+    """The rules of cholesky and qr solve with a triangular matrix, which NumPy would factorise."""
+    is_large = a.ndim == 2 == b.ndim and 2 * _BLOCK <= len(a) == a.shape[1] == len(b)
+    if is_large and a.dtype is b.dtype and a.dtype.char in "fd":
+        for way in (1, -1):  # with its rows and columns reversed, a lower one is upper
+            if _is_upper(upper := a[::way, ::way]):
+                x = QUIET.copy().run(_solve_upper, upper, b[::way])[::way].copy()
+                if is_plainly_finite(x):
+                    return x
+    return ops.solve.definition(a, b)
+
+
+def _is_upper(a: Array) -> bool:
+    return not (a[-1, 0] or (np.tri(len(a), k=-1, dtype=bool) & (a != 0)).any())
+
+
+def _solve_upper(a: Array, b: Array) -> Array:
+    """Half of the rows at a time, and in float64, as NumPy's LAPACK works."""
+
+    def substitute(upper: Array, x: Array) -> None:
+        if len(x) > _BLOCK:
+            half = len(x) // 2
+            substitute(upper[half:, half:], x[half:])
+            x[:half] -= upper[:half, half:] @ x[half:]
+            substitute(upper[:half, :half], x[:half])
+        else:  # an inverse is far quicker, and the digits that it loses are beyond float32's
+            x[...] = np.linalg.inv(upper) @ x if is_narrow else np.linalg.solve(upper, x)
+
+    x, is_narrow = np.array(b, np.float64, order="C"), b.itemsize < 8
+    substitute(np.array(a, np.float64), x)
+    return x.astype(b.dtype, copy=False)
 
 
 def are_plainly_apart(op: Op, values: Array) -> bool:

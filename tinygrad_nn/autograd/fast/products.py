@@ -19,6 +19,7 @@ from .sums import sum_of_rows
 from .tools import SMALL, filled
 
 LONG, _BLOCK = 1024, 512  # terms
+_SHALLOW = 32
 
 
 def _in_blocks(a: Array, b: Array) -> Array:
@@ -39,9 +40,13 @@ def _in_blocks(a: Array, b: Array) -> Array:
 def _matmul(a: Array, b: Array) -> Array:
     if a.ndim == 2 == b.ndim and a.shape[1] == len(b) <= LONG and a.size > 1 < b.size:
         return a.dot(b)  # with [[0]], dot drops NaNs
+    if a.ndim > 2 == b.ndim and 1 < a.shape[-1] == len(b) <= LONG:
+        return a.reshape(-1, len(b)).dot(b).reshape(a.shape[:-1] + b.shape[1:])
     are_stacks = 2 < a.ndim == b.ndim and a.shape[:-2] == b.shape[:-2]
     if are_stacks and 1 < a.shape[-1] == b.shape[-2] <= LONG:
-        return a @ b
+        is_turned = b.strides[-1] > b.strides[-2] and b.size <= 16 * SMALL
+        is_worth_copying = is_turned and a.shape[-1] <= min(a.shape[-2], _SHALLOW)
+        return a @ (b.copy() if is_worth_copying else b)  # BLAS is slower on the view
     is_long = a.ndim and b.ndim and LONG < a.shape[-1] == b.shape[-min(b.ndim, 2)]
     if is_long and a.dtype == b.dtype == np.float32:
         return _in_blocks(a, b)
@@ -139,7 +144,8 @@ def _linear_by_bias(g: Array, out: Array, x: Array, weight: Array, bias: Array) 
         return g
     if (ones := _ones_to_add_rows(g.shape, g.dtype)) is not None:
         return ones.dot(g)
-    return sum_of_rows(g) if g.ndim == 2 and g.itemsize > 2 else g
+    is_plain = g.ndim > 1 and g.itemsize > 2 and g.size and (g.ndim == 2 or g.flags.c_contiguous)
+    return sum_of_rows(g.reshape(-1, g.shape[-1])) if is_plain and bias.ndim == 1 else g
 
 
 @functools.lru_cache(256)

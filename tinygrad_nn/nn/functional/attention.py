@@ -63,7 +63,8 @@ def attention_weights(
             scores = maths.where(mask, scores, -math.inf)
         else:
             scores = scores + as_tensor(mask, scores.dtype)
-    earlier = as_tensor(np.tri(*scores.shape[-2:], dtype=bool)) if is_causal else None
+    queries, keys = map(np.arange, scores.shape[-2:])
+    earlier = as_tensor(keys <= queries[:, None]) if is_causal else None
     return _softmax(scores, earlier, bool(masks))
 
 
