@@ -9,6 +9,9 @@ import secrets
 import shutil
 import sys
 from pathlib import Path
+from typing import BinaryIO
+
+_PIECE = 2**20  # bytes
 
 
 def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
@@ -24,8 +27,7 @@ def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
         with open(temporary, "xb") as file:
             if target.exists():
                 shutil.copymode(target, temporary)
-            file.write(data)
-            file.flush()
+            _write(file, memoryview(data))
             _write_through(file.fileno())
         _replace(temporary, target)
     except OSError as error:
@@ -34,6 +36,15 @@ def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+def _write(file: BinaryIO, data: memoryview) -> None:
+    for start in range(0, len(data), _PIECE):
+        file.write(data[start : start + _PIECE])
+        file.flush()
+        if hasattr(os, "posix_fadvise"):  # the disk starts on this piece while the next is copied
+            with contextlib.suppress(OSError):
+                os.posix_fadvise(file.fileno(), start, _PIECE, os.POSIX_FADV_DONTNEED)
 
 
 def _write_through(descriptor: int) -> None:

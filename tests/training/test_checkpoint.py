@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -395,3 +396,21 @@ def test_tied_weights_come_from_pytorch_in_any_precision(path, dtype):
     torch_files.save_file({"w": torch.ones(2).to(torch.float8_e5m2)}, path)
     with pytest.raises(tn.CheckpointError, match="type that NumPy lacks"):
         tn.load(path)
+
+
+def test_a_large_tensor_is_saved_whole_with_one_copy(path):
+    state = {"w": tn.arange(1_000_003.0), "turned": tn.arange(6.0).reshape(2, 3).T}
+    tn.save(state, path)
+    tracemalloc.start()
+    tn.save(state, path)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1.5 * path.stat().st_size
+    assert all(np.array_equal(x, state[name].data) for name, x in tn.load(path).items())
+
+
+@pytest.mark.parametrize("part", [lambda x: x, lambda x: x.sum()])
+def test_a_batched_tensor_is_not_saved(path, part):
+    with pytest.raises(TypeError, match="cannot save 'x': vmap"):
+        tn.vmap(lambda x: tn.save({"x": part(x)}, path))(tn.ones((2, 3)))
+    assert not path.exists()

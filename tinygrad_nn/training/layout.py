@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..autograd.data import copy_in
+from ..autograd.tensor import Tensor
 from ..nn.columns import Columns, NamedState, with_columns
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
@@ -49,7 +50,10 @@ def _add_array(value: Any, arrays: Arrays, name: str) -> dict[str, str]:
     if name in arrays or name == "__metadata__":
         raise ValueError(f"the name {name!r} is already taken in this checkpoint; rename that key")
     try:
-        array = copy_in(value.detach() if hasattr(value, "detach") else value)
+        value = value.detach() if hasattr(value, "detach") else value
+        # Anything but a tensor might change between its checksum and its writing.
+        is_fixed = isinstance(value, Tensor) and value.ndim
+        array = np.asarray(value, copy=False) if is_fixed else copy_in(value)
     except (TypeError, ValueError) as error:
         raise TypeError(f"cannot save {name!r}: {error}") from None
     kind = "array"
