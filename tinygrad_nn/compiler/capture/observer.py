@@ -26,8 +26,8 @@ from ..patches import Patch, patches, used_by
 from . import loans, natives
 from .computed import isinstance_as_eager
 from .guards import Guard
+from .kinds import PYTHONS_GENERATOR
 from .reader import Reader
-from .state import PYTHONS_GENERATOR
 from .tracer import Tracer
 
 _REFUSED_CODE = {  # by name, since some of these modules are slow to import

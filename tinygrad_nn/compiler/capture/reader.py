@@ -27,17 +27,10 @@ from . import natives
 from .fields import CHANGEABLE, Fields, is_label
 from .guards import ABSENT, ATOMS
 from .holders import DEFAULTS, Holder
+from .kinds import RAW_MEMORY, is_array, is_generator
 from .natives import Conduct
 from .reads import COMPUTED, Path, Read, Root, reads_of
-from .state import (
-    MAPPINGS,
-    MOST_ARRAY_BYTES,
-    RAW_MEMORY,
-    Depth,
-    StateFinder,
-    is_array,
-    is_generator,
-)
+from .state import MAPPINGS, MOST_ARRAY_BYTES, Depth, StateFinder
 
 _UNKNOWN = object()  # a value that the call makes, or one that is loose
 _LAYOUT = ("shape", "ndim", "size")

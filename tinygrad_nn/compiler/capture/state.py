@@ -5,13 +5,10 @@ An object is reached before any code can change it, so each guard holds what the
 
 from __future__ import annotations
 
-import array
 import contextvars
 import enum
 import functools
 import gc
-import io
-import random
 import sys
 import threading
 import types
@@ -28,12 +25,21 @@ from ...autograd.tensor import Tensor
 from ...autograd.writes.private import lasting_type
 from ...autograd.writes.views import Element, View
 from ..errors import OUTSIDE, JitError, refusal
-from ..origins import Origin, is_users_own, origin_of, origin_of_class
+from ..origins import Origin, origin_of, origin_of_class
 from ..patches import patches
 from ..stamps import FUNCTION_PARTS
 from . import natives
-from .guards import ABSENT, ATOMS, CONTAINERS, Guard, Guards, content, is_atom, memory_behind
+from .guards import ABSENT, CONTAINERS, Guard, Guards, content, is_atom, memory_behind
 from .holders import Holder
+from .kinds import (
+    PYTHONS_GENERATOR,
+    can_draw,
+    is_array,
+    is_generator,
+    is_installed,
+    is_outside,
+    points_to_memory,
+)
 from .loans import Loans
 from .natives import Conduct
 from .writing import refill, rewinder, set_item
@@ -41,12 +47,9 @@ from .writing import refill, rewinder, set_item
 MOST_ARRAY_BYTES = 2**20
 MOST_OBJECTS = 100_000
 GENERATOR = "the random generator"
-PYTHONS_GENERATOR = random.getstate.__self__  # type: ignore[attr-defined]
-RAW_MEMORY = frozenset(("__array_interface__", "__array_struct__"))
 _FEW = 12  # a container with more items is checked by one call, not by a guard for each
 
 MAPPINGS = (dict, OrderedDict, defaultdict)
-_BUFFERS = (np.ndarray, np.void, bytearray, array.array, memoryview)
 _CACHED = type(functools.cache(abs))
 _PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
@@ -123,7 +126,7 @@ class StateFinder:
             for number, guard in enumerate(self.guards.all):
                 if guard.about.startswith(GENERATOR):
                     self.guards.all[number] = guard._replace(on_calls=True)
-        elif not (self.has_drawn or any(map(_can_draw, self.reached.values()))):
+        elif not (self.has_drawn or any(map(can_draw, self.reached.values()))):
             # Any change is another thread's, such as a Dask worker's. It has no undo.
             about = f"{GENERATOR} random"
             self.guards.all[:] = [x for x in self.guards.all if x.about != about or x.undo]
@@ -173,7 +176,7 @@ class StateFinder:
             return self._later(_behind(value), path, max(depth, Depth.LOOSE))
         if before is None:
             self._meet(value, path)
-        if depth is Depth.IDENTITY or _is_outside(value):
+        if depth is Depth.IDENTITY or is_outside(value):
             return
         self._open(value, path, depth, not before, is_named)
         if not before and not isinstance(value, _WITHOUT_FIELDS):
@@ -216,7 +219,7 @@ class StateFinder:
             self._later(holder.read(name), f"{holder.path}.{name}", depth, is_named=False)
         for name in holder.all_names() if depth is Depth.WHOLE else ():
             value = holder.read(name)
-            is_far = _is_installed(value)  # or one import would lead to all the others
+            is_far = is_installed(value)  # or one import would lead to all the others
             self._later(value, f"{holder.path}.{name}", Depth.IDENTITY if is_far else depth)
         for kind in type(holder.target).__mro__ if depth is Depth.WHOLE else ():
             if id(kind) in self.reached:
@@ -267,7 +270,7 @@ class StateFinder:
             self._generator(value, path)
         elif is_array(value):
             self._array(value, path)
-        elif _points_to_memory(value):
+        elif points_to_memory(value):
             self._array(memory_behind(value), path, f"memory_behind({self.guards.name(value)})")
         elif natives.hides_state(value):
             self._hidden(value, path, is_named)
@@ -445,42 +448,6 @@ class StateFinder:
             self._items(enumerate(data.flat if data.dtype == object else ()), path, Depth.LOOSE)
         test = f"content({place or self.guards.name(data)}) == {self.guards.name(content(data))}"
         self.guards.add(test, path, undo)
-
-
-def _can_draw(value: Any) -> bool:
-    """Whether C code that is given this could draw from Python's generator, unseen."""
-    is_method = type(value) in (types.BuiltinMethodType, types.MethodType)
-    return value is random or (is_method and value.__self__ is PYTHONS_GENERATOR)
-
-
-def is_array(value: Any) -> bool:
-    """Whether this is an array, a buffer or a table."""
-    kind = type(value)
-    is_table = hasattr(kind, "__array__") and origin_of_class(kind) is Origin.TRUSTED
-    return (is_table and not issubclass(kind, ATOMS)) or issubclass(kind, _BUFFERS)
-
-
-def _is_outside(value: Any) -> bool:
-    """Whether this is a file or a logger. Using one is refused; holding it is harmless."""
-    return isinstance(value, (io.IOBase, getattr(sys.modules.get("logging"), "Logger", ())))
-
-
-def _points_to_memory(value: Any) -> bool:
-    """Whether NumPy would take this for an array, at an address that it gives."""
-    if isinstance(value, type):
-        return type(getattr(value, "__array_interface__", None)) is dict
-    holders = (getattr(value, "__dict__", ()), *map(vars, type(value).__mro__))
-    return not all(map(RAW_MEMORY.isdisjoint, holders))
-
-
-def _is_installed(value: Any) -> bool:
-    """Whether this is a module, and not one of the user's own files."""
-    return isinstance(value, types.ModuleType) and not is_users_own(vars(value))
-
-
-def is_generator(value: Any) -> bool:
-    kinds = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
-    return isinstance(value, kinds) and not isinstance(value, random.SystemRandom)
 
 
 def _has_attributes(value: Any) -> bool:
