@@ -324,3 +324,26 @@ import tinygrad_nn as tn
 assert abs(tn.zeros(100_000).softmax(0).sum().item() - 1) < 1e-9
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("keepdims", [False, True])
+@pytest.mark.parametrize("axis", [None, 0, 1, 2, (0, 2), (1, 2)])
+@pytest.mark.parametrize("shape", [(67, 67, 67), (50_001, 2, 3), (1, 3, 100_003)])
+def test_a_vast_float32_sum_is_as_accurate_as_by_pairs(shape, axis, keepdims, kernel_results):
+    data = normal(shape) + 1000
+    found = Tensor(data).sum(axis, keepdims=keepdims)
+    expected = data.sum(axis, np.float64, keepdims=keepdims)
+    assert (found.shape, found.dtype) == (expected.shape, np.float32)
+    np.testing.assert_allclose(found.numpy(), expected, rtol=5e-7)
+    assert kernel_results == [True]
+
+
+def test_a_vast_sum_keeps_each_rows_infinity_or_nan():
+    data = np.ones((4, 100_000), np.float32)
+    data[0, -1], data[1, :2], data[2, 77] = np.inf, (np.inf, -np.inf), np.nan
+    np.testing.assert_array_equal(Tensor(data).sum(1).numpy(), [np.inf, np.nan, np.nan, 1e5])
+
+
+def test_a_vast_float64_sum_is_numpys():
+    data = np.full(1_000_003, 0.1)
+    assert Tensor(data).sum().item() == data.sum()

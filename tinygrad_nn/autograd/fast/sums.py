@@ -10,6 +10,7 @@ from numpy import ndarray
 from .. import ops
 from ..op import Array, Shape
 from ..ops import SHORT
+from .large import in_one_pass
 from .registry import PLAIN_RULES, quick_forward, quick_rule
 from .tools import QUIET, SMALL, filled, is_plainly_finite, is_plainly_moderate, is_plainly_within
 
@@ -45,6 +46,10 @@ def _plan(shape: Shape, axes: Shape, dtype: np.dtype[Any], keepdims: bool) -> An
 @quick_forward(ops.sum)
 def _sum(a: Array, axes: Shape, keepdims: bool) -> Array:
     if type(a) is ndarray and a.flags.c_contiguous and a.itemsize > 2:
+        # A kernel keeps a running total in float64, which only for float32 is as good as pairs.
+        is_vast = a.size > ON_ONE_CORE and a.dtype.char == "f" and axes
+        if is_vast and (total := in_one_pass(ops.sum, (a,), (axes, keepdims))) is not None:
+            return total
         if len(axes) == a.ndim:
             return _add_up(a, axes, None, None, keepdims)  # which NumPy adds pairwise
         if plan := _plan(a.shape, axes, a.dtype, keepdims):
