@@ -46,19 +46,6 @@ FUNCTIONS = {
 }
 
 
-@pytest.fixture
-def kernel_results(monkeypatch):
-    """For each call that was offered to the compiler, whether a kernel took it."""
-    found, run = [], large.kernels
-
-    def noted(*args):
-        found.append((out := run(*args)) is not None)
-        return out
-
-    monkeypatch.setattr(large, "kernels", noted)
-    return found
-
-
 def normal(shape, dtype=np.float32, seed=0):
     return np.random.default_rng(seed).normal(size=shape).astype(dtype)
 

@@ -12,7 +12,7 @@ import pytest
 import tinygrad_nn as tn
 from tests.compiler.tools import assert_as_eager, normal
 from tests.compiler.workout import arrays, workout
-from tinygrad_nn.autograd.fast.sums import ON_ONE_CORE
+from tinygrad_nn.autograd.fast.tools import ON_ONE_CORE
 from tinygrad_nn.compiler.capture import products
 from tinygrad_nn.compiler.llvm import codegen, library
 from tinygrad_nn.compiler.machine import host

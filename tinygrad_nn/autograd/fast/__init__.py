@@ -6,7 +6,19 @@ and on large ones each pass over the memory counts.
 
 import numpy as np
 
-from . import activations, choices, costs, large, norms, passes, products, spectra, sums, windows
+from . import (
+    activations,
+    arithmetic,
+    choices,
+    costs,
+    large,
+    norms,
+    passes,
+    products,
+    spectra,
+    sums,
+    windows,
+)
 from .registry import plain_forms
 
 __all__ = [
@@ -14,7 +26,9 @@ __all__ = [
     "sums", "windows",
 ]  # fmt: skip
 
-large.register()  # last, since it goes before the others
+# Last, since these go before the others.
+large.register()
+arithmetic.register()
 
 # Each step frees its whole graph. glibc hands that memory back to the system, and pays for it
 # again page by page, until it has once seen a block this large come and go.

@@ -65,11 +65,16 @@ def by_kernel(op: Op, *args: Any, otherwise: Any = None) -> Array:
 
 def share_by_kernel(op: Op, *args: Any, position: int = 0, otherwise: Any = None) -> Array:
     """The same for one of its rules."""
-    rule, count, share = PLAIN_RULES[op][position], 2 + _operand_count(op), None
-    if type(args[2]) in _ARRAYS and args[2].size >= LARGE:
-        operands = [0.0 if type(x) is Dropped else x for x in args[:count]]
-        share = in_one_pass(rule, operands, args[count:])
-    return (otherwise or rule)(*args) if share is None else share
+    is_large = type(args[2]) in _ARRAYS and args[2].size >= LARGE
+    share = share_in_one_pass(op, position, args) if is_large else None
+    return (otherwise or PLAIN_RULES[op][position])(*args) if share is None else share
+
+
+def share_in_one_pass(op: Op, position: int, args: Sequence[Any]) -> Array:
+    """What a plain rule gives, from a kernel, or None."""
+    count = 2 + _operand_count(op)
+    operands = [0.0 if type(x) is Dropped else x for x in args[:count]]
+    return in_one_pass(PLAIN_RULES[op][position], operands, args[count:])
 
 
 def _operand_count(op: Op) -> int:

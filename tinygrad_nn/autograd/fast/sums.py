@@ -12,11 +12,18 @@ from ..op import Array, Shape
 from ..ops import SHORT
 from .large import in_one_pass
 from .registry import PLAIN_RULES, quick_forward, quick_rule
-from .tools import QUIET, SMALL, filled, is_plainly_finite, is_plainly_moderate, is_plainly_within
+from .tools import (
+    ON_ONE_CORE,
+    QUIET,
+    SMALL,
+    filled,
+    is_plainly_finite,
+    is_plainly_moderate,
+    is_plainly_within,
+)
 
 _add_up: Any = np.add.reduce
 _ROUND = 8
-ON_ONE_CORE = 2**18  # past this BLAS takes threads, and moving data between cores loses the gain
 
 
 def sum_of_rows(a: Array) -> Array:

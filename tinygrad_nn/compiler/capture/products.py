@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from ...autograd import ops
-from ...autograd.fast.sums import ON_ONE_CORE
+from ...autograd.fast.tools import ON_ONE_CORE
 from ...autograd.op import Array
 
 _MOST_WORK = 2**28  # multiplications in one trace; past this, BLAS's threads repay their cost

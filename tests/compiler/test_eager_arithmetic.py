@@ -1,0 +1,102 @@
+"""Arithmetic on vast arrays runs as kernels, with NumPy's bits and NumPy's warnings."""
+
+import operator
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+from tinygrad_nn import Tensor, Value
+from tinygrad_nn.autograd.fast import plain_forms
+
+SHAPE = (515, 517)
+OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv]
+
+
+def positive(shape=SHAPE, dtype=np.float32, seed=0):
+    return (np.random.default_rng(seed).random(shape) + 0.5).astype(dtype)
+
+
+# The other operand, and whether a kernel takes it.
+OTHERS = {
+    "alike": (lambda: positive(seed=1), True),
+    "row": (lambda: positive(SHAPE[1]), True),
+    "column": (lambda: positive((SHAPE[0], 1)), True),
+    "stack": (lambda: positive((2, 1, 1)), True),
+    "float64": (lambda: positive(dtype=np.float64, seed=1), True),
+    "float64 scalar": (lambda: np.float64(0.1), True),
+    "float": (lambda: 0.1, True),
+    "int": (lambda: 2**40 + 1, True),
+    "bool": (lambda: True, True),
+    "integers": (lambda: np.arange(1, SHAPE[1] + 1), False),
+    "float16": (lambda: positive(dtype=np.float16), False),
+    "complex": (lambda: 1 + 2j, False),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("other", OTHERS)
+@pytest.mark.parametrize("function", OPERATORS)
+def test_a_result_is_numpys_to_the_bit(function, other, dtype, kernel_results):
+    make, has_kernel = OTHERS[other]
+    a, b = positive(dtype=dtype), make()
+    np.testing.assert_array_equal(function(Tensor(a), b).numpy(), function(a, b), strict=True)
+    np.testing.assert_array_equal(function(b, Tensor(a)).numpy(), function(b, a), strict=True)
+    assert kernel_results == [has_kernel] * 2
+
+
+@pytest.mark.parametrize("shape", [SHAPE, SHAPE[1:], (SHAPE[0], 1), ()])
+@pytest.mark.parametrize("function", OPERATORS)
+def test_gradients_are_the_plain_ones(function, shape):
+    data, seed = (positive(dtype=float), positive(shape, float, seed=1)), positive(seed=2)
+
+    def loss(a, b):
+        return (function(a * 1, b * 1) * seed + function(b, a) * 3).sum()
+
+    def by_backward():
+        leaves = [Value(x) for x in data]
+        loss(*leaves).backward()
+        return [leaf.grad for leaf in leaves]
+
+    with plain_forms():
+        expected = by_backward()
+    for found in (by_backward(), tn.grad(loss, (0, 1))(*map(Tensor, data))):
+        for ours, plain in zip(found, expected, strict=True):
+            np.testing.assert_allclose(ours.numpy(), plain.numpy(), rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("place", [(0, 0), (-1, -1)])
+@pytest.mark.parametrize(
+    ("function", "a", "b", "kind", "message"),
+    [
+        (operator.add, 3e38, 3e38, "over", "overflow"),
+        (operator.sub, np.inf, np.inf, "invalid", "invalid"),
+        (operator.mul, 0, np.inf, "invalid", "invalid"),
+        (operator.truediv, 1, 0, "divide", "divide by zero"),
+    ],
+)
+def test_numpy_still_warns_of_one_element(function, a, b, kind, message, place):
+    x, y = positive(), positive()
+    x[place], y[place] = a, b
+    with pytest.warns(RuntimeWarning, match=message):
+        function(Tensor(x), Tensor(y))
+    with np.errstate(**{kind: "raise"}), pytest.raises(FloatingPointError, match=message):
+        function(Tensor(x), Tensor(y))
+
+
+def test_an_underflow_raises_if_asked_to():
+    with np.errstate(under="raise"), pytest.raises(FloatingPointError, match="underflow"):
+        Tensor(positive() * 1e-30) * 1e-30
+
+
+def test_infinities_signed_zeros_and_subnormals_are_kept():
+    for special in ([-np.inf, np.nan], [-0.0, 1e-42]):
+        x = positive()
+        x[0, :2] = special
+        assert (Tensor(x) * 1).numpy().tobytes() == x.tobytes()
+
+
+def test_a_view_is_not_copied_for_a_kernel(kernel_results):
+    x = positive((SHAPE[0], SHAPE[0]))
+    np.testing.assert_array_equal((Tensor(x) - Tensor(x).T).numpy(), x - x.T)
+    assert not kernel_results
