@@ -101,7 +101,8 @@ def _by_rows(statement: Statement) -> tuple[list[Statement], list[Loop]] | None:
         return None
     terms = sum(view.unbroadcast().size for view in operands)
     is_whole = all(x.unbroadcast().size == x.buffer.size for x in sums)
-    if not is_whole or 4 * sum(x.buffer.size for x in sums) > terms:
+    # The cores exchange their sums, where otherwise they would exchange about half of the terms.
+    if not is_whole or 2 * sum(x.buffer.size for x in sums) > terms:
         return None
     parts = parts_of(sums[0].shape[axis], 2, any(abs(x.strides[axis]) == 1 for x in operands))
     rooms = {x.buffer: temporary((len(parts), x.buffer.size), x.dtype) for x in sums}
