@@ -100,3 +100,8 @@ def test_a_view_is_not_copied_for_a_kernel(kernel_results):
     x = positive((SHAPE[0], SHAPE[0]))
     np.testing.assert_array_equal((Tensor(x) - Tensor(x).T).numpy(), x - x.T)
     assert not kernel_results
+
+
+def test_a_mismatch_names_the_real_shapes():
+    with pytest.raises(ValueError, match=r"\(515,517\) \(5,\)"):
+        Tensor(positive()) + positive(5)
