@@ -9,6 +9,8 @@ import tinygrad_nn as tn
 from tinygrad_nn import Tensor, Value
 from tinygrad_nn.autograd.fast import plain_forms
 
+pytest.importorskip("llvmlite")
+
 SHAPE = (515, 517)
 OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv]
 

@@ -68,6 +68,7 @@ def _run_between_guard_pages(at_end, target, overrun=0):
     machine.host, machine.thread_count = lambda: target, lambda: 2
     if IS_EMULATED:  # qemu 7 may abort if a forked child starts a thread, so one takes every piece
         threads.pool().grow = lambda count: None
+        threads.pool()._count.value = 0  # an earlier test may have grown the parent's pool
     split._LEAST_PROGRAM_CYCLES, split._LARGE_CYCLES, split._LEAST_PIECE_CYCLES = 0, 0, 600
     data = [fenced_copy(array, at_end) for array in arrays(np.float32)]
     compiled, expected = tn.jit(workout), workout(*map(tn.Tensor, data))
