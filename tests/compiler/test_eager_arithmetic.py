@@ -2,14 +2,13 @@
 
 import operator
 
+import llvmlite  # noqa: F401  # so that tests/lacking.py skips this file where there are no kernels
 import numpy as np
 import pytest
 
 import tinygrad_nn as tn
 from tinygrad_nn import Tensor, Value
 from tinygrad_nn.autograd.fast import plain_forms
-
-pytest.importorskip("llvmlite")
 
 SHAPE = (515, 517)
 OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv]
@@ -65,6 +64,14 @@ def test_gradients_are_the_plain_ones(function, shape):
     for found in (by_backward(), tn.grad(loss, (0, 1))(*map(Tensor, data))):
         for ours, plain in zip(found, expected, strict=True):
             np.testing.assert_allclose(ours.numpy(), plain.numpy(), rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize(("function", "count"), list(zip(OPERATORS, [0, 1, 2, 2], strict=True)))
+def test_each_rule_that_computes_takes_a_kernel(function, count, kernel_results):
+    out = function(Value(positive()), Value(positive(seed=1)))
+    kernel_results.clear()
+    out.backward(positive(seed=2))
+    assert kernel_results == [True] * count
 
 
 @pytest.mark.parametrize("place", [(0, 0), (-1, -1)])
