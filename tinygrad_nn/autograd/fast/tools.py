@@ -11,7 +11,7 @@ from numpy import ndarray
 from ..op import Array, Shape
 
 SMALL, LARGE = 2**12, 2**13  # elements
-ON_ONE_CORE = 2**18  # past this BLAS takes threads, and moving data between cores loses the gain
+ON_ONE_CORE = 2**18  # past this BLAS takes threads, and so do our plain sums and arithmetic
 _MODERATE = 1e18  # float32 can hold the square of this, and of its reciprocal
 
 # Entering np.errstate costs as much as a small op. NumPy's setting belongs to a context, so it is
