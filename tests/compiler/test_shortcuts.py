@@ -195,6 +195,33 @@ def test_each_way_to_change_a_word(change):
     assert_same(compiled(X), step(X))
 
 
+def test_an_empty_set_that_is_filled():
+    frozen = set()
+    compiled = tn.jit(lambda x: x.sum() * (0 if "scale" in frozen else 2))
+    compiled(X)
+    assert python_in(lambda: compiled(X)) == []
+    frozen.add("scale")
+    assert compiled(X).item() == 0
+
+
+def test_a_parameter_that_the_step_does_not_use():
+    used, unused = tn.Value([1.0, 2.0]), tn.Value([3.0])
+    opt = optim.SGD([used, unused], lr=0.25)
+
+    @tn.jit
+    def step():
+        opt.zero_grad()
+        used.sum().backward()
+        opt.step()
+
+    step(), step()
+    assert python_in(step) == []
+    (unused * 5).sum().backward()
+    step()
+    assert unused.grad is None and unused.tolist() == [3.0] and used.tolist() == [0.0, 1.0]
+    assert python_in(step) == []
+
+
 def test_a_global_that_hides_a_builtin():
     module = types.ModuleType("steps")
     exec("def step(x): return x.sum() * len(x)", vars(module))

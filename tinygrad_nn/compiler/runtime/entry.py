@@ -65,11 +65,9 @@ class Entry:
         self.sources, self.result = interface.sources, interface.result
         self.tests = list(dict.fromkeys(guard.test for guard in guards.all if guard.on_calls))
         self.arrays = list(map(partial(_array, guards), program.call_arrays, self.sources))
-        self._writes, self._has_graph = interface.writes, interface.pullback is not None
+        self.writes, self._has_graph = interface.writes, interface.pullback is not None
         self._is_simple = not (program.has_calls or program.draws)
-        self.is_one_native_call = self._is_simple and not (
-            program.has_loops or self._writes or self._has_graph
-        )
+        self.is_one_native_call = self._is_simple and not (program.has_loops or self._has_graph)
         self.lone_result, self.has_lost_graph = interface.lone_result, interface.has_lost_graph
         self.namespace = {**guards.namespace, "MISSED": Outcome.MISSED, "empty": np.empty}
         finish = _SlowPath(program, self.sources).finish
@@ -95,8 +93,8 @@ class Entry:
             arrays=", ".join(self.arrays),
             is_simple=self._is_simple,
             owners="".join(f"{source.owner}, " for source in self.sources),
-            reset="program.progress[0] = 0" if self._writes else "",
-            writes="; ".join(self._writes) or "pass",
+            reset="program.progress[0] = 0" if self.writes else "",
+            writes="; ".join(self.writes) or "pass",
             begin="call = begin(args, kwargs)" if self._has_graph else "",
             result=f"call.finish({self.result})" if self._has_graph else self.result,
         )

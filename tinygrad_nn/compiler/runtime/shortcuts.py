@@ -42,6 +42,7 @@ class Seal:
         self.rest = [x for x in entry.tests if OF_THE_CALL.search(x) or not self._words.take(x)]
         self._state: dict[int, tuple[int, int]] | None = None
         with contextlib.suppress(UnfixableError):
+            self._cleared = self._cleared_gradients()
             self._state = self._state_moves()
         self._absent = self._rows([(id(mapping), id(name)) for mapping, name in self._words.absent])
         self.is_intact = builtin(check, _packed(Checks(self._word_rows({}), self._absent)))
@@ -53,6 +54,13 @@ class Seal:
     def _word_rows(self, first: dict[int, int]) -> int:
         rows = [*(first | self._words.expected).items()]
         return self._rows(rows + rows[:1] * (-len(rows) % WORDS_AT_ONCE))
+
+    def _cleared_gradients(self) -> dict[int, int]:
+        """The words which say that the call's writes are needless, as for an unused parameter."""
+        owners = [write.removesuffix(".grad = None") for write in self._entry.writes]
+        if any(owner not in self._entry.namespace for owner in owners):
+            raise UnfixableError
+        return {self._words.slot(self._entry.namespace[x], "grad"): id(None) for x in owners}
 
     def _state_moves(self) -> dict[int, tuple[int, int]]:
         """For each array that is no part of the call: where it is, and how many may hold it."""
@@ -89,7 +97,7 @@ class Seal:
         prepare = None if plain else self._prepare(tests, others)
         build = None if is_simple else self._build(others)
         table = Table(
-            words=self._word_rows(_while_free()),
+            words=self._word_rows(_while_free() | self._cleared),
             absent=self._absent,
             recording=id("mode.recording is True" in entry.tests),
             prepare=0 if prepare is None else id(prepare),

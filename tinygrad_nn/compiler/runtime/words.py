@@ -20,7 +20,7 @@ from ..cpython import HEAD, IMMUTABLE_TYPE, LIST_ITEMS, MANAGED_DICT, TYPE, word
 from ..patches import patches
 from ..stamps import FUNCTION_PARTS
 
-_SIZE = 16
+_SIZE, _SET_SIZE = 16, 24
 _DICT_KEYS, _DICT_VALUES, _OBJECTS_DICT, _TYPE_VERSION = 32, 40, -24, 384
 _KEYS_SHAPE, _KEYS_COUNT, _KEYS_INDICES = 4, 24, 32  # the first ends with their size and kind
 _SPLIT_VALUES = 8 if sys.version_info >= (3, 13) else 0
@@ -206,15 +206,16 @@ class Words:
 
     def _length(self, container: Any) -> int:
         container = _behind(container)
-        _need(type(container) in (list, *_DICTS))
-        _need(self._note(id(container) + _SIZE) == len(container))
+        _need(type(container) in (list, set, *_DICTS))
+        place = _SET_SIZE if type(container) is set else _SIZE
+        _need(self._note(id(container) + place) == len(container))
         return len(container)
 
     def _whole(self, container: Any) -> Any:
         """Fix the items of a list or a dict, and their order."""
         count, container = self._length(container), _behind(container)
         if type(container) is not list:  # other dicts keep their order apart
-            _need(type(container) is not OrderedDict and not word(id(container) + _DICT_VALUES))
+            _need(type(container) in (dict, defaultdict) and not word(id(container) + _DICT_VALUES))
         for key in range(count) if type(container) is list else [*container]:
             self._item(container, key)
         return container
