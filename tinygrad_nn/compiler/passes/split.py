@@ -132,5 +132,5 @@ def _cut(statement: Statement, machine: Machine, count: int) -> Sequence[Stateme
         and (not may_overlap or _is_separate(targets[0], axis))
     ]
     # The slowest axis keeps each thread's part of an array in one stretch, so it is favoured.
-    costs = [cycles(option[0], machine) * 1.1**k for k, option in enumerate(options)]
+    costs = [cycles(option[0], machine) * 1.25**k for k, option in enumerate(options)]
     return options[costs.index(min(costs))] if options else [statement]
