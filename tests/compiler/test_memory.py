@@ -21,7 +21,7 @@ from tests.lacking import IS_EMULATED
 from tinygrad_nn.compiler import RetraceWarning, function, machine
 from tinygrad_nn.compiler.function import CALLS_BEFORE_SEAL
 from tinygrad_nn.compiler.llvm import codegen, library
-from tinygrad_nn.compiler.passes import memory, split
+from tinygrad_nn.compiler.passes import memory, split, tiling
 from tinygrad_nn.compiler.runtime import program, threads
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and mprotect")
@@ -70,6 +70,7 @@ def _run_between_guard_pages(at_end, target, overrun=0):
         threads.pool().grow = lambda count: None
         threads.pool()._count.value = 0  # an earlier test may have grown the parent's pool
     split._LEAST_PROGRAM_CYCLES, split._LARGE_CYCLES, split._LEAST_PIECE_CYCLES = 0, 0, 600
+    tiling._NEAR_BYTES, tiling._SHARING_ROWS = 0, 10  # so that some products have a panel
     data = [fenced_copy(array, at_end) for array in arrays(np.float32)]
     compiled, expected = tn.jit(workout), workout(*map(tn.Tensor, data))
     assert_same(compiled(*data), expected)

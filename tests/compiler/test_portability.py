@@ -12,11 +12,12 @@ from llvmlite import binding
 
 import tinygrad_nn as tn
 from tests.compiler.test_elementary import FUNCTIONS, assert_accurate
-from tests.compiler.tools import assert_as_eager
+from tests.compiler.tools import assert_as_eager, normal
 from tests.compiler.workout import arrays, workout
 from tinygrad_nn.compiler import machine
 from tinygrad_nn.compiler.llvm import codegen, elementary, functions, library
 from tinygrad_nn.compiler.llvm.library import target_for
+from tinygrad_nn.compiler.passes.tiling import best_tile
 from tinygrad_nn.compiler.runtime import native, threads
 
 HOST = machine.host()
@@ -57,6 +58,56 @@ def test_every_kind_of_kernel_runs_at_narrower_widths(narrower, dtype):
     text = compiled.inspect(*arrays(dtype)).llvm
     assert f"call <{lanes} x {kind}> @llvm.fmuladd" in text
     assert f"call <{2 * lanes} x {kind}> @llvm.fmuladd" not in text
+
+
+PANELS = {
+    "odd sizes": (lambda a, b: a @ b, (53, 131), (131, 61)),
+    "a sum in blocks": (lambda a, b: a @ b, (96, 1030), (1030, 48)),
+    "batched": (lambda a, b: a @ b, (2, 49, 90), (2, 90, 59)),
+    "reversed": (lambda a, b: a @ b[::-1], (53, 131), (131, 61)),
+    "part of a vector": (lambda a, b: a @ b[:, 1:8], (200, 30), (30, 300)),
+    "in a loop": (
+        lambda a, b: tn.scan(lambda h, x: (h @ x / 9, None), a, b)[0],
+        (49, 75),
+        (3, 75, 75),
+    ),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("case", PANELS)
+def test_products_that_copy_a_panel(narrower, case, dtype):
+    function, *shapes = PANELS[case]
+    calls = [[normal(*shape, dtype=dtype, seed=k) / 4 for shape in shapes] for k in (0, 1)]
+    assert "panel" in assert_as_eager(function, *calls).inspect(*calls[0]).kernels
+
+
+def test_a_tile_leaves_a_register_for_its_mask():
+    for columns, is_full in [(23, False), (24, True)]:
+        _, tile = best_tile(56, columns, 1, 242, False, np.dtype("f4"), NARROWER["avx2"])
+        assert (tile.rows * tile.columns + tile.columns + 1 == 16) == is_full
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2", "?"])
+def test_tails_and_transpositions_at_narrower_widths(narrower, dtype):
+    def function(*inputs):
+        return [(x.T.reshape(-1), tn.where(x[:, :1] > 0, x, x[:1])) for x in inputs]
+
+    shapes = [(4 + 5 * n % 14, n) for n in range(1, 18)]
+    inputs = [(normal(*shape) * 3).round().astype(dtype) for shape in shapes]
+    text = assert_as_eager(function, inputs).inspect(*inputs).llvm
+    assert "llvm.masked.store" not in text
+
+
+@pytest.mark.parametrize(("columns", "factor"), [(64, 4), (63, 1)])
+def test_a_long_formula_takes_several_vectors_if_they_fit(narrower, columns, factor):
+    def function(x, bias):
+        return (hidden := (x + bias).tanh()), hidden.sum(1)
+
+    inputs = [normal(5, columns, dtype="f4"), normal(columns, dtype="f4")]
+    text = assert_as_eager(function, inputs).inspect(*inputs).llvm
+    widths = {int(n) for n in re.findall(r"llvm.fmuladd.v(\d+)", text)}
+    assert widths == {narrower.lanes(np.dtype("f4")) * factor}
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -114,5 +114,6 @@ def _describe(statement: Native | Call) -> str:
     shape = list(statement.target.shape)
     if isinstance(statement, Product) and (tile := statement.tile):
         form = "dot products" if tile.is_dot else "vectors"
-        return f"product over {shape} in tiles of {tile.rows} × {tile.columns} {form}"
+        panel = ", from a copied panel" if statement.has_panel else ""
+        return f"product over {shape} in tiles of {tile.rows} × {tile.columns} {form}{panel}"
     return f"transposition of {shape}"

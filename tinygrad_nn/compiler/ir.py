@@ -55,12 +55,20 @@ class Tile(NamedTuple):
 
 
 class Product(NamedTuple):
-    """target = Σ left · right, for matrix products and convolutions."""
+    """target = Σ left · right, for matrix products and convolutions.
+
+    Once tiled it may have a third operand, the panel: room for a dense copy of the part of `right`
+    that one column of tiles reads.
+    """
 
     target: View
     operands: tuple[View, ...]
     accumulates: bool = False
     tile: Tile | None = None
+
+    @property
+    def has_panel(self) -> bool:
+        return len(self.operands) > 2
 
 
 class Transpose(NamedTuple):

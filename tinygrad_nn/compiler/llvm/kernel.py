@@ -33,6 +33,7 @@ class Lanes(NamedTuple):
     axis: int
     width: int
     mask: Value | None = None
+    known: int = 0  # how many the mask has, all at the start, if that is fixed
 
 
 class Kernel(Builder):
@@ -103,12 +104,25 @@ class Kernel(Builder):
     def store(self, view: View, address: str, lanes: Lanes, value: Value) -> None:
         """Write a vector that starts at `address`."""
         value = value.cast(_in_memory(view.dtype))
+        if lanes.known and view.strides[lanes.axis] == 1 and not self.machine.has_free_masks:
+            self._store_in_parts(view, address, lanes, value)
+            return
         if lanes.width == 1 or (view.strides[lanes.axis] == 1 and lanes.mask is None):
             text = f"store {value}, ptr {address}, align {value.dtype.alignment}"
         else:
             function, arguments, types = self._masked(("store", "scatter"), view, address, lanes)
             text = self.call_text("void", function, [str(value), *arguments], [value.type, *types])
         self.lines.append(f"  {text}")
+
+    def _store_in_parts(self, view: View, address: str, lanes: Lanes, value: Value) -> None:
+        """Write a vector's first lanes as shorter vectors. AMD's masked stores are slow."""
+        start = 0
+        while start < lanes.known:
+            width = 1 << (lanes.known - start).bit_length() - 1
+            place = f"getelementptr {type_name(value.dtype, 1)}, ptr {address}, i64 {start}"
+            part = value.shuffle(value, range(start, start + width))
+            self.store(view, self.once(place), Lanes(lanes.axis, width), part)
+            start += width
 
     def claim(self, address: str) -> None:
         """Start to fetch a cache line for writing. Any address will do."""
@@ -135,18 +149,17 @@ class Kernel(Builder):
     def first(self, axis: int, count: int, wanted: Index) -> Lanes:
         """A vector of which only the first `wanted` elements may be touched."""
         if isinstance(wanted, int):
-            mask = self.vector([k < wanted for k in range(count)], BOOL) if wanted < count else None
-        else:
-            limit = wanted.intrinsic("smin", count).cast(INT32).splat(count)
-            mask = self.vector(range(count), INT32) < limit
-        return Lanes(axis, count, mask)
+            mask = self.vector([k < wanted for k in range(count)], BOOL)
+            return Lanes(axis, count, mask, wanted) if wanted < count else Lanes(axis, count)
+        limit = wanted.intrinsic("smin", count).cast(INT32).splat(count)
+        return Lanes(axis, count, self.vector(range(count), INT32) < limit)
 
     def over_vectors(
         self, lanes: Lanes, size: Index, body: Callable[[Index, Lanes, Carried], Carried],
         carried: Carried = (),
     ) -> Carried:  # fmt: skip
         """Loop over an axis of `size` elements a vector at a time. The last may be partial."""
-        axis, count, _ = lanes
+        axis, count = lanes.axis, lanes.width
 
         def full(start: Index, current: Carried) -> Carried:
             return body(start, lanes, current)

@@ -14,6 +14,8 @@ from .kernel import Carried, Index, Kernel, Lanes, Position, at_most
 
 LONG_SUM = 256  # more float32 terms than this in one lane are added up in float64
 _AHEAD = 256  # elements
+_LONG_FORMULAS = {"exp", "expm1", "log", "log1p", "logaddexp", "sin", "cos", "tanh", "sigmoid"}
+_MOST_CHAINS = 8  # of those side by side; more only take longer to compile
 
 
 def emit_loop(code: Kernel, loop: Loop) -> None:
@@ -79,7 +81,16 @@ def _lane_count(code: Kernel, loop: Loop, reduced: list[int]) -> int:
     count = code.machine.lanes(widest, at_most(length))
     # A short reduction waits for its own total, so several vectors go side by side.
     is_long = not isinstance(length, Value) and length >= 16 * count
-    return count * 4 if reduced and len(loop.assigns) < 4 and is_long else count
+    if reduced and len(loop.assigns) < 4 and is_long:
+        return count * 4
+    # So does a long formula, for its own steps. With AVX-512 the processor overlaps enough of them.
+    chains = sum(assign.function in _LONG_FORMULAS for assign in loop.assigns)
+    for factor in (4, 2) if chains and code.machine.vector_bytes < 64 else ():
+        # A wider tail is slow to compile and to run, so there is at most the one of a flat array.
+        fits = len(loop.shape) == 1 if isinstance(length, Value) else length % (count * factor) == 0
+        if fits and chains * factor <= _MOST_CHAINS:
+            return count * factor
+    return count
 
 
 def _size(dtype: DType) -> int:

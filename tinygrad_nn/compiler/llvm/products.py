@@ -19,6 +19,9 @@ def emit_product(code: Kernel, product: Product) -> None:
 
     def over_tiles(position: Position, _: Carried) -> Carried:
         def over_rows(left_edge: Index, stale_columns: Index) -> None:
+            if product.has_panel:
+                _fill_panel(code, product, tile, {**position, column: left_edge})
+
             def one_tile(top_edge: Index, stale_rows: Index) -> None:
                 corner = {**position, column: left_edge, row: top_edge}
                 _TileCode(code, product, tile, corner).emit(stale_rows, stale_columns)
@@ -31,16 +34,33 @@ def emit_product(code: Kernel, product: Product) -> None:
     code.over_axes(shape, range(tile.outer), {}, over_tiles)
 
 
+def _columns(code: Kernel, product: Product, tile: Tile) -> list[Lanes]:
+    """The lanes of each column in a tile. Only a tile that spans the target may have a part."""
+    step, size = 1 if tile.is_dot else tile.lanes, product.target.shape[tile.outer]
+    return [code.first(tile.outer, step, size - j * step) for j in range(tile.columns)]
+
+
+def _fill_panel(code: Kernel, product: Product, tile: Tile, corner: Position) -> None:
+    _, right, panel = product.operands
+    last, stride = len(right.shape) - 1, right.strides[tile.outer] * tile.lanes
+
+    def copy(position: Position, _: Carried) -> Carried:
+        for j, lanes in enumerate(_columns(code, product, tile)):
+            value = code.load(right, code.address(right, position, j * stride), lanes)
+            address = code.address(panel, {last: position[last]}, j * tile.lanes)
+            code.store(panel, address, Lanes(tile.outer, tile.lanes), value)
+        return ()
+
+    code.over_axes(right.shape, [last], corner, copy)
+
+
 class _TileCode:
     def __init__(self, code: Kernel, product: Product, tile: Tile, corner: Position) -> None:
         self.code, self.product, self.tile, self.corner = code, product, tile, corner
         self.shape = product.target.shape
         self.column, self.row = tile.outer, tile.outer + 1
         self.step = 1 if tile.is_dot else tile.lanes  # elements from one column to the next
-        self.columns = [
-            code.first(self.column, self.step, self.shape[self.column] - j * self.step)
-            for j in range(tile.columns)
-        ]
+        self.columns = _columns(code, product, tile)
 
     def emit(self, stale_rows: Index, stale_columns: Index) -> None:
         code, tile, shape = self.code, self.tile, self.shape
@@ -65,10 +85,11 @@ class _TileCode:
     def _multiply_add(
         self, position: Position, sums: Carried, depth: Lanes | None = None
     ) -> Carried:
-        code, (left, right) = self.code, self.product.operands
+        code, (left, *_, right) = self.code, self.product.operands
         stride = right.strides[self.column] * self.step
+        place = {**position, self.column: 0} if self.product.has_panel else position
         rights = [
-            code.load(right, code.address(right, position, j * stride), depth or lanes)
+            code.load(right, code.address(right, place, j * stride), depth or lanes)
             for j, lanes in enumerate(self.columns)
         ]
         lanes, terms, results = depth or Lanes(self.column, self.tile.lanes), iter(sums), []

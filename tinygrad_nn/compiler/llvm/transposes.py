@@ -36,13 +36,21 @@ def emit_transpose(code: Kernel, transpose: Transpose) -> None:
 
 def _transposed(code: Kernel, vectors: Carried) -> Carried:
     """Interleaving the first half of the rows with the second, log₂ n times, transposes them."""
-    count, half = len(vectors), len(vectors) // 2
-    low = [k // 2 + count * (k % 2) for k in range(count)]
+    count = side = len(vectors)
+    if code.machine.vector_bytes == count * vectors[0].dtype.itemsize == 32:
+        # AVX2 interleaves only within each half of a vector, so the quarters go to their places
+        # first, and are then turned over there.
+        side = count // 2
+        pairs = list(zip(vectors[:side], vectors[side:], strict=True))
+        halves = [[start + k + n for n in (0, count) for k in range(side)] for start in (0, side)]
+        vectors = [a.shuffle(b, picks) for picks in halves for a, b in pairs]
+    half = side // 2
+    low = [k - k % side + k % side // 2 + count * (k % 2) for k in range(count)]
     high = [lane + half for lane in low]
 
     def interleaved(_: Index, rows: Carried) -> Carried:
-        pairs = zip(rows[:half], rows[half:], strict=True)
-        return [a.shuffle(b, picks) for a, b in pairs for picks in (low, high)]
+        firsts = (k for k in range(count) if k % side < half)
+        return [rows[k].shuffle(rows[k + half], picks) for k in firsts for picks in (low, high)]
 
     # As a loop, since LLVM would spend milliseconds on trying to combine a chain of shuffles.
-    return code.loop(count.bit_length() - 1, 1, interleaved, vectors)
+    return code.loop(side.bit_length() - 1, 1, interleaved, vectors)

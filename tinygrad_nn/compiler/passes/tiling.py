@@ -12,11 +12,14 @@ import numpy as np
 
 from ..ir import Parallel, Product, Statement, Tile, with_fewest_axes, with_views
 from ..machine import Machine
+from ..views import temporary
 
 _LATENCY = 4  # cycles before a sum can take its next product
 _CODE_SIZE = 15  # cycles that are worth losing for each sum less to compile
 _GATHERED = 8  # how much slower a product is whose vectors are not contiguous
 _MOST_DEPTH = 1024  # a longer sum is cut up, so that what its tiles share stays in the cache
+_NEAR_BYTES = 2**14  # half of a core's first cache
+_SHARING_ROWS = 48  # fewer do not repay a copy
 
 
 @functools.lru_cache(4096)
@@ -30,11 +33,15 @@ def best_tile(
     steps = runs * (-(-depth // lanes) if is_dot else depth)
     options = []
     for wide in range(1, min(vectors, 7) + 1):
-        for high in range(1, min(rows, (machine.registers - 1 - wide) // wide, 12) + 1):
+        has_mask = not (is_dot or machine.has_free_masks) and columns < wide * lanes
+        spare = machine.registers - 1 - wide - has_mask  # a spilled sum would halve the speed
+        for high in range(1, min(rows, spare // wide, 12) + 1):
             # Two multiply-adds and two loads start in each cycle. Loads may miss the cache.
             loads = high + wide
             step = max(high * wide / 2, loads / 2, _LATENCY) + 0.15 * (loads + wide)
             finish = high * wide * (7 if is_dot else 1.2) + 8
+            if machine.registers == 16 and not is_dot:  # tiles of up to 8 overlap, as timed
+                finish += 4 * max(high * wide - 8, 0)
             count = -(-rows // high) * -(-vectors // wide)
             cycles = count * (steps * step + finish) + _CODE_SIZE * high * wide
             options.append((cycles, Tile(high, wide, lanes, is_dot)))
@@ -43,7 +50,7 @@ def best_tile(
 
 def planned(product: Product, machine: Machine) -> tuple[float, Product]:
     """The cycles of a product's best tiling, and the product with its axes in that order."""
-    order = product.target.storage_order()
+    order, product = product.target.storage_order(), product._replace(operands=product.operands[:2])
     merged = with_fewest_axes(with_views(product, lambda view: view.axes(order)))
     # Two spare axes stand in for rows or columns where a product has none, and one for the sum.
     rank = len(merged.target.shape)
@@ -90,6 +97,20 @@ def _in_blocks(product: Product) -> Iterator[Product]:
         yield block._replace(accumulates=product.accumulates or start > 0)
 
 
+def _with_panel(product: Product, machine: Machine) -> Product:
+    """Add room for a panel, if many tiles share vectors that lie far apart in memory."""
+    tile, right = product.tile, product.operands[1]
+    assert tile is not None
+    rows, depth, *others = right.shape[tile.outer + 1 :]
+    width, stride = tile.columns * tile.lanes, abs(right.strides[-1])
+    is_spread = stride > width and depth * stride * right.dtype.itemsize > _NEAR_BYTES
+    # With more registers, a vector serves enough sums to hide the wait for the next.
+    if machine.registers > 16 or tile.is_dot or others or rows < _SHARING_ROWS or not is_spread:
+        return product
+    panel = temporary((depth, width), right.dtype).axes([*[None] * tile.outer, 1, None, 0])
+    return product._replace(operands=(*product.operands, panel))
+
+
 def tile(statements: Sequence[Statement], machine: Machine) -> list[Statement]:
     """The statements, with a tile for each product."""
     tiled: list[Statement] = []
@@ -98,7 +119,8 @@ def tile(statements: Sequence[Statement], machine: Machine) -> list[Statement]:
             runs: Any = (tuple(tile(run, machine)) for run in statement.runs)
             tiled.append(Parallel(tuple(runs)))
         elif isinstance(statement, Product):
-            tiled += _in_blocks(planned(statement, machine)[1])
+            blocks = _in_blocks(planned(statement, machine)[1])
+            tiled += (_with_panel(block, machine) for block in blocks)
         else:
             tiled.append(statement)
     return tiled
