@@ -9,6 +9,8 @@ import tinygrad_nn as tn
 from tests import lacking
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+# For the workers that pytest starts: an idle thread of BLAS would spin on another worker's core.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 settings.register_profile(
     "seeded",
