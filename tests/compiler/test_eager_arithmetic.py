@@ -1,4 +1,4 @@
-"""Arithmetic on vast arrays runs as kernels, with NumPy's bits and NumPy's warnings."""
+"""Arithmetic on vast arrays runs as kernels, with NumPy's results and NumPy's warnings."""
 
 import operator
 
@@ -91,6 +91,66 @@ def test_numpy_still_warns_of_one_element(function, a, b, kind, message, place):
         function(Tensor(x), Tensor(y))
     with np.errstate(**{kind: "raise"}), pytest.raises(FloatingPointError, match=message):
         function(Tensor(x), Tensor(y))
+
+
+# Each function of one array, and by how many ulp it may differ from NumPy's.
+OF_ONE = {
+    "negative": (np.negative, 0), "abs": (lambda x: abs(x - 1), 0), "sqrt": (np.sqrt, 0),
+    **{f.__name__: (f, 4) for f in (np.exp, np.log, np.sin, np.cos)},
+    **{f"power {n}": (lambda x, n=n: x**n, 6) for n in (-4, -2, 3, 4.0, 7, 8)},
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", OF_ONE)
+def test_functions_of_one_array(name, dtype, kernel_results):
+    (function, ulps), data, seed = (
+        OF_ONE[name],
+        positive(dtype=dtype),
+        positive(dtype=dtype, seed=1),
+    )
+    x = Value(data)
+    out = function(x)
+    assert kernel_results and all(kernel_results) and out.dtype == dtype
+    np.testing.assert_array_max_ulp(out.numpy(), function(data), ulps)
+    kernel_results.clear()
+    out.backward(seed)
+    assert kernel_results == [True]
+    by_transform = tn.grad(lambda x: (function(x * 1) * seed).sum())(Tensor(data))
+    with plain_forms():
+        function(plain := Value(data)).backward(seed)
+    for found in (x.grad, by_transform):
+        np.testing.assert_array_max_ulp(found.numpy(), plain.grad.numpy(), 2 * ulps)
+
+
+@pytest.mark.parametrize(
+    ("function", "value", "message"),
+    [
+        (np.sqrt, -1, "invalid value encountered in sqrt"),
+        (np.log, 0, "divide by zero encountered in log"),
+        (np.log, -1, "invalid value encountered in log"),
+        (np.exp, 89, "overflow encountered in exp"),
+        (np.sin, np.inf, "invalid value encountered in sin"),
+        (lambda x: x**3, -1e13, "overflow encountered in power"),
+        (lambda x: x**-2, 0, "divide by zero encountered in power"),
+    ],
+)
+def test_a_function_of_one_array_still_warns(function, value, message):
+    x = positive()
+    x[-1, -1] = value
+    with pytest.warns(RuntimeWarning, match=message):
+        out = function(Tensor(x))
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(out.numpy(), function(x))
+
+
+def test_whole_powers_of_integers_and_of_negative_numbers():
+    counts = np.arange(-5000, 5000)
+    np.testing.assert_array_equal((Tensor(counts) ** 3).numpy(), counts**3, strict=True)
+    np.testing.assert_array_equal((Tensor(counts * 1.0) ** 3).numpy(), counts**3)
+    np.testing.assert_array_equal((Tensor(counts) ** 3.0).numpy(), counts**3.0, strict=True)
+    with pytest.raises(ValueError, match="negative integer powers"):
+        Tensor(counts) ** -2
 
 
 def test_an_underflow_raises_if_asked_to():

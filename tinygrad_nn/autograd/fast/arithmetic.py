@@ -1,9 +1,10 @@
-"""Quick forms of + - * and /, for arrays that are worth several cores.
+"""Quick forms of the ops that NumPy does in one pass, for arrays that are worth several cores.
 
-NumPy's one pass is as good as a kernel's, but it has one core. Between two kernels it would pull
-every other core's part of an array over, which can take longer than the arithmetic.
+That pass is as good as a kernel's, but it has one core. Between two kernels it would pull every
+other core's part of an array over, which can take longer than the arithmetic.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,16 @@ from numpy import ndarray
 from .. import ops
 from ..op import Array, Op
 from .large import in_one_pass, share_in_one_pass
-from .registry import quick_forward, quick_rule
+from .registry import PLAIN_RULES, quick_forward, quick_rule
 from .tools import LARGE, ON_ONE_CORE
 
+# A kernel multiplies these out. NumPy calls `pow` for each element, so smaller arrays gain too.
+_WHOLE_POWERS = (-4, -3, -2, 3, 4, 5, 6, 7, 8)
 
-def _with_doubt(a: Array, b: Array, op: Op) -> tuple[Array, Array]:
-    """The result, and a number that is 0 unless part of it is infinite or NaN."""
-    out = op(a, b)
+
+def _with_doubt(*given: Any) -> tuple[Array, Array]:
+    """The last argument's result on the others, and a number that is 0 if all of it is finite."""
+    out = given[-1](*given[:-1])
     return out, ops.sum(out - out, tuple(range(out.ndim)), False)
 
 
@@ -26,7 +30,22 @@ def _need_no_copy(*operands: Any) -> bool:
     return all(x.flags.c_contiguous for x in operands if type(x) is ndarray and x.size >= LARGE)
 
 
-def _forward(op: Op) -> None:
+def _by_kernel(op: Op, operands: Sequence[Any], *settings: Any) -> Array:
+    """Native code gives no warnings, so NumPy does whatever might call for one."""
+    is_suited = np.geterr()["under"] == "ignore" and _need_no_copy(*operands)
+    found = is_suited and in_one_pass(_with_doubt, operands, (*settings, op))
+    return found[0] if found and found[1] == 0 else op.definition(*operands, *settings)
+
+
+def _forward_of_one(op: Op) -> None:
+    plain = op.definition
+
+    @quick_forward(op)
+    def forward(a: Any) -> Array:
+        return _by_kernel(op, (a,)) if type(a) is ndarray and a.size > ON_ONE_CORE else plain(a)
+
+
+def _forward_of_two(op: Op) -> None:
     plain = op.definition
 
     @quick_forward(op)
@@ -34,11 +53,7 @@ def _forward(op: Op) -> None:
         if (type(a) is ndarray and a.size > ON_ONE_CORE) or (
             type(b) is ndarray and b.size > ON_ONE_CORE
         ):
-            # Native code gives no warnings, so NumPy does whatever might call for one.
-            is_suited = np.geterr()["under"] == "ignore" and _need_no_copy(a, b)
-            found = is_suited and in_one_pass(_with_doubt, (a, b), (op,))
-            if found and found[1] == 0:
-                return found[0]
+            return _by_kernel(op, (a, b))
         return plain(a, b)
 
 
@@ -46,18 +61,38 @@ def _rule(op: Op, position: int) -> None:
     small = op.rules[position]
 
     @quick_rule(op, position)
-    def rule(g: Array, out: Array, a: Array, b: Array) -> Array:
-        if type(g) is ndarray and g.size > ON_ONE_CORE and _need_no_copy(g, a, b):
-            share = share_in_one_pass(op, position, (g, out, a, b))
+    def rule(*args: Array) -> Array:
+        if type(g := args[0]) is ndarray and g.size > ON_ONE_CORE and _need_no_copy(g, *args[2:]):
+            share = share_in_one_pass(op, position, args)
             if share is not None:
                 return share
-        return small(g, out, a, b)
+        return small(*args)
+
+
+def _is_whole_power(a: Any, b: Any) -> bool:
+    return type(a) is ndarray and a.size >= LARGE and type(b) in (int, float) and b in _WHOLE_POWERS
+
+
+@quick_forward(ops.power)
+def _power(a: Any, b: Any) -> Array:
+    return _by_kernel(ops.power, (a,), b) if _is_whole_power(a, b) else a**b
+
+
+@quick_rule(ops.power)
+def _power_by_base(g: Array, out: Array, a: Array, b: Array) -> Array:
+    plain, is_suited = PLAIN_RULES[ops.power][0], type(g) is ndarray and _is_whole_power(a, b)
+    share = in_one_pass(plain, (g, 0.0, a), (b,)) if is_suited else None
+    return plain(g, out, a, b) if share is None else share
 
 
 def register() -> None:
     """Put a kernel before each forward, and each rule that does more than hand `g` on."""
     rules = {ops.add: (), ops.subtract: (1,), ops.multiply: (0, 1), ops.divide: (0, 1)}
     for op, positions in rules.items():
-        _forward(op)
+        _forward_of_two(op)
         for position in positions:
             _rule(op, position)
+    for op in (ops.negative, ops.sqrt, ops.exp, ops.log, ops.sin, ops.cos):
+        _forward_of_one(op)
+        _rule(op, 0)
+    _forward_of_one(ops.absolute)
