@@ -16,6 +16,7 @@ from ..views import View, constant, temporary
 from .context import Lowering, Rule, UnsupportedError, fastest_axis
 
 _CYCLES_TO_MOVE = 0.45  # for each element of a transposition
+_CACHED_BYTES = 2**18  # to transpose more waits on an outer cache, or on another core's
 _MOST_UNTILED = 2**16  # products; for more, NumPy wins back the cost of calling it
 _BATCH_LAST = (1, 2, 3, 0)
 _LONG, _BLOCK = 1024, 512  # terms in one lane: a longer float32 sum is taken in blocks
@@ -87,6 +88,12 @@ def _matmul(context: Lowering, step: Step, *operands: View) -> View | None:
     return out.reshaped(step.out.shape)
 
 
+def _moves(view: View) -> int:
+    """The work of transposing an operand, in elements of a small one."""
+    is_cached = view.unbroadcast().size * view.dtype.itemsize <= _CACHED_BYTES
+    return view.size * (1 if is_cached else 4)
+
+
 def _tiled(context: Lowering, a: View, b: View, order: Shape | None) -> View:
     """Run vectors along whichever of m, n and k is cheapest, counting the transpositions."""
     shape = np.broadcast_shapes(a.shape, b.shape)
@@ -98,7 +105,7 @@ def _tiled(context: Lowering, a: View, b: View, order: Shape | None) -> View:
         rows, columns = (shape[n], shape[m]) if axis == m else shape[m:k]
         cost, _ = best_tile(rows, columns, 1, shape[k], axis == k, a.dtype, context.machine)
         strided = [view for view in (a, b) if not context.is_contiguous_along(view, axis)]
-        moved = sum(view.size * context.share_of_turn(view) for view in strided)
+        moved = sum(_moves(view) * context.share_of_turn(view) for view in strided)
         moved += math.prod(out_shape) * (axis != k and wanted not in (None, axis))
         return cost * math.prod(shape[:m]) + moved * _CYCLES_TO_MOVE
 
