@@ -84,7 +84,7 @@ def test_products_that_copy_a_panel(narrower, case, dtype):
 
 def test_a_tile_leaves_a_register_for_its_mask():
     for columns, is_full in [(23, False), (24, True)]:
-        _, tile = best_tile(56, columns, 1, 242, False, np.dtype("f4"), NARROWER["avx2"])
+        _, tile = best_tile(56, columns, 1, 242, False, np.dtype("f4"), OTHERS["x86 windows"])
         assert (tile.rows * tile.columns + tile.columns + 1 == 16) == is_full
 
 
