@@ -61,12 +61,12 @@ def _rule(op: Op, position: int) -> None:
     small = op.rules[position]
 
     @quick_rule(op, position)
-    def rule(*args: Array) -> Array:
-        if type(g := args[0]) is ndarray and g.size > ON_ONE_CORE and _need_no_copy(g, *args[2:]):
-            share = share_in_one_pass(op, position, args)
+    def rule(g: Array, out: Array, a: Array, b: Array = None) -> Array:  # *args would be slower
+        if type(g) is ndarray and g.size > ON_ONE_CORE and _need_no_copy(g, a, b):
+            share = share_in_one_pass(op, position, (g, out, a) if b is None else (g, out, a, b))
             if share is not None:
                 return share
-        return small(*args)
+        return small(g, out, a) if b is None else small(g, out, a, b)
 
 
 def _is_whole_power(a: Any, b: Any) -> bool:
