@@ -25,3 +25,4 @@ def _run(module: str, *args: Any) -> Any:
 
 
 large.kernels, large.fuse = functools.partial(_run, "calls"), functools.partial(_run, "fused")
+large.multiply = functools.partial(_run, "products")

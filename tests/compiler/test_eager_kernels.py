@@ -280,7 +280,7 @@ def test_the_threads_change_no_bit(monkeypatch):
     x, found = normal((700, 701)), []
     for threads in (1, 3):
         calls._call_for.cache_clear()
-        monkeypatch.setattr(calls, "_threads", lambda threads=threads: threads)
+        monkeypatch.setattr(calls, "threads", lambda threads=threads: threads)
         found.append([value_and_slope(FUNCTIONS[k], x) for k in ("batch_norm", "softmax", "gelu")])
     calls._call_for.cache_clear()
     np.testing.assert_array_equal(*found)

@@ -101,7 +101,7 @@ def _is_integers(part: Any) -> bool:
 def _most_hits(index: tuple[Any, ...]) -> int:
     """A closer bound for many rows of an embedding, which seldom repeat often."""
     hits = ops.most_hits(index)
-    if hits > ops.SHORT and len(index) == 1 and _is_integers(index[0]) and index[0].min() >= 0:
+    if hits >= ops.SHORT and len(index) == 1 and _is_integers(index[0]) and index[0].min() >= 0:
         return int(np.bincount(index[0].ravel()).max())
     return hits
 
@@ -114,7 +114,7 @@ def _add_rows(out: Array, rows: Array, values: Array, is_empty: bool) -> None:
     if is_narrow and values.size > SMALL and is_plainly_finite(values):
         picks = np.zeros((len(out), len(rows)), values.dtype)
         picks[rows, np.arange(len(rows))] = 1
-        out += picks.dot(values)
+        out += ops.matmul.forward(picks, values)
         return
     if is_empty and values.size > SMALL:
         uses, chosen = np.arange(len(rows)), np.empty(len(out), np.intp)

@@ -29,6 +29,10 @@ def fuse(formula: Callable[..., Any], args: Sequence[Any]) -> Any:
     """Likewise."""
 
 
+def multiply(a: Array, b: Array, bias: Array, out: Array) -> Array:
+    """Likewise."""
+
+
 def fusable(formula: Callable[..., _Result]) -> Callable[..., _Result]:
     """Mark a formula of several ops, which on large tensors may then run as one.
 

@@ -4,6 +4,7 @@ A weight that is used on each turn of a loop gets a small product from each. Her
 put together as one batch, which takes one product. The rest only saves calls.
 """
 
+import cmath
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,10 @@ from ..graph import Node
 from ..modes import current_mode
 from ..op import Array, Op, Shape
 from ..ops import Patches, add_shares, unbroadcast
-from ..safety.unselected import may_have_leaked
+from ..safety import unselected
 from ..tensor import Tensor, as_tensor, wrap
 from .registry import PLAIN_FUNCTIONS, quick_function
-from .tools import LARGE
+from .tools import LARGE, sum_of_squares
 
 _LONG = 48  # nodes; a shorter graph has few turns
 _quietly = np.errstate(all="ignore")(graph.backpropagate)
@@ -84,8 +85,16 @@ def gradients(nodes: list[Node], seed: Array, wanted: Any = None) -> dict[Node, 
             if share.shape != seen.shape or share.dtype is not seen.dtype:
                 share = unbroadcast(share, seen)
             grads[parent] = share if total is None else add_shares(total, share, count + position)
-    is_spoilt = selects and may_have_leaked(nodes, grads)
+    is_spoilt = selects and unselected.may_have_leaked(nodes, grads)
     return passes.careful_gradients(nodes, seed) if is_spoilt else grads
+
+
+@quick_function(unselected)
+def holds_nan(g: Array) -> bool:
+    """Whether any element is NaN. A complex infinity counts too."""
+    return cmath.isnan(
+        sum_of_squares(g) if type(g) is ndarray and g.size > LARGE else np.vdot(g, g)
+    )
 
 
 def _is_small_product(op: Op, g: Array, inputs: Any) -> bool:

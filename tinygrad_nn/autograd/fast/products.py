@@ -14,12 +14,25 @@ from ..op import Array, Op, Operand, Shape, declare
 from ..ops import SHORT
 from ..tensor import Tensor, apply, record
 from ..writes.views import View
-from .registry import PLAIN_RULES, quick_forward, quick_rule
+from . import large
+from .registry import IS_ON, PLAIN_RULES, quick_forward, quick_rule
 from .sums import sum_of_rows
 from .tools import SMALL, filled
 
 LONG, _BLOCK = 1024, 512  # terms
 _SHALLOW = 32
+# Multiplications. From the first, BLAS would wake its threads, which spin and leave every kernel
+# just one core. Other code may wake them too, so past the second a kernel would risk too much.
+_MIDDLING, _VAST = 2**19, 2**26
+
+
+def product_by_kernel(a: Array, b: Array, bias: Array = None, out: Array = None) -> Array:
+    """a @ b + bias, or None if it is better left to NumPy."""
+    if a.ndim < 2 or b.ndim < 2 or not IS_ON.get():
+        return None
+    work = max(a.size * b.shape[-1], a.shape[-2] * b.size)
+    is_vast = work > _VAST and a.shape[-2] * a.shape[-1] * b.shape[-1] >= _MIDDLING
+    return None if work < _MIDDLING or is_vast else large.multiply(a, b, bias, out)
 
 
 def _in_blocks(a: Array, b: Array) -> Array:
@@ -32,16 +45,21 @@ def _in_blocks(a: Array, b: Array) -> Array:
         return a @ b
     count, rest = divmod(a.shape[-1], _BLOCK)
     left = a[..., rest:].reshape(*a.shape[:-1], count, _BLOCK).swapaxes(-2, -3)
-    blocks = left @ b[..., rest:, :].reshape(*b.shape[:-2], count, _BLOCK, b.shape[-1])
-    return ops.sum.forward(blocks, (blocks.ndim - 3,), False) + a[..., :rest] @ b[..., :rest, :]
+    blocks = _matmul(left, b[..., rest:, :].reshape(*b.shape[:-2], count, _BLOCK, b.shape[-1]))
+    total = ops.sum.forward(blocks, (blocks.ndim - 3,), False)
+    return total + _matmul(a[..., :rest], b[..., :rest, :]) if rest else total
 
 
 @quick_forward(ops.matmul)
 def _matmul(a: Array, b: Array) -> Array:
     if a.ndim == 2 == b.ndim and a.shape[1] == len(b) <= LONG and a.size > 1 < b.size:
-        return a.dot(b)  # with [[0]], dot drops NaNs
+        if len(a) * b.size < _MIDDLING or (z := product_by_kernel(a, b)) is None:
+            return a.dot(b)  # with [[0]], dot drops NaNs
+        return z
     if a.ndim > 2 == b.ndim and 1 < a.shape[-1] == len(b) <= LONG:
-        return a.reshape(-1, len(b)).dot(b).reshape(a.shape[:-1] + b.shape[1:])
+        return _matmul(a.reshape(-1, len(b)), b).reshape(a.shape[:-1] + b.shape[1:])
+    if (a.size > SMALL or b.size > SMALL) and (z := product_by_kernel(a, b)) is not None:
+        return z
     are_stacks = 2 < a.ndim == b.ndim and a.shape[:-2] == b.shape[:-2]
     if are_stacks and 1 < a.shape[-1] == b.shape[-2] <= LONG:
         is_turned = b.strides[-1] > b.strides[-2] and b.size <= 16 * SMALL
@@ -111,7 +129,13 @@ def linear_if_ready(x: Any, weight: Any, bias: Any) -> Tensor | None:
 
 @quick_forward(ops.linear)
 def _linear(x: Array, weight: Array, bias: Array) -> Array:
-    is_plain = x.ndim == 2 and 1 < weight.size <= LONG * len(weight) and x.size > 1
+    if (work := x.size * (nout := len(weight))) >= _MIDDLING and x.shape[-1] == weight.shape[-1]:
+        rows = x.reshape(-1, x.shape[-1])
+        if (
+            z := product_by_kernel(rows, weight.T, None if bias is ops.NO_BIAS else bias)
+        ) is not None:
+            return z if x.ndim == 2 else z.reshape(*x.shape[:-1], nout)
+    is_plain = x.ndim == 2 and 1 < weight.size <= LONG * nout and work > nout
     z = x.dot(weight.T) if is_plain else _matmul(x, weight.T)
     if bias is not ops.NO_BIAS:
         z += bias
@@ -121,7 +145,7 @@ def _linear(x: Array, weight: Array, bias: Array) -> Array:
 @quick_rule(ops.linear, 0)
 def _linear_by_input(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
     if type(g) is ndarray and g.ndim == 2 and g.size > 1 < weight.size and len(weight) <= LONG:
-        return g.dot(weight)
+        return g.dot(weight) if len(g) * weight.size < _MIDDLING else _matmul(g, weight)
     return (
         apply(ops.matmul, g, weight) if type(g) is type(weight) is Tensor else ops.matmul(g, weight)
     )
@@ -130,7 +154,7 @@ def _linear_by_input(g: Array, out: Array, x: Array, weight: Array, bias: Array)
 @quick_rule(ops.linear, 1)
 def _linear_by_weight(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
     if type(g) is ndarray and g.ndim == 2 and g.size > 1 < x.size and len(g) <= LONG:
-        return g.T.dot(x)
+        return g.T.dot(x) if len(weight) * x.size < _MIDDLING else _matmul(g.T, x)
     if type(g) is ndarray and g.size and x.size:
         return _matmul(g.reshape(-1, g.shape[-1]).T, x.reshape(-1, x.shape[-1]))
     if g.ndim == 2:

@@ -43,9 +43,18 @@ class Constants(dict[np.dtype[Any], Array]):
 ZERO, ONE = Constants(0), Constants(1)
 
 
+def sum_of_squares(a: Array) -> Any:
+    """`np.vdot(a, a)`, in parts if BLAS would wake its threads, which then spin on our cores."""
+    if a.size <= LARGE or a.itemsize <= 4:
+        return np.vdot(a, a)
+    flat, rest = a.ravel("K"), a.size % LARGE
+    rows = flat[rest:].reshape(-1, LARGE)
+    return QUIET.copy().run(lambda: np.vecdot(rows, rows).sum() + sum_of_squares(flat[:rest]))
+
+
 def is_plainly_finite(a: Array) -> bool:
     """True only for a plain array with no NaN or infinity. A huge element also gives False."""
-    return type(a) is ndarray and math.isfinite(np.vdot(a, a).real)
+    return type(a) is ndarray and math.isfinite(sum_of_squares(a).real)
 
 
 def is_plainly_within(a: Array, least: float, most: float) -> bool:

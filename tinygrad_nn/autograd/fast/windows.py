@@ -16,7 +16,7 @@ from .. import ops
 from ..op import Array
 from ..ops.windows import Window
 from .large import in_one_pass
-from .products import LONG
+from .products import LONG, product_by_kernel
 from .registry import PLAIN_RULES, quick_forward, quick_rule
 from .tools import LARGE, is_plainly_finite
 
@@ -58,10 +58,10 @@ def _convolve(x: Array, weight: Array, window: Window) -> Array:
     filters = weight.swapaxes(1, 2).reshape(1, len(weight), -1)
     out = np.empty((len(weight), *window.output, len(x)), x.dtype)
     rows, pixels = out.reshape(*out.shape[:2], -1).swapaxes(0, 1), _under_kernel(x, window)
-    if filters.shape[2] <= LONG:
-        np.matmul(filters, pixels, rows)
-    else:
+    if filters.shape[2] > LONG:
         rows[...] = ops.matmul.forward(filters, pixels)
+    elif product_by_kernel(filters, pixels, out=rows) is None:
+        np.matmul(filters, pixels, rows)
     return out.transpose(_BATCH_FIRST)
 
 

@@ -5,7 +5,6 @@ selected, but its rule then computes 0 / NaN. Treating every 0 * NaN as 0 would 
 So we work out which elements were selected, and zero the shares of the others alone.
 """
 
-import cmath
 import functools
 from collections.abc import Callable
 from typing import TypeAlias
@@ -43,9 +42,13 @@ def has_nan(grads: dict[Node, Array]) -> bool:
         if not node.parents or grads.keys().isdisjoint(node.parents):
             while type(g) is not np.ndarray and isinstance(g, _WRAPPED):
                 g = g._value
-            if cmath.isnan(np.vdot(g, g)):  # the quickest way to find one
+            if holds_nan(g):
                 return True
     return False
+
+
+def holds_nan(g: Array) -> bool:
+    return bool(np.isnan(g).any())
 
 
 def share_of_used(node: Node, position: int, g: Array, used: Array) -> Array:

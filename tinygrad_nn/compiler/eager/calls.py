@@ -19,7 +19,7 @@ from ..llvm.loops import LONG_SUM
 from ..machine import host, thread_count
 from ..passes.memory import size_class
 from ..passes.split import parts_of
-from ..runtime.native import runtime
+from ..runtime.native import READ, runtime
 from ..runtime.program import canonical, header, shared
 from ..views import Buffer
 from .patterns import PRIMES, Pass, Pattern, StandIn, pattern_for, real, start_of, stored_axes
@@ -31,7 +31,7 @@ _ARRAYS = frozenset((ndarray, np.float32, np.float64, np.bool_))
 _NUMBERS = frozenset((float, int, bool))
 _layout_of = attrgetter("shape", "strides", "dtype")
 _BYTE = np.dtype(np.uint8)
-_threads = functools.cache(thread_count)
+threads = functools.cache(thread_count)
 
 
 def run(formula: Callable[..., Any], operands: Sequence[Any], settings: Any) -> Array:
@@ -126,7 +126,7 @@ class _Call:
         self._code = {key: code[template] for key, template in templates.items()}
         records = [word for each in pattern.passes for word in self._records(each)]
         self._made.append(((self._scratch_size,), _BYTE))
-        arrays = [(shape, dtype, False) for shape, dtype in kinds + self._made]
+        arrays = [(shape, dtype, READ) for shape, dtype in kinds + self._made]
         self._table = np.array([*header(arrays, len(arrays)), *records, 0, 0], np.int64)
         self._run = runtime().bound_to(self._table)
 
@@ -143,13 +143,13 @@ class _Call:
         count = int(loop.cycles * math.prod(map(len, whole)) / _LEAST_PIECE_CYCLES)
         is_halved = loop.merge is not None and count > 1 and len(whole[0]) >= _LEAST_HALVED
         halves = _cut(whole, 0, 2) if is_halved else [whole]
-        count = min(count, _threads()) // len(halves)
+        count = min(count, threads()) // len(halves)
         records = [
             self._record(loop, block, loop.spares if is_second else {})
             for is_second, half in enumerate(halves)
             for block in _cut(half, loop.free_axis, count)
         ]
-        is_shared = len(records) > 1 < _threads()
+        is_shared = len(records) > 1 < threads()
         words = shared(records) if is_shared else [word for each in records for word in each]
         return words + self._records(loop.merge) if loop.merge and is_halved else words
 

@@ -189,14 +189,15 @@ class Kernel(Builder):
 
         return self.loop(shape[axes[0]], 1, inner, carried)
 
-    def over_blocks(self, size: int, width: int, body: Callable[[Index, Index], None]) -> None:
+    def over_blocks(self, size: Index, width: int, body: Callable[[Index, Index], None]) -> None:
         """Call `body(start, overlap)` for blocks that cover `size` elements.
 
-        A last block that would be short moves back instead, and overlaps the one before.
+        A last block that would be short moves back instead, and overlaps the one before. So a
+        size that comes with each call must be at least `width`.
         """
 
         def block(index: Index, carried: Carried) -> Carried:
-            if isinstance(index, int) or size % width == 0:
+            if isinstance(index, int) or (isinstance(size, int) and size % width == 0):
                 body(index, 0)
             else:
                 start = index.intrinsic("smin", size - width)

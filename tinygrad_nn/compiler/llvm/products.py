@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from ..ir import Product, Tile
+from ..ir import Product, Tile, Transpose
 from .builder import INT32, Value
-from .kernel import Carried, Index, Kernel, Lanes, Position
+from .kernel import Carried, Index, Kernel, Lanes, Position, at_most
+from .transposes import emit_transpose
 
 
 def emit_product(code: Kernel, product: Product) -> None:
@@ -36,13 +37,19 @@ def emit_product(code: Kernel, product: Product) -> None:
 
 def _columns(code: Kernel, product: Product, tile: Tile) -> list[Lanes]:
     """The lanes of each column in a tile. Only a tile that spans the target may have a part."""
-    step, size = 1 if tile.is_dot else tile.lanes, product.target.shape[tile.outer]
+    step, size = 1 if tile.is_dot else tile.lanes, at_most(product.target.shape[tile.outer])
     return [code.first(tile.outer, step, size - j * step) for j in range(tile.columns)]
 
 
 def _fill_panel(code: Kernel, product: Product, tile: Tile, corner: Position) -> None:
     _, right, panel = product.operands
     last, stride = len(right.shape) - 1, right.strides[tile.outer] * tile.lanes
+    if right.strides[tile.outer] != 1 == right.strides[last]:
+        shape = right.shape[last], min(at_most(right.shape[tile.outer]), tile.columns * tile.lanes)
+        source, target = (x.axes([last, tile.outer])._replace(shape=shape) for x in (right, panel))
+        shifts = (index * right.strides[axis] for axis, index in corner.items())
+        emit_transpose(code, Transpose(target, (source,)), *shifts)
+        return
 
     def copy(position: Position, _: Carried) -> Carried:
         for j, lanes in enumerate(_columns(code, product, tile)):

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from ..ir import Transpose
-from .kernel import Carried, Index, Kernel, Position
+from .kernel import Carried, Index, Kernel, Position, at_most
 
 
-def emit_transpose(code: Kernel, transpose: Transpose) -> None:
+def emit_transpose(code: Kernel, transpose: Transpose, *shifts: Index) -> None:
+    """`shifts` move the start of the source, by numbers of elements."""
     target, (source,) = transpose
     shape = target.shape
     *outer, down, across = range(len(shape))
-    count = code.machine.lanes(target.dtype, max(*shape[-2:], 2))
+    most = tuple(map(at_most, shape))
+    count = code.machine.lanes(target.dtype, max(*most[-2:], 2))
 
     def block(position: Position) -> None:
-        reads, writes = (code.first(axis, count, shape[axis]) for axis in (down, across))
+        reads, writes = (code.first(axis, count, most[axis]) for axis in (down, across))
+        starts = (k * source.strides[across] for k in range(min(count, most[across])))
         vectors = [
-            code.load(source, code.address(source, position, k * source.strides[across]), reads)
-            for k in range(min(count, shape[across]))
+            code.load(source, code.address(source, position, *shifts, k), reads) for k in starts
         ]
         vectors += [vectors[0].like(0)] * (count - len(vectors))
-        for k, vector in enumerate(_transposed(code, vectors)[: shape[down]]):
+        for k, vector in enumerate(_transposed(code, vectors)[: most[down]]):
             address = code.address(target, position, k * target.strides[down])
             code.store(target, address, writes, vector)
 

@@ -4,7 +4,7 @@ A program is a table of 64-bit words:
 
     call array count, position of the first record, repeats done, position of the dtypes
     0, then room for each call array's address, and for each of the loops' slots
-    for each call array: its dtype, whether it is overwritten, its number of axes, their lengths
+    for each call array: its dtype, how it is used, its number of axes, their lengths
     records: function, length in words, then each operand's address, or (call_array + 1, offset)
 
 A record with no function goes back to Python: for NumPy to run an op, or at the end. That of a
@@ -41,7 +41,8 @@ from ..machine import host
 
 REPEATS_DONE, HEADER = 2, 4
 _CYCLES_BETWEEN_RESTS = 20_000_000
-_CONTIGUOUS_AND_ALIGNED = 0x101
+_ALIGNED, _CONTIGUOUS_AND_ALIGNED = 0x100, 0x101
+READ, OVERWRITTEN, STRIDED = range(3)  # how a call array is used. The caller checks any strides
 
 
 def _word(name: str, owner: str, index: int | str) -> str:
@@ -64,15 +65,17 @@ fields:
   {load("flags", "array", _FLAGS, "i32")}
   {load("shape", "array", _SHAPE)}
   {_word("wanted_dtype", "wanted", 0)}
-  {_word("overwritten", "wanted", 1)}
+  {_word("usage", "wanted", 1)}
   {_word("wanted_ndim", "wanted", 2)}
   %rank = sext i32 %ndim to i64
-  %layout = and i32 %flags, {_CONTIGUOUS_AND_ALIGNED}
+  %is_strided = icmp eq i64 %usage, {STRIDED}
+  %needed = select i1 %is_strided, i32 {_ALIGNED}, i32 {_CONTIGUOUS_AND_ALIGNED}
+  %layout = and i32 %flags, %needed
   %same_dtype = icmp eq i64 %dtype, %wanted_dtype
   %same_rank = icmp eq i64 %rank, %wanted_ndim
-  %is_dense = icmp eq i32 %layout, {_CONTIGUOUS_AND_ALIGNED}
+  %is_laid_out = icmp eq i32 %layout, %needed
   %same_kind = and i1 %same_dtype, %same_rank
-  %may_fit = and i1 %same_kind, %is_dense
+  %may_fit = and i1 %same_kind, %is_laid_out
   %wanted_shape = getelementptr i64, ptr %wanted, i64 3
   br i1 %may_fit, label %axes, label %unfit
 axes:
@@ -86,7 +89,7 @@ compare:
   %same_length = icmp eq i64 %length, %wanted_length
   br i1 %same_length, label %axes, label %unfit
 use:
-  %is_only_read = icmp eq i64 %overwritten, 0
+  %is_only_read = icmp ne i64 %usage, {OVERWRITTEN}
   br i1 %is_only_read, label %fit, label %holders
 holders:
   ; Only the compiler's own array is overwritten, if its tensor and this call alone hold it.

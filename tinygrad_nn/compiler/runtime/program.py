@@ -23,7 +23,7 @@ from ..passes.memory import allocate
 from ..passes.split import cycles, split
 from ..passes.tiling import tile
 from ..views import View
-from .native import HEADER, REPEATS_DONE, runtime
+from .native import HEADER, OVERWRITTEN, READ, REPEATS_DONE, runtime
 from .tapes import Tapes
 from .threads import pool
 
@@ -68,7 +68,8 @@ class Program:
         self._jumps: dict[int, int] = {}
 
         slots = max([len(self.call_arrays), *(slot + 1 for slot in _slots(statements))])
-        kinds = [(x.var.shape, x.var.dtype, is_overwritten(x)) for x in self.call_arrays]
+        usage = {False: READ, True: OVERWRITTEN}
+        kinds = [(x.var.shape, x.var.dtype, usage[is_overwritten(x)]) for x in self.call_arrays]
         words = header(kinds, slots)
         self._add_records(words, statements, templates, machine)
         self._table = np.array([*words, 0, 0], np.int64)
@@ -208,11 +209,11 @@ def _slots(statements: list[Statement]) -> Iterator[int]:
             yield from (statement.capacity, *(slot for slot, _ in statement.tapes))
 
 
-def header(arrays: Sequence[tuple[ops.Shape, np.dtype[Any], bool]], slots: int) -> list[int]:
-    """A table up to its first record, given each call array and whether it is overwritten."""
+def header(arrays: Sequence[tuple[ops.Shape, np.dtype[Any], int]], slots: int) -> list[int]:
+    """A table up to its first record, given each call array and how it is used."""
     words = [len(arrays), 0, 0, HEADER + 1 + slots, 0, *[0] * slots]
-    for shape, dtype, is_written in arrays:
-        words += [id(canonical(dtype)), is_written, len(shape), *shape]
+    for shape, dtype, usage in arrays:
+        words += [id(canonical(dtype)), usage, len(shape), *shape]
     words[1] = len(words)
     return words
 
