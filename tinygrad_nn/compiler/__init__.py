@@ -9,6 +9,7 @@ runtime/  checks the guards and runs the kernels
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import sys
 from collections.abc import Callable
@@ -31,12 +32,22 @@ def jit(function: Callable[..., Any]) -> Compiled:
     shape, or any Python value that it reads, has changed. Its results can be differentiated.
     `.repeat(n, *args)` makes n calls natively, and `.inspect(*args)` shows the program.
     """
-    uncollected(require, "llvmlite.binding", "jit", "tn.jit")
-    uncollected(importlib.import_module, ".function", __name__)
+    uncollected(_load)
     from .function import Compiled
 
     if not callable(function):
         raise TypeError(f"tn.jit takes a function, not a {type(function).__name__}")
+    return function if isinstance(function, Compiled) else Compiled(function)
+
+
+def _load() -> None:
+    """Import the compiler, while another core compiles the native code that every call needs."""
+    require("llvmlite.binding", "jit", "tn.jit")
     if "free-threading" in sys.version:
         raise JitError("tn.jit needs the standard build of Python, not the free-threaded one")
-    return function if isinstance(function, Compiled) else Compiled(function)
+    from . import stamps
+    from .llvm.library import started
+
+    with contextlib.suppress(JitError):  # the first call says why this host cannot compile
+        started(stamps.TEXT)
+    importlib.import_module(".function", __name__)

@@ -16,8 +16,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .cpython import HEAD, builtin, c_function, constant, keep_forever
-from .llvm.library import Library
-from .machine import host
+from .llvm.library import started
 
 FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
 _MOST_DICTS, _AT_ONCE = 2**14, 4
@@ -134,6 +133,7 @@ define ptr @for_python(ptr %self, ptr %nothing) {{
   ret ptr %boxed
 }}
 """
+TEXT = _IS_AS_SEEN + (_BY_VERSIONS if _HAS_VERSIONS else _BY_CALLBACKS)
 
 
 class Stamp:
@@ -144,8 +144,7 @@ class Stamp:
     """
 
     def __init__(self, before_rewrite: Callable[[types.FunctionType], object]) -> None:
-        text = _IS_AS_SEEN + (_BY_VERSIONS if _HAS_VERSIONS else _BY_CALLBACKS)
-        self._library = library = Library(text, host())
+        library = started(TEXT)
         self._dicts: list[dict[Any, Any]] = []
         self.read = ctypes.PYFUNCTYPE(ctypes.c_int64)(library.function("stamp"))
         self.seen = ctypes.c_int64.from_address(library.variable("seen"))

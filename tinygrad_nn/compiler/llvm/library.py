@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import threading
@@ -12,7 +13,7 @@ from typing import Any
 from llvmlite import binding
 
 from ..errors import JitError, refusal
-from ..machine import Machine, thread_count
+from ..machine import Machine, host, thread_count
 
 # What LLVM holds for a module, as measured: a fixed part, and a part for each character of its IR.
 _BYTES_PER_MODULE, _BYTES_PER_CHARACTER = 800_000, 12
@@ -95,6 +96,14 @@ class Library:
         """The address of a global variable."""
         self.finish()
         return self._engine.get_global_value_address(name)  # type: ignore[no-any-return]
+
+
+@functools.cache
+def started(text: str) -> Library:
+    """The one library of this text. Ask early, and another core compiles it in the meantime."""
+    library = Library(text, host())
+    library.start()
+    return library
 
 
 def _c_functions(text: str) -> list[str]:

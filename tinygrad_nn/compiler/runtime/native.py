@@ -35,9 +35,8 @@ from ..cpython import (
     word,
 )
 from ..errors import JitError, refusal
-from ..llvm.library import Library
+from ..llvm.library import started
 from ..llvm.turns import JUMP
-from ..machine import host
 
 REPEATS_DONE, HEADER = 2, 4
 _CYCLES_BETWEEN_RESTS = 20_000_000
@@ -235,8 +234,7 @@ class Runtime:
             )
             cure = "Use NumPy 2 on a standard 64-bit CPython, or call the function without tn.jit"
             raise JitError(refusal(what, cure))
-        self._library = Library(_TEXT, host())
-        self._library.start()  # it is not needed until a function has been traced
+        self._library = started(_TEXT)
         keep_forever(self)
 
     @functools.cached_property

@@ -25,7 +25,7 @@ from ..passes.tiling import tile
 from ..views import View
 from .native import HEADER, OVERWRITTEN, READ, REPEATS_DONE, runtime
 from .tapes import Tapes
-from .threads import pool
+from .threads import pool, pool_library
 
 _RECORD_CYCLES = 20
 # Programs share scratch memory, and tracing borrows shared tensors, so there is one lock for all.
@@ -55,6 +55,8 @@ class Program:
     def __init__(self, trace: Trace, machine: Machine, threads: int) -> None:
         self.call_arrays = trace.call_arrays
         statements = plan(trace, machine, threads)
+        if any(isinstance(statement, Parallel) for statement in statements):
+            pool_library()  # while the kernels are being written, another core is free
         distinct = {id(s.plan if isinstance(s, Repeat) else s): s for s in statements}
         templates = {key: list(map(template_of, kernels_in(s))) for key, s in distinct.items()}
         self._code = machine_code((x for each in templates.values() for x, _ in each), machine)

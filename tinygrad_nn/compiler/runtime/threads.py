@@ -23,7 +23,7 @@ import sys
 import time
 
 from ..cpython import c_function, constant, keep_forever
-from ..llvm.library import Library
+from ..llvm.library import Library, started
 from ..machine import host
 
 MOST_THREADS = 256
@@ -241,6 +241,11 @@ done:
 """
 
 
+def pool_library() -> Library:
+    """The pool's code, which starts to compile on the first call."""
+    return started(_text())
+
+
 class Pool:
     """The workers. They run no Python, so they need neither the GIL nor a shutdown.
 
@@ -248,7 +253,7 @@ class Pool:
     """
 
     def __init__(self) -> None:
-        self._library = library = Library(_text(), host())
+        self._library = library = pool_library()
         self.share: int = library.function("share")
         self._dismiss = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(library.function("dismiss"))
         self._count = ctypes.c_int64.from_address(library.variable("worker_count"))
