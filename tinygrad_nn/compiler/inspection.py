@@ -13,6 +13,7 @@ from .ir import (
     Call,
     Check,
     Draw,
+    Gathering,
     Grow,
     Loop,
     Native,
@@ -115,5 +116,6 @@ def _describe(statement: Native | Call) -> str:
     if isinstance(statement, Product) and (tile := statement.tile):
         form = "dot products" if tile.is_dot else "vectors"
         panel = ", from a copied panel" if statement.has_panel else ""
-        return f"product over {shape} in tiles of {tile.rows} × {tile.columns} {form}{panel}"
+        rows = ", on rows that it gathers" if isinstance(statement, Gathering) else ""
+        return f"product over {shape} in tiles of {tile.rows} × {tile.columns} {form}{panel}{rows}"
     return f"transposition of {shape}"

@@ -53,6 +53,11 @@ class Tile(NamedTuple):
     is_dot: bool
     outer: int = 0
 
+    @property
+    def width(self) -> int:
+        """Its columns, in elements."""
+        return self.columns * (1 if self.is_dot else self.lanes)
+
 
 class Product(NamedTuple):
     """target = Σ left · right, for matrix products and convolutions.
@@ -68,7 +73,16 @@ class Product(NamedTuple):
 
     @property
     def has_panel(self) -> bool:
-        return len(self.operands) > 2
+        return len(self.operands) == 3
+
+
+class Gathering(Product):
+    """A tiled product that fills one operand with rows of an array, just before it needs each.
+
+    Its axes are (columns, rows, summed). Its last two operands are those of "take".
+    """
+
+    __slots__ = ()
 
 
 class Transpose(NamedTuple):

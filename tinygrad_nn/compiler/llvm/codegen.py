@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..ir import (
     Check,
     Draw,
+    Gathering,
     Grow,
     Loop,
     Native,
@@ -28,7 +29,7 @@ from .draws import emit_draw
 from .kernel import Kernel, Lanes, Parameter
 from .library import Library
 from .loops import emit_loop
-from .products import emit_product
+from .products import emit_gathering, emit_product
 from .routines import emit_routine
 from .transposes import emit_transpose
 from .turns import emit_grow, emit_turn
@@ -95,6 +96,8 @@ def _kernel(template: Template, machine: Machine) -> Kernel:
     match statement := _of_any_size(code, statement) if template.takes_any_size else statement:
         case Loop():
             emit_loop(code, statement)
+        case Gathering():
+            emit_gathering(code, statement)
         case Product():
             emit_product(code, statement)
         case Transpose():

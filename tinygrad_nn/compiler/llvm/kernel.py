@@ -124,10 +124,11 @@ class Kernel(Builder):
             self.store(view, self.once(place), Lanes(lanes.axis, width), part)
             start += width
 
-    def claim(self, address: str) -> None:
-        """Start to fetch a cache line for writing. Any address will do."""
-        arguments, types = [f"ptr {address}", "i32 1", "i32 3", "i32 1"], ["ptr", *["i32"] * 3]
-        self.lines.append(f"  {self.call_text('void', 'llvm.prefetch.p0', arguments, types)}")
+    def prefetch(self, address: str, is_for_writing: bool = False) -> None:
+        """Start to fetch a cache line. Any address will do."""
+        arguments = [f"ptr {address}", f"i32 {int(is_for_writing)}", "i32 3", "i32 1"]
+        text = self.call_text("void", "llvm.prefetch.p0", arguments, ["ptr", *["i32"] * 3])
+        self.lines.append(f"  {text}")
 
     def _masked(
         self, names: Sequence[str], view: View, address: str, lanes: Lanes,

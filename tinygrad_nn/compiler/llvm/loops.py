@@ -160,5 +160,5 @@ def _assign(
         code.store(target, code.address(target, position), lanes, value)
         is_long = math.prod(map(at_most, target.shape)) >= 8 * _AHEAD
         if is_long and target.strides[-1] == 1:  # another core may hold the line
-            code.claim(code.address(target, position, _AHEAD))
+            code.prefetch(code.address(target, position, _AHEAD), is_for_writing=True)
     return value

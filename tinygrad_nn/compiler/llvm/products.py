@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from ..ir import Product, Tile, Transpose
-from .builder import INT32, Value
+from ..ir import Gathering, Product, Tile, Transpose
+from ..machine import CACHE_LINE
+from .builder import INT32, INT64, Value
 from .kernel import Carried, Index, Kernel, Lanes, Position, at_most
 from .transposes import emit_transpose
 
@@ -16,7 +17,6 @@ def emit_product(code: Kernel, product: Product) -> None:
     tile, shape = product.tile, product.target.shape
     assert tile is not None
     column, row = tile.outer, tile.outer + 1
-    width = tile.columns * (1 if tile.is_dot else tile.lanes)
 
     def over_tiles(position: Position, _: Carried) -> Carried:
         def over_rows(left_edge: Index, stale_columns: Index) -> None:
@@ -29,10 +29,52 @@ def emit_product(code: Kernel, product: Product) -> None:
 
             code.over_blocks(shape[row], tile.rows, one_tile)
 
-        code.over_blocks(shape[column], width, over_rows)
+        code.over_blocks(shape[column], tile.width, over_rows)
         return ()
 
     code.over_axes(shape, range(tile.outer), {}, over_tiles)
+
+
+def emit_gathering(code: Kernel, gathering: Gathering) -> None:
+    """The gathered axis runs outside, and each tile asks for a part of the next block's rows."""
+    *operands, source, offsets = gathering.operands
+    product, tile = Product(*gathering._replace(operands=tuple(operands))), gathering.tile
+    assert tile is not None
+    shape, outer, inner = product.target.shape, *((0, 1) if offsets.strides[0] else (1, 0))
+    rows, sizes, depth = operands[inner], (min(tile.width, shape[0]), tile.rows), shape[2]
+
+    def start_of(row: Index) -> Value:
+        row = code.constant(shape[outer] - 1, INT64).intrinsic("smin", row)
+        return code.load(offsets, code.address(offsets, {outer: row}), Lanes(outer, 1))
+
+    def copy(row: Index) -> Carried:
+        def vector(term: Index, lanes: Lanes, _: Carried) -> Carried:
+            value = code.load(source, code.address(source, {2: term}, start), lanes)
+            code.store(rows, code.address(rows, {outer: row, 2: term}), lanes, value)
+            return ()
+
+        start = start_of(row)
+        return code.over_vectors(Lanes(2, code.machine.lanes(rows.dtype)), depth, vector)
+
+    def ask_for(row: Index, edge: Index) -> Carried:
+        def line(term: Index, _: Carried) -> Carried:
+            code.prefetch(code.address(source, {2: term}, start))
+            return ()
+
+        start = start_of(row) + code.constant(depth, INT64) * edge / shape[inner]
+        part = -(-depth * sizes[inner] // shape[inner])
+        return code.loop(part, CACHE_LINE // source.dtype.itemsize, line, ())
+
+    def block(first: Index, stale: Index) -> None:
+        def one_tile(edge: Index, overlap: Index) -> None:
+            code.loop(sizes[outer], 1, lambda k, _: ask_for(first + sizes[outer] + k, edge), ())
+            corner, stales = {outer: first, inner: edge}, {outer: stale, inner: overlap}
+            _TileCode(code, product, tile, corner).emit(stales[1], stales[0])
+
+        code.loop(sizes[outer], 1, lambda k, _: copy(first + k), ())
+        code.over_blocks(shape[inner], sizes[inner], one_tile)
+
+    code.over_blocks(shape[outer], sizes[outer], block)
 
 
 def _columns(code: Kernel, product: Product, tile: Tile) -> list[Lanes]:
@@ -45,7 +87,7 @@ def _fill_panel(code: Kernel, product: Product, tile: Tile, corner: Position) ->
     _, right, panel = product.operands
     last, stride = len(right.shape) - 1, right.strides[tile.outer] * tile.lanes
     if right.strides[tile.outer] != 1 == right.strides[last]:
-        shape = right.shape[last], min(at_most(right.shape[tile.outer]), tile.columns * tile.lanes)
+        shape = right.shape[last], min(at_most(right.shape[tile.outer]), tile.width)
         source, target = (x.axes([last, tile.outer])._replace(shape=shape) for x in (right, panel))
         shifts = (index * right.strides[axis] for axis, index in corner.items())
         emit_transpose(code, Transpose(target, (source,)), *shifts)

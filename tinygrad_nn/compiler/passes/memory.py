@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 
 from ...autograd.ops import Shape
 from ..ir import Repeat, Statement, Turn, views_of
+from ..machine import CACHE_LINE
 from ..views import Buffer
 
 Memory: TypeAlias = dict[Buffer, NDArray[Any]]
-_CACHE_LINE = 64
 _SURELY_AVAILABLE = 2**26
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _shared_blocks: WeakValueDictionary[int, NDArray[Any]] = WeakValueDictionary()
@@ -31,14 +31,14 @@ def aligned_array(shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:
     Its base is a bytearray, which marks it as the compiler's. NumPy then makes every view of it
     hold the array itself, so its reference count tells whether anything else can see it.
     """
-    block = bytearray(math.prod(shape) * dtype.itemsize + _CACHE_LINE)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(block)) % _CACHE_LINE
+    block = bytearray(math.prod(shape) * dtype.itemsize + CACHE_LINE)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(block)) % CACHE_LINE
     return np.ndarray(shape, dtype, block, start)
 
 
 def size_class(size: int) -> int:
     """`size` rounded up by at most a quarter, so that similar buffers can share a block."""
-    unit = max(1 << max(size.bit_length() - 3, 0), _CACHE_LINE)
+    unit = max(1 << max(size.bit_length() - 3, 0), CACHE_LINE)
     return -(-size // unit) * unit
 
 
@@ -59,10 +59,10 @@ def allocate(statements: Sequence[Statement], is_private: bool = False) -> Memor
     size = size if is_private else 1 << max(size - 1, 0).bit_length()
     block = None if is_private else _shared_blocks.get(size)
     if block is None:
-        block = np.empty(size + _CACHE_LINE, np.uint8)  # pages that are never used cost nothing
+        block = np.empty(size + CACHE_LINE, np.uint8)  # pages that are never used cost nothing
         if not is_private:
             _shared_blocks[size] = block
-    start = -block.ctypes.data % _CACHE_LINE
+    start = -block.ctypes.data % CACHE_LINE
     memory = {b: block[start + offset :][: _size_of(b)] for b, offset in offsets.items()}
     return memory | {buffer: buffer.constant for buffer in last_use if buffer.constant is not None}
 

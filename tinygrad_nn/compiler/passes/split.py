@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ..ir import (
@@ -12,14 +13,16 @@ from ..ir import (
     Loop,
     Native,
     Product,
+    Repeat,
     Statement,
     Transpose,
+    Turn,
     views_of,
     with_turns,
     with_views,
 )
 from ..machine import Machine
-from ..views import View, dense, temporary
+from ..views import Buffer, View, dense, temporary
 from .phases import in_phases
 from .tiling import planned
 
@@ -40,11 +43,9 @@ def split(statements: Sequence[Statement], machine: Machine, threads: int) -> li
     if total < _LEAST_PROGRAM_CYCLES or shared < total / 2:
         return list(statements)
     cut: list[tuple[Sequence[Statement], float]] = []
-    for statement, cost in zip(statements, costs, strict=True):
+    for parts, cost in _halved(statements, costs, machine):
         count = min(threads, int(cost // _LEAST_PIECE_CYCLES))
-        parts, totals = _by_rows(statement) or ([statement], [])
         cut.append(([x for part in parts for x in _cut(part, machine, count // len(parts))], cost))
-        cut += [(_cut(total, machine, count), cycles(total, machine)) for total in totals]
     return in_phases(cut, threads) if threads > 1 else [x for pieces, _ in cut for x in pieces]
 
 
@@ -82,8 +83,50 @@ def _pieces(statement: Native, targets: Sequence[View], axis: int, count: int) -
     return [with_views(statement, lambda v: v.sliced(axis, p)) for p in parts]  # noqa: B023
 
 
-def _by_rows(statement: Statement) -> tuple[list[Statement], list[Loop]] | None:
-    """A sum over many rows, as for a weight's gradient, in two halves; and loops that add those.
+def _halved(
+    statements: Sequence[Statement], costs: Sequence[float], machine: Machine
+) -> Iterator[tuple[list[Statement], float]]:
+    """Each statement or its halves, with its cycles. Two halves are added where first needed."""
+    rooms: dict[Buffer, View] = {}
+    uses = Counter(b for x in statements for b in {view.buffer for view in views_of(x)})
+
+    def added(buffer: Buffer) -> tuple[list[Statement], float]:
+        loop = Loop((_addition(dense(buffer, (buffer.size,)), rooms.pop(buffer)),))
+        return [loop], cycles(loop, machine)
+
+    for statement, cost in zip(statements, costs, strict=True):
+        is_barrier = isinstance(statement, Turn | Repeat)
+        needed = rooms if is_barrier else (x.buffer for x in views_of(statement))
+        for buffer in [x for x in dict.fromkeys(needed) if x in rooms]:
+            if isinstance(statement, Loop) and (view := _read_once(statement, buffer)):
+                statement = Loop((_addition(view, rooms.pop(buffer)), *statement.assigns))
+                buffer.in_registers = buffer.is_temporary and uses[buffer] == 2
+            else:
+                yield added(buffer)
+        halves, new = _by_rows(statement) or ([statement], {})
+        rooms |= new
+        yield halves, cost
+    yield from map(added, [*rooms])
+
+
+def _addition(total: View, room: View) -> Assign:
+    halves = (
+        total._replace(buffer=room.buffer, offset=total.offset + k) for k in (0, room.shape[1])
+    )
+    return Assign("add", total, tuple(halves))
+
+
+def _read_once(loop: Loop, buffer: Buffer) -> View | None:
+    """The view, if a loop reads each of a buffer's elements at one place, and writes to none."""
+    if any(x.function in ("take", *PUTS) or x.target.buffer is buffer for x in loop.assigns):
+        return None
+    view, *others = {view for view in views_of(loop) if view.buffer is buffer}
+    is_whole = view.size == buffer.size and view == dense(buffer, view.shape, view.storage_order())
+    return view if is_whole and not others else None
+
+
+def _by_rows(statement: Statement) -> tuple[list[Statement], dict[Buffer, View]] | None:
+    """A sum over many rows, as for a weight's gradient, in two halves; and the room for each total.
 
     Each half stays with the cores that made its rows. It is two for any number of threads, so that
     they change no result.
@@ -111,12 +154,8 @@ def _by_rows(statement: Statement) -> tuple[list[Statement], list[Loop]] | None:
         view, room = view.sliced(axis, parts[k]), rooms.get(view.buffer)
         return view if room is None else view._replace(buffer=room.buffer, offset=k * room.shape[1])
 
-    totals = [
-        Loop((Assign("add", dense(buffer, (buffer.size,)).broadcast(room.shape), (room,), True),))
-        for buffer, room in rooms.items()
-    ]
     pieces = [with_views(statement, partial(own, k)) for k in range(len(parts))]
-    return (pieces, totals) if len(parts) > 1 else None
+    return (pieces, rooms) if len(parts) > 1 else None
 
 
 def _cut(statement: Statement, machine: Machine, count: int) -> Sequence[Statement]:

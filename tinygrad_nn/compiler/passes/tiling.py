@@ -102,7 +102,7 @@ def _with_panel(product: Product, machine: Machine) -> Product:
     tile, right = product.tile, product.operands[1]
     assert tile is not None
     rows, depth, *others = right.shape[tile.outer + 1 :]
-    width, stride = tile.columns * tile.lanes, abs(right.strides[-1])
+    width, stride = tile.width, abs(right.strides[-1])
     is_spread = stride > width and depth * stride * right.dtype.itemsize > _NEAR_BYTES
     # With more registers, a vector serves enough sums to hide the wait for the next.
     if machine.registers > 16 or tile.is_dot or others or rows < _SHARING_ROWS or not is_spread:

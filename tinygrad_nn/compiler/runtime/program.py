@@ -19,6 +19,7 @@ from ..locks import fork_safe_lock
 from ..lower import lower
 from ..machine import Machine
 from ..passes.fuse import fuse
+from ..passes.gathering import gather
 from ..passes.memory import allocate
 from ..passes.split import cycles, split
 from ..passes.tiling import tile
@@ -34,7 +35,7 @@ LOCK = fork_safe_lock()
 
 def plan(trace: Trace, machine: Machine, threads: int) -> list[Statement]:
     """Every pass, from a trace to statements that are ready for code."""
-    return tile(split(fuse(lower(trace, machine)), machine, threads), machine)
+    return gather(tile(split(fuse(lower(trace, machine)), machine, threads), machine))
 
 
 def kernels_in(statement: Statement) -> tuple[Native, ...]:
