@@ -28,11 +28,10 @@ _MIDDLING, _VAST = 2**19, 2**26
 
 def product_by_kernel(a: Array, b: Array, bias: Array = None, out: Array = None) -> Array:
     """a @ b + bias, or None if it is better left to NumPy."""
-    if a.ndim < 2 or b.ndim < 2 or not IS_ON.get():
+    if a.ndim < 2 or (work := max(a.size * b.shape[-1], a.shape[-2] * b.size)) < _MIDDLING:
         return None
-    work = max(a.size * b.shape[-1], a.shape[-2] * b.size)
     is_vast = work > _VAST and a.shape[-2] * a.shape[-1] * b.shape[-1] >= _MIDDLING
-    return None if work < _MIDDLING or is_vast else large.multiply(a, b, bias, out)
+    return large.multiply(a, b, bias, out) if b.ndim > 1 and IS_ON.get() and not is_vast else None
 
 
 def _in_blocks(a: Array, b: Array) -> Array:
@@ -58,9 +57,10 @@ def _matmul(a: Array, b: Array) -> Array:
         return z
     if a.ndim > 2 == b.ndim and 1 < a.shape[-1] == len(b) <= LONG:
         return _matmul(a.reshape(-1, len(b)), b).reshape(a.shape[:-1] + b.shape[1:])
-    if (a.size > SMALL or b.size > SMALL) and (z := product_by_kernel(a, b)) is not None:
-        return z
     are_stacks = 2 < a.ndim == b.ndim and a.shape[:-2] == b.shape[:-2]
+    is_small = are_stacks and a.size * b.shape[-1] < _MIDDLING
+    if not is_small and b.ndim > 1 and (z := product_by_kernel(a, b)) is not None:
+        return z
     if are_stacks and 1 < a.shape[-1] == b.shape[-2] <= LONG:
         is_turned = b.strides[-1] > b.strides[-2] and b.size <= 16 * SMALL
         is_worth_copying = is_turned and a.shape[-1] <= min(a.shape[-2], _SHALLOW)
@@ -130,10 +130,8 @@ def linear_if_ready(x: Any, weight: Any, bias: Any) -> Tensor | None:
 @quick_forward(ops.linear)
 def _linear(x: Array, weight: Array, bias: Array) -> Array:
     if (work := x.size * (nout := len(weight))) >= _MIDDLING and x.shape[-1] == weight.shape[-1]:
-        rows = x.reshape(-1, x.shape[-1])
-        if (
-            z := product_by_kernel(rows, weight.T, None if bias is ops.NO_BIAS else bias)
-        ) is not None:
+        rows, added = x.reshape(-1, x.shape[-1]), None if bias is ops.NO_BIAS else bias
+        if (z := product_by_kernel(rows, weight.T, added)) is not None:
             return z if x.ndim == 2 else z.reshape(*x.shape[:-1], nout)
     is_plain = x.ndim == 2 and 1 < weight.size <= LONG * nout and work > nout
     z = x.dot(weight.T) if is_plain else _matmul(x, weight.T)
@@ -144,8 +142,10 @@ def _linear(x: Array, weight: Array, bias: Array) -> Array:
 
 @quick_rule(ops.linear, 0)
 def _linear_by_input(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
-    if type(g) is ndarray and g.ndim == 2 and g.size > 1 < weight.size and len(weight) <= LONG:
-        return g.dot(weight) if len(g) * weight.size < _MIDDLING else _matmul(g, weight)
+    if type(g) is ndarray and g.ndim == 2:
+        rows, nout = g.shape
+        is_plain = rows * nout > 1 < (size := weight.size) and nout <= LONG
+        return g.dot(weight) if is_plain and rows * size < _MIDDLING else _matmul(g, weight)
     return (
         apply(ops.matmul, g, weight) if type(g) is type(weight) is Tensor else ops.matmul(g, weight)
     )
@@ -153,8 +153,10 @@ def _linear_by_input(g: Array, out: Array, x: Array, weight: Array, bias: Array)
 
 @quick_rule(ops.linear, 1)
 def _linear_by_weight(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
-    if type(g) is ndarray and g.ndim == 2 and g.size > 1 < x.size and len(g) <= LONG:
-        return g.T.dot(x) if len(weight) * x.size < _MIDDLING else _matmul(g.T, x)
+    if type(g) is ndarray and g.ndim == 2:
+        rows, nout = g.shape
+        if rows * nout > 1 < (size := x.size) and rows <= LONG and nout * size < _MIDDLING:
+            return g.T.dot(x)
     if type(g) is ndarray and g.size and x.size:
         return _matmul(g.reshape(-1, g.shape[-1]).T, x.reshape(-1, x.shape[-1]))
     if g.ndim == 2:
