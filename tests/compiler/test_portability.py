@@ -11,6 +11,7 @@ import pytest
 from llvmlite import binding
 
 import tinygrad_nn as tn
+from tests.compiler import test_complex_arithmetic as in_parts
 from tests.compiler.test_elementary import FUNCTIONS, assert_accurate
 from tests.compiler.tools import assert_as_eager, normal
 from tests.compiler.workout import arrays, workout
@@ -124,6 +125,13 @@ def test_every_kind_of_kernel_compiles_for_aarch64(monkeypatch, name, dtype):
     assert re.search(r"fmla(\.\w+)?\tv", assembly(text, OTHERS[name]))
 
 
+@pytest.mark.parametrize("dtype", in_parts.DTYPES)
+def test_complex_arithmetic_at_narrower_widths(narrower, dtype):
+    arrays = in_parts.formula_arrays(19, dtype)
+    found = tn.jit(in_parts.formula)(*arrays)
+    in_parts.assert_close(found, in_parts.formula(*map(tn.Tensor, arrays)))
+
+
 @pytest.mark.parametrize("name", ["arm linux", "arm macos"])
 def test_the_thread_pool_orders_its_memory_on_aarch64(monkeypatch, name):
     monkeypatch.setattr(threads, "host", lambda: OTHERS[name])
@@ -149,7 +157,7 @@ def test_llvm_calls_no_function_that_was_not_looked_for(monkeypatch, name):
         called = re.findall(r"(?:movabsq\t\$|:abs_g0_nc:|\tbl\t_?|adrp\t\w+, _)([a-z_]\w*)", code)
         defined = re.findall(r"^(\w+)\S*:", code, re.MULTILINE)
         assert set(called) - set(defined) <= set(library._c_functions(text))
-        assert function is workout or {"hypot", "powf"} <= set(called)
+        assert function is workout or {"fmod", "powf"} <= set(called)
 
 
 def test_narrowing_casts_of_short_arrays_do_not_abort_llvm(narrower):
@@ -182,17 +190,6 @@ def test_a_function_that_the_c_library_lacks_is_refused(monkeypatch):
     with pytest.raises(tn.JitError, match="no_such_function, which this host"):
         tn.jit(lambda: setattr(w, "data", tn.arctanh(w)))()
     assert w.tolist() == [0.5, 0.25]
-
-
-def test_float32_hypot_needs_no_hypotf(monkeypatch):
-    def without_hypotf(name):
-        return name != "hypotf" and address_of_symbol(name)
-
-    address_of_symbol = binding.address_of_symbol
-    monkeypatch.setattr(binding, "address_of_symbol", without_hypotf)
-    monkeypatch.setattr(codegen, "_kernels", collections.OrderedDict())
-    x = np.array([3, 3e30, 3e-30, np.inf], np.float32)
-    assert_as_eager(lambda x: (tn.hypot(x, x / 2), tn.hypot(x[0], 4)), [x])
 
 
 @pytest.mark.parametrize(

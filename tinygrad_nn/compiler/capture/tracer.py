@@ -41,6 +41,7 @@ from .products import QuietProducts
 
 MOST_STEPS = 250_000
 _INTERNED_BYTES = 2**15  # equal constants up to this size are one, so that repeats can be found
+_SIZES = {"f": (4, 8), "c": (8, 16)}  # the bytes of the numbers that have native code
 DRAWS = (ops.uniform, ops.normal)
 
 
@@ -97,8 +98,10 @@ class Tracer(tracing.Tracer):
         return result
 
     def new_var(self, value: Array) -> Var:
-        if value.dtype is not None and value.dtype.kind == "f" and value.itemsize not in (4, 8):
-            raise JitError(refusal(f"{value.dtype} values", "Convert them to float32 or float64"))
+        dtype = value.dtype
+        if dtype is not None and dtype.kind in _SIZES and dtype.itemsize not in _SIZES[dtype.kind]:
+            usual = "float32 or float64" if dtype.kind == "f" else "complex64 or complex128"
+            raise JitError(refusal(f"{dtype} values", f"Convert them to {usual}"))
         return super().new_var(value)
 
     def created(self, value: Array) -> Array:

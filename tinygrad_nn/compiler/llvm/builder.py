@@ -119,6 +119,17 @@ class Value:
         """The same bits as a float ("f") or a signed integer ("i")."""
         return self._converted("bitcast", np.dtype(f"{kind}{self.dtype.itemsize}"))
 
+    def as_pairs(self) -> Value:
+        """Complex numbers as twice as many floats."""
+        return self._as(np.finfo(self.dtype).dtype, 2 * self.lanes)
+
+    def as_complex(self) -> Value:
+        """The reverse."""
+        return self._as(np.result_type(self.dtype, 1j), self.lanes // 2)
+
+    def _as(self, dtype: DType, lanes: int) -> Value:
+        return self.code.pure(f"bitcast {self} to {type_name(dtype, lanes)}", dtype, lanes)
+
     def cast(self, dtype: DType) -> Value:
         """The nearest value of another dtype, as NumPy's `astype` gives it."""
         old, is_signed = self.dtype, self.dtype.kind == "i"

@@ -73,9 +73,27 @@ def _logaddexp(a: Value, b: Value) -> Value:
 
 
 def _hypot(a: Value, b: Value) -> Value:
-    """Always in float64, since Windows' C library has no `hypotf`."""
-    wide = np.dtype(np.float64)
-    return elementary.from_libm("hypot", a.cast(wide), b.cast(wide)).cast(a.dtype)
+    """Both are scaled by a power of 2 if a square might overflow or vanish."""
+    a, b, limits = _absolute(a), _absolute(b), np.finfo(a.dtype)
+    larger, smaller = (a > b).choose(a, b), (a > b).choose(b, a)
+    edge, shift = 2.0 ** int(limits.maxexp * 0.4), 2.0 ** int(limits.maxexp * 0.7)
+    scale = (larger > edge).choose(1 / shift, (larger < 1 / edge).choose(shift, a.like(1)))
+    x, y = larger * scale, smaller * scale
+    length = x.intrinsic("fmuladd", x, y * y).intrinsic("sqrt") / scale
+    return (a.equals(math.inf) | b.equals(math.inf)).choose(math.inf, length)
+
+
+def _part(z: Value, which: int) -> Value:
+    """A complex number is held as an integer of its size, so that it moves like any other."""
+    both = z.as_pairs()
+    return both.shuffle(both, range(which, both.lanes, 2))
+
+
+def _from_parts(x: Value, y: Value) -> Value:
+    count = x.lanes
+    x, y = (x, y) if count > 1 else (x.splat(2), y.splat(2))
+    both = x.shuffle(y, [k + shift for k in range(count) for shift in (0, x.lanes)])
+    return both.as_complex()
 
 
 def _intrinsic(name: str) -> Function:
@@ -84,7 +102,7 @@ def _intrinsic(name: str) -> Function:
 
 # These are called in the C library, one element at a time.
 IN_LIBM = {
-    "power": "pow", "hypot": "hypot", "log2": "log2", "log10": "log10",
+    "power": "pow", "log2": "log2", "log10": "log10",
     "tan": "tan", "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2",
     "sinh": "sinh", "cosh": "cosh", "arcsinh": "asinh", "arccosh": "acosh", "arctanh": "atanh",
 }  # fmt: skip
@@ -142,4 +160,7 @@ FUNCTIONS = {
         for op, name in IN_LIBM.items()
     },
     "hypot": Function("f", _hypot),
+    "real": Function("c", functools.partial(_part, which=0)),
+    "imag": Function("c", functools.partial(_part, which=1)),
+    "from_parts": Function("", _from_parts),
 }

@@ -10,7 +10,7 @@ from ...transforms.trace import END, Step, Trace, Var
 from ..ir import Call, Lowered
 from ..machine import Machine
 from ..views import Buffer, View, dense, temporary
-from . import draws, elementwise, indexing, layout, linalg, products, reductions
+from . import complex_numbers, draws, elementwise, indexing, layout, linalg, products, reductions
 from .commit import commit, deferred_writes
 from .context import Lowering, Rule, UnsupportedError
 from .loops import lower_loop
@@ -26,8 +26,6 @@ RULES: dict[ops.Op, Rule] = {
     **linalg.RULES,
     **draws.RULES,
 }
-# Native code only moves complex numbers about, and leaves their arithmetic to NumPy.
-_MOVES = (ops.reshape, ops.transpose, ops.broadcast_to, ops.getitem)
 
 
 def lower(trace: Trace, machine: Machine) -> list[Lowered]:
@@ -64,7 +62,9 @@ def _lower_steps(scope: Scope, steps: Sequence[Step]) -> None:
         if step.op is END:
             lower_loop(scope, step, _lower_steps)
         elif step.out not in scope.views:  # as a loop's results are by now
-            made = _attempt(scope, RULES.get(step.op), step) or _call(scope, step)
+            is_complex = any(map(ops.is_complex, (*step.inputs, step.out)))
+            rule = (complex_numbers.RULES if is_complex else RULES).get(step.op)
+            made = _attempt(scope, rule, step) or _call(scope, step)
             for var, view in (
                 zip(step.out.parts, made, strict=True) if step.out.parts else [(step.out, made)]
             ):
@@ -75,8 +75,6 @@ def _lower_steps(scope: Scope, steps: Sequence[Step]) -> None:
 def _attempt(context: Lowering, rule: Rule | None, step: Step) -> ops.Array:
     inputs = () if step.op is ops.concatenate else step.inputs
     if rule is None or not all(var.size for var in (*inputs, *(step.out.parts or [step.out]))):
-        return None
-    if step.op not in _MOVES and any(map(ops.is_complex, (*step.inputs, step.out))):
         return None
     try:
         return rule(context, step, *map(context.view_of, step.arguments))

@@ -33,6 +33,7 @@ class Lowering:
         self.statements: list[Lowered] = []
         self.views: dict[Var, View] = {}
         self._copies: dict[Any, View] = {}
+        self._parts: dict[View, tuple[View, View]] = {}
 
     def view_of(self, argument: Any) -> Any:
         """The view that holds an array. Any other argument stays as it is."""
@@ -49,18 +50,39 @@ class Lowering:
                 return constant(np.asarray(value, dtype))
             except OverflowError:
                 raise UnsupportedError from None
-        return value if value.dtype == dtype else self.map("astype", dtype, value)
+        if value.dtype == dtype:
+            return value
+        if dtype.kind == "c":
+            return self.joined(*self.parts(value, dtype))
+        if value.dtype.kind == "c":
+            raise UnsupportedError
+        return self.map("astype", dtype, value)
+
+    def parts(self, value: Any, dtype: np.dtype[Any]) -> tuple[View, View]:
+        """The real and imaginary parts of a view or a number, as those of this complex dtype."""
+        z = value if isinstance(value, View) else self.cast(value, dtype)
+        if z.dtype.kind != "c":
+            pair = z, self.cast(0, z.dtype)
+        elif z.literal is not None:
+            pair = constant(z.literal.real), constant(z.literal.imag)
+        elif (pair := self._parts.get(z)) is None:  # type: ignore[assignment]
+            half = np.finfo(z.dtype).dtype
+            pair = self._parts[z] = self.map("real", half, z), self.map("imag", half, z)
+        real, imag = (self.cast(part, np.finfo(dtype).dtype).broadcast(z.shape) for part in pair)
+        return real, imag
+
+    def joined(self, real: View, imag: View) -> View:
+        """The complex numbers that have these parts."""
+        z = self.map("from_parts", np.result_type(real.dtype, 1j), real, imag)
+        self._parts[z] = real, imag
+        return z
 
     def assign(self, function: str, target: View, *operands: View, reduces: bool = False) -> None:
         """Emit one assignment, looping in the order that its main view is stored."""
-        if function in ("add", "astype") and ops.is_complex(target):  # as for a loop's totals
-            arguments = (View, View if function == "add" else target.dtype)
-            return self.call(ops.OPS[function], arguments, target, operands)
         main = operands[0] if reduces else target
         order = main.long_axes(main.storage_order())
         views = [view.broadcast(main.shape).axes(order) for view in (target, *operands)]
         self.statements.append(Assign(function, views[0], tuple(views[1:]), reduces))
-        return None
 
     def call(
         self, op: ops.Op, arguments: tuple[Any, ...], target: View, operands: Sequence[View]

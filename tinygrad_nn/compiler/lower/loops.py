@@ -126,6 +126,11 @@ class _LoopLowering:
             self.lower([step])
         if length == 1:
             inside.copy(inside.view_of(var), total)
+        elif var.size and ops.is_complex(var):
+            pairs = zip(
+                *(inside.parts(z, dtype) for z in (total, inside.view_of(var))), strict=True
+            )
+            inside.copy(inside.joined(*(inside.map("add", x.dtype, x, y) for x, y in pairs)), total)
         elif var.size:
             inside.assign("add", total, total, inside.cast(inside.view_of(var), dtype))
         return total
@@ -220,6 +225,6 @@ def _changes_in_place(loop: Loop) -> dict[Var, Step]:
         if step is not None and all(var.size for var in (*step.inputs, step.out)):
             is_write = op is FINAL and step.op is ops.setitem and step.arguments[0] is first
             is_sum = op is SUMMED and step.op is ops.scatter
-            if (is_write or is_sum) and not ops.is_complex(step.out):
+            if is_write or (is_sum and not ops.is_complex(step.out)):
                 found[step.out] = step
     return found

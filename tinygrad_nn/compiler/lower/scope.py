@@ -27,7 +27,7 @@ class Scope(Lowering):
         """A scope for a loop. The copies that it makes may not be there afterwards."""
         inner = copy.copy(self)
         inner.statements, inner.stacks, inner._copies = [], set(), dict(self._copies)
-        inner.varying, inner._turns = set(), turns
+        inner.varying, inner._turns, inner._parts = set(), turns, dict(self._parts)
         return inner
 
     def share_of_turn(self, view: View) -> float:
