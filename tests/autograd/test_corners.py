@@ -151,7 +151,7 @@ def test_numpys_integers_serve_as_counts_and_positions():
 
 def test_dot_of_two_batches_sums_over_numpys_axes():
     a, b = np.arange(24.0).reshape(2, 3, 4), np.arange(40.0).reshape(2, 4, 5)
-    assert tn.dot(a, b).tolist() == np.dot(a, b).tolist()
+    assert tn.dot(a, b).tolist() == np.tensordot(a, b, (-1, -2)).tolist()
 
 
 def test_float16_does_not_overflow_on_the_way_to_a_variance_or_a_norm():

@@ -144,7 +144,7 @@ class Stamp:
     """
 
     def __init__(self, before_rewrite: Callable[[types.FunctionType], object]) -> None:
-        library = started(TEXT)
+        self._library = library = started(TEXT)
         self._dicts: list[dict[Any, Any]] = []
         self.read = ctypes.PYFUNCTYPE(ctypes.c_int64)(library.function("stamp"))
         self.seen = ctypes.c_int64.from_address(library.variable("seen"))

@@ -38,6 +38,7 @@ _HEIGHTS, _MOST_VECTORS = (1, 2, 4, 6, 8), 4  # of a tile. Each takes a kernel, 
 _MANY_ROWS = 128  # which repay each thread for a panel of its own
 _MOST_LANES = 16
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
+_panels: dict[int, Array] = {}
 
 
 def run(a: Array, b: Array, bias: Array, out: Array) -> Array:
@@ -148,7 +149,7 @@ class _Plan(NamedTuple):
             _multiplier(self.form, height, width, self.dtype, self.machine),
             *self._place(_LEFT, block, left),
             *self._place(_RIGHT, block, right),
-            *[_panel(thread).address] * has_panel,
+            *[_panel(thread)] * has_panel,
             *self._place(_OUT, block, out),
             *map(len, block),
             *(*left[:_COLUMN], left[_ROW], *[left[_TERM]] * has_panel),
@@ -182,15 +183,11 @@ def _widths(is_dot: bool, dtype: np.dtype[Any], machine: Machine) -> list[int]:
     return [n for n in (2, 4, 8) if n < lanes] + [lanes * (k + 1) for k in range(most)]
 
 
-class _Panel:
-    """Room for the columns that one thread is at work on. The GIL allows one product at a time."""
-
-    def __init__(self, thread: int) -> None:
-        self._room = aligned_array((LONG, _MOST_VECTORS * _MOST_LANES), _FLOATS[0])
-        self.address = self._room.ctypes.data
-
-
-_panel = functools.cache(_Panel)
+def _panel(thread: int) -> int:
+    """The address of room for the columns that a thread is at work on. Products take turns."""
+    if thread not in _panels:
+        _panels.setdefault(thread, aligned_array((LONG, _MOST_VECTORS * _MOST_LANES), _FLOATS[0]))
+    return _panels[thread].ctypes.data  # type: ignore[no-any-return]
 
 
 def _stand_in(array: int | None, dtype: np.dtype[Any], *strides: int) -> View:
