@@ -8,7 +8,7 @@ import pytest
 
 import tinygrad_nn as tn
 from tinygrad_nn import Tensor, Value
-from tinygrad_nn.autograd.fast import large, plain_forms
+from tinygrad_nn.autograd.fast import plain_forms
 from tinygrad_nn.autograd.fast.tools import sum_of_squares
 from tinygrad_nn.compiler import machine
 from tinygrad_nn.compiler.eager import products
@@ -22,19 +22,6 @@ def _fresh_plans():
     products._call_for.cache_clear()
     yield
     products._call_for.cache_clear()
-
-
-@pytest.fixture
-def taken(monkeypatch):
-    """For each product that was offered to the compiler, whether a kernel took it."""
-    found, run = [], large.multiply
-
-    def noted(*args):
-        found.append((out := run(*args)) is not None)
-        return out
-
-    monkeypatch.setattr(large, "multiply", noted)
-    return found
 
 
 def whole(rng, shape, dtype=np.float32):
@@ -110,7 +97,7 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_values_and_gradients_are_the_plain_ones(name, dtype, taken):
+def test_values_and_gradients_are_the_plain_ones(name, dtype, products_taken):
     function, shapes = PROGRAMS[name]
 
     def results():
@@ -122,19 +109,19 @@ def test_values_and_gradients_are_the_plain_ones(name, dtype, taken):
 
     with plain_forms():
         expected = results()
-    assert not taken
+    assert not products_taken
     for ours, plain in zip(results(), expected, strict=True):
         np.testing.assert_array_equal(ours, plain, strict=True)
-    assert sum(taken) >= 2
+    assert sum(products_taken) >= 2
 
 
 @pytest.mark.parametrize("special", [np.nan, np.inf])
-def test_a_special_value_reaches_its_row_alone(special, taken):
+def test_a_special_value_reaches_its_row_alone(special, products_taken):
     a, b = np.ones((101, 90), np.float32), np.ones((90, 67), np.float32)
     a[97, 89], b[89, 66] = special, 0
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal((Tensor(a) @ b).numpy(), a @ b)
-    assert taken == [True]
+    assert products_taken == [True]
 
 
 def test_unpickled_arrays_give_the_same_bits():
