@@ -112,7 +112,7 @@ def test_values_and_gradients_are_the_plain_ones(name, dtype, products_taken):
     assert not products_taken
     for ours, plain in zip(results(), expected, strict=True):
         np.testing.assert_array_equal(ours, plain, strict=True)
-    assert sum(products_taken) >= 2
+    assert sum(products_taken) >= 3
 
 
 @pytest.mark.parametrize("special", [np.nan, np.inf])

@@ -26,16 +26,20 @@ _SHALLOW = 32
 _MIDDLING, _VAST = 2**19, 2**26
 
 
+def _suits_kernels(a: Array, b: Array) -> bool:
+    if a.ndim < 2 or (work := max(a.size * b.shape[-1], a.shape[-2] * b.size)) < _MIDDLING:
+        return False
+    is_vast = work > _VAST and a.shape[-2] * a.shape[-1] * b.shape[-1] >= _MIDDLING
+    return b.ndim > 1 and a.dtype.char in "fd" and not is_vast and IS_ON.get()
+
+
 def product_by_kernel(a: Array, b: Array, bias: Array = None, out: Array = None) -> Array:
     """a @ b + bias, or None if it is better left to NumPy."""
-    if a.ndim < 2 or (work := max(a.size * b.shape[-1], a.shape[-2] * b.size)) < _MIDDLING:
-        return None
-    is_vast = work > _VAST and a.shape[-2] * a.shape[-1] * b.shape[-1] >= _MIDDLING
-    return large.multiply(a, b, bias, out) if b.ndim > 1 and IS_ON.get() and not is_vast else None
+    return large.multiply(a, b, bias, out) if _suits_kernels(a, b) else None
 
 
 def _in_blocks(a: Array, b: Array) -> Array:
-    """a @ b with each long sum cut up, since BLAS keeps a running total for a thin product."""
+    """a @ b with each long sum cut up, for a kernel, or since BLAS would keep one running total."""
     if a.ndim == 1:
         return _in_blocks(a[None], b).squeeze(-min(b.ndim, 2))[()]
     if b.ndim == 1:
@@ -66,7 +70,7 @@ def _matmul(a: Array, b: Array) -> Array:
         is_worth_copying = is_turned and a.shape[-1] <= min(a.shape[-2], _SHALLOW)
         return a @ (b.copy() if is_worth_copying else b)  # BLAS is slower on the view
     is_long = a.ndim and b.ndim and LONG < a.shape[-1] == b.shape[-min(b.ndim, 2)]
-    if is_long and a.dtype == b.dtype == np.float32:
+    if is_long and a.dtype == b.dtype and (a.dtype == np.float32 or _suits_kernels(a, b)):
         return _in_blocks(a, b)
     if b.ndim == 2 <= a.ndim and a.shape[-1] == len(b):
         if a.ndim > 2:  # NumPy would make one product for each matrix of the batch
