@@ -385,3 +385,9 @@ def test_an_index_list_may_hold_elements():
     rows = np.array([[1.0, 5, 2], [7, 0, 3]])
     for wrap in (lambda f: f, tn.jit):
         assert wrap(tn.vmap(lambda x: x[[x.argmax(), 2]]))(rows).tolist() == [[5, 2], [7, 3]]
+
+
+@pytest.mark.parametrize("other", [lambda x: 2, lambda x: x], ids=["number", "matrix"])
+def test_a_product_that_does_not_fit_names_an_elements_shapes(other):
+    with pytest.raises(ValueError, match=r"cannot multiply shapes \(2, 3\)"):
+        tn.vmap(lambda x: x @ other(x))(np.ones((4, 2, 3)))

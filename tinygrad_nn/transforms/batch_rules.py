@@ -85,9 +85,12 @@ def _on_matrices(batch: Batch) -> Tensor:
     return _broadcasting(batch)
 
 
-def _along_axes(batch: Batch) -> Tensor:
-    a, axes, *settings = batch.args
-    return apply(batch.op, a, tuple(axis + 1 for axis in axes), *settings)
+def _later(axes: Shape, *others: Any) -> Sequence[Any]:
+    return tuple([axis + 1 for axis in axes]), *others
+
+
+def _after_batch(order: Shape) -> Sequence[Any]:
+    return [(0, *_later(order)[0])]
 
 
 def _along_one_axis(batch: Batch) -> Tensor:
@@ -316,12 +319,18 @@ def _with_settings(change: Callable[..., Sequence[Any]]) -> Rule:
     return lambda batch: apply(batch.op, batch.args[0], *change(*batch.args[1:]))
 
 
+# The commonest ops whose axes only move past the batch's, each with the change to its settings.
+MOVED_AXES: dict[Op, Callable[..., Sequence[Any]]] = {
+    ops.sum: _later,
+    ops.transpose: _after_batch,
+}
+_along_axes = _with_settings(_later)
 RULES: dict[Op, Rule] = {
     **dict.fromkeys(DRAWS, lambda b: apply(b.op, (b.size, *b.args[0]), b.args[1])),
     **dict.fromkeys((ops.argmax, ops.argmin, ops.argsort, ops.cumsum), _along_one_axis),
     **dict.fromkeys((ops.max_pool, ops.sum_pool), _broadcasting),
     **dict.fromkeys((ops.convolve, ops.convolve_to_input, ops.convolve_to_weight), _convolution),
-    ops.transpose: _with_settings(lambda axes: [(0, *(axis + 1 for axis in axes))]),
+    **{op: _with_settings(change) for op, change in MOVED_AXES.items()},
     ops.roll: _with_settings(lambda shift, axis: [shift, axis + 1]),
     ops.cross_entropy: lambda batch: _folded(batch, 0, 1),
     ops.reshape: _reshape_rule,

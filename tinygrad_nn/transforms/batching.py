@@ -102,24 +102,25 @@ class Batching(Interpreter):
 
     def take(self, op: Op, args: tuple[Any, ...]) -> Tensor:
         if self.outer is None and _PLAIN.issuperset(map(type, args)):  # nothing to touch or update
-            out = self._directly(op, args) if op.elementwise and self._recording else None
+            is_simple = op.elementwise or op is ops.matmul or op in batch_rules.MOVED_AXES
+            out = self._directly(op, args) if is_simple and self._recording else None
             return self.apply(op, list(args)) if out is None else out
         return super().take(op, args)
 
     def _directly(self, op: Op, args: tuple[Any, ...]) -> Tensor | None:
-        """The commonest case in one go: an elementwise op whose tensors all have one shape."""
+        """The commonest cases in one go. Every tensor is mapped, and none needs another shape."""
         own: list[Any] = []
         wholes: list[Any] = []
         own_parents: list[Node | None] = []
         parents: list[Node | None] = []
-        shape = None
+        shape, are_alike = None, True
         for x in args:
             if type(x) is Tensor:
                 value = x._value
                 if type(value) is not Batched or value.owner is not self:
                     return None
                 if shape is not None and shape != value.shape:
-                    return None
+                    are_alike = False
                 shape = value.shape
                 own.append(value)
                 own_parents.append(x._node)
@@ -130,8 +131,13 @@ class Batching(Interpreter):
                 wholes.append(x)
                 own_parents.append(None)
                 parents.append(None)
-        if shape is None:
+        if op is ops.matmul:
+            left, right = getattr(own[0], "shape", ()), getattr(own[1], "shape", ())
+            are_alike = len(left) == 2 == len(right) and left[1:] == right[:1]
+        if shape is None or not are_alike:
             return None
+        if op in batch_rules.MOVED_AXES:
+            wholes[1:] = batch_rules.MOVED_AXES[op](*wholes[1:])
         whole = record(op, wholes, parents, op.forward(*wholes))
         return record(op, own, own_parents, Batched(whole, self))
 
