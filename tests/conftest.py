@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import numpy.fft  # noqa: F401 (it loads lazily, and the references copy NumPy's namespace)
@@ -11,6 +12,9 @@ from tests import lacking
 os.environ.setdefault("MPLBACKEND", "Agg")
 # For the workers that pytest starts: an idle thread of BLAS would spin on another worker's core.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+# A shell's background job ignores Ctrl-C, and a test that sends it would then never end.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",
