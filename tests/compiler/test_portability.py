@@ -212,3 +212,14 @@ def test_another_layout_of_arrays_is_refused_before_the_function_runs(monkeypatc
     native.runtime.cache_clear()
     with pytest.raises(tn.JitError, match="not laid out in memory as"):
         tn.jit(lambda: pytest.fail("it ran"))()
+
+
+def test_float32_hypot_needs_no_hypotf(monkeypatch):
+    def without_hypotf(name):
+        return name != "hypotf" and address_of_symbol(name)
+
+    address_of_symbol = binding.address_of_symbol
+    monkeypatch.setattr(binding, "address_of_symbol", without_hypotf)
+    monkeypatch.setattr(codegen, "_kernels", collections.OrderedDict())
+    x = np.array([3, 3e30, 3e-30, np.inf], np.float32)
+    assert_as_eager(lambda x: (tn.hypot(x, x / 2), tn.hypot(x[0], 4)), [x])

@@ -111,9 +111,9 @@ class Value:
         text = self.code.call_text(self.type, function, arguments, [self.type] * len(arguments))
         return self.code.pure(text, self.dtype, self.lanes)
 
-    def _converted(self, instruction: str, dtype: DType) -> Value:
-        text = f"{instruction} {self} to {type_name(dtype, self.lanes)}"
-        return self.code.pure(text, dtype, self.lanes)
+    def _converted(self, instruction: str, dtype: DType, lanes: int | None = None) -> Value:
+        lanes = lanes or self.lanes
+        return self.code.pure(f"{instruction} {self} to {type_name(dtype, lanes)}", dtype, lanes)
 
     def reinterpreted(self, kind: str) -> Value:
         """The same bits as a float ("f") or a signed integer ("i")."""
@@ -121,14 +121,11 @@ class Value:
 
     def as_pairs(self) -> Value:
         """Complex numbers as twice as many floats."""
-        return self._as(np.finfo(self.dtype).dtype, 2 * self.lanes)
+        return self._converted("bitcast", np.finfo(self.dtype).dtype, 2 * self.lanes)
 
     def as_complex(self) -> Value:
         """The reverse."""
-        return self._as(np.result_type(self.dtype, 1j), self.lanes // 2)
-
-    def _as(self, dtype: DType, lanes: int) -> Value:
-        return self.code.pure(f"bitcast {self} to {type_name(dtype, lanes)}", dtype, lanes)
+        return self._converted("bitcast", np.result_type(self.dtype, 1j), self.lanes // 2)
 
     def cast(self, dtype: DType) -> Value:
         """The nearest value of another dtype, as NumPy's `astype` gives it."""

@@ -11,7 +11,7 @@ from ...autograd import ops
 from ...autograd.ops import Shape
 from ...transforms.trace import Var
 from ..ir import Assign, Call, Lowered, Transpose
-from ..machine import Machine
+from ..machine import CACHE_LINE, Machine
 from ..views import Buffer, View, collapsed, constant, dense, temporary
 from .orders import Orders
 
@@ -19,7 +19,7 @@ from .orders import Orders
 Rule: TypeAlias = Callable[..., Any]
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
 _LEAST_TRANSPOSED = 4  # thinner arrays are quicker to gather
-_CACHE_LINE, _CACHE_WAY = 64, 512  # rows a multiple of this many bytes apart evict each other
+_CACHE_WAY = 512  # rows a multiple of this many bytes apart evict each other
 
 
 class UnsupportedError(Exception):
@@ -173,7 +173,7 @@ def _padded(like: View, inner: int) -> View:
     """Room for `like` with axis `inner` the fastest, and rows that do not collide in the cache."""
     shape = list(like.shape)
     if len(shape) == 2 and shape[inner] * like.dtype.itemsize % _CACHE_WAY == 0:
-        shape[inner] += _CACHE_LINE // like.dtype.itemsize
+        shape[inner] += CACHE_LINE // like.dtype.itemsize
     order = [*(axis for axis in range(len(shape)) if axis != inner), inner]
     room = dense(Buffer(like.dtype, int(np.prod(shape))), tuple(shape), order)
     return room._replace(shape=like.shape)

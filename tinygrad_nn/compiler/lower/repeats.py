@@ -15,6 +15,7 @@ import numpy as np
 from ...autograd import ops
 from ...transforms.trace import END, Step, Structural, Trace, Var, all_steps
 from ..ir import Call, Plan, Repeat, Statement, views_of
+from ..machine import CACHE_LINE
 from ..passes.fuse import fuse
 from ..passes.split import cycles
 from ..passes.tiling import tile
@@ -26,7 +27,6 @@ LONG = 2000  # steps
 _SMALL = 1024  # elements; where larger arrays are usual, fusing across stretches is worth its time
 _SHORTEST, _CONTEXT = 48, 24  # steps in a stretch, and those that decide a cut
 _MOST_CYCLES = 50_000  # a larger statement is worth threads, and its planning costs little
-_CACHE_LINE = 64
 _VIEWS = frozenset((ops.getitem, ops.reshape, ops.transpose, ops.broadcast_to))
 # The code for these is the same whatever numbers they are given.
 _ARITHMETIC = frozenset((ops.add, ops.subtract, ops.multiply, ops.divide))
@@ -144,7 +144,7 @@ class _Stretch:
         for buffer in (view.buffer for view in outputs):
             if buffer not in places and buffer.constant is None:
                 start = self._sizes.setdefault(buffer.dtype, 0)
-                line = _CACHE_LINE // buffer.dtype.itemsize
+                line = CACHE_LINE // buffer.dtype.itemsize
                 start += -start % line if buffer.size >= line else 0
                 places[buffer] = len(inputs) + list(self._sizes).index(buffer.dtype), start
                 self._sizes[buffer.dtype] = start + buffer.size
