@@ -52,6 +52,7 @@ class Tile(NamedTuple):
     lanes: int
     is_dot: bool
     outer: int = 0
+    terms: int = 0  # in each panel, if the product skips zeros
 
     @property
     def width(self) -> int:
@@ -63,17 +64,23 @@ class Product(NamedTuple):
     """target = Σ left · right, for matrix products and convolutions.
 
     Once tiled it may have a third operand, the panel: room for a dense copy of the part of `right`
-    that one column of tiles reads.
+    that one column of tiles reads. With a `density` below 1, which is a guess at the share of
+    `left` that is not 0, it skips the rest.
     """
 
     target: View
     operands: tuple[View, ...]
     accumulates: bool = False
     tile: Tile | None = None
+    density: float = 1.0
+
+    @property
+    def skips(self) -> bool:
+        return self.density < 1
 
     @property
     def has_panel(self) -> bool:
-        return len(self.operands) == 3
+        return len(self.operands) % 2 == 1
 
 
 class Gathering(Product):

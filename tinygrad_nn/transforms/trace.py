@@ -24,6 +24,7 @@ class Var:
     constant: NDArray[Any] | None = None
     parts: tuple[Var, ...] = ()  # if it stands for all the results of an op that has several
     loop: Loop | None = None  # the innermost loop whose turns each have their own
+    density: float | None = None  # the share of it that is not 0, if batches are drawn from it
 
     @property
     def size(self) -> int:

@@ -34,6 +34,7 @@ from ...transforms.trace import (
 )  # fmt: skip
 from ..errors import OUTSIDE, JitError, RevealedValueError, refusal
 from ..origins import Origin, origin_of
+from .datasets import note_density
 from .guards import own_node
 from .guesses import harmless
 from .nesting import Nesting
@@ -137,6 +138,8 @@ class Tracer(tracing.Tracer):
             self._refuse(
                 JitError(refusal(what, "Use tn.where(mask, x, 0), or multiply by the mask"))
             )
+        if op is ops.getitem and len(variables) == 2:
+            note_density(args[0], *variables)
         if op in DRAWS:
             self.check_generator()
         if op is ops.matmul and self.replayed and self.outer is None and not self.has_users_ops:

@@ -119,6 +119,17 @@ class Value:
         """The same bits as a float ("f") or a signed integer ("i")."""
         return self._converted("bitcast", np.dtype(f"{kind}{self.dtype.itemsize}"))
 
+    def as_bits(self) -> Value:
+        """A vector of booleans as one integer, with the first in the lowest bit."""
+        word = self.code.once(f"bitcast {self} to i{self.lanes}")
+        return self.code.pure(f"zext i{self.lanes} {word} to i64", INT64, 1)
+
+    def lowest_bit(self) -> Value:
+        """The place of an integer's lowest 1. It must have one."""
+        name, types = f"llvm.cttz.{self.suffix}", [self.type, "i1"]
+        text = self.code.call_text(self.type, name, [str(self), "i1 true"], types)
+        return self.code.pure(text, self.dtype, self.lanes)
+
     def as_pairs(self) -> Value:
         """Complex numbers as twice as many floats."""
         return self._converted("bitcast", np.finfo(self.dtype).dtype, 2 * self.lanes)

@@ -31,6 +31,7 @@ from .library import Library
 from .loops import emit_loop
 from .products import emit_gathering, emit_product
 from .routines import emit_routine
+from .skipping import emit_skipping
 from .transposes import emit_transpose
 from .turns import emit_grow, emit_turn
 
@@ -96,6 +97,8 @@ def _kernel(template: Template, machine: Machine) -> Kernel:
     match statement := _of_any_size(code, statement) if template.takes_any_size else statement:
         case Loop():
             emit_loop(code, statement)
+        case Product(skips=True):
+            emit_skipping(code, statement)
         case Gathering():
             emit_gathering(code, statement)
         case Product():

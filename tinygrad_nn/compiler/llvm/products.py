@@ -21,7 +21,7 @@ def emit_product(code: Kernel, product: Product) -> None:
     def over_tiles(position: Position, _: Carried) -> Carried:
         def over_rows(left_edge: Index, stale_columns: Index) -> None:
             if product.has_panel:
-                _fill_panel(code, product, tile, {**position, column: left_edge})
+                fill_panel(code, product, tile, {**position, column: left_edge}, shape[-1])
 
             def one_tile(top_edge: Index, stale_rows: Index) -> None:
                 corner = {**position, column: left_edge, row: top_edge}
@@ -77,30 +77,32 @@ def emit_gathering(code: Kernel, gathering: Gathering) -> None:
     code.over_blocks(shape[outer], sizes[outer], block)
 
 
-def _columns(code: Kernel, product: Product, tile: Tile) -> list[Lanes]:
+def tile_columns(code: Kernel, product: Product, tile: Tile) -> list[Lanes]:
     """The lanes of each column in a tile. Only a tile that spans the target may have a part."""
     step, size = 1 if tile.is_dot else tile.lanes, at_most(product.target.shape[tile.outer])
     return [code.first(tile.outer, step, size - j * step) for j in range(tile.columns)]
 
 
-def _fill_panel(code: Kernel, product: Product, tile: Tile, corner: Position) -> None:
-    _, right, panel = product.operands
+def fill_panel(code: Kernel, product: Product, tile: Tile, corner: Position, terms: int) -> None:
+    """Copy so many terms of one column of tiles."""
+    right, panel = product.operands[1:3]
     last, stride = len(right.shape) - 1, right.strides[tile.outer] * tile.lanes
     if right.strides[tile.outer] != 1 == right.strides[last]:
-        shape = right.shape[last], min(at_most(right.shape[tile.outer]), tile.width)
+        shape = terms, min(at_most(right.shape[tile.outer]), tile.width)
         source, target = (x.axes([last, tile.outer])._replace(shape=shape) for x in (right, panel))
         shifts = (index * right.strides[axis] for axis, index in corner.items())
         emit_transpose(code, Transpose(target, (source,)), *shifts)
         return
 
-    def copy(position: Position, _: Carried) -> Carried:
-        for j, lanes in enumerate(_columns(code, product, tile)):
+    def copy(term: Index, _: Carried) -> Carried:
+        position = {**corner, last: corner[last] + term if last in corner else term}
+        for j, lanes in enumerate(tile_columns(code, product, tile)):
             value = code.load(right, code.address(right, position, j * stride), lanes)
-            address = code.address(panel, {last: position[last]}, j * tile.lanes)
+            address = code.address(panel, {last: term}, j * tile.lanes)
             code.store(panel, address, Lanes(tile.outer, tile.lanes), value)
         return ()
 
-    code.over_axes(right.shape, [last], corner, copy)
+    code.loop(terms, 1, copy, ())
 
 
 class _TileCode:
@@ -109,7 +111,7 @@ class _TileCode:
         self.shape = product.target.shape
         self.column, self.row = tile.outer, tile.outer + 1
         self.step = 1 if tile.is_dot else tile.lanes  # elements from one column to the next
-        self.columns = _columns(code, product, tile)
+        self.columns = tile_columns(code, product, tile)
 
     def emit(self, stale_rows: Index, stale_columns: Index) -> None:
         code, tile, shape = self.code, self.tile, self.shape

@@ -31,6 +31,7 @@ class Lowering:
         self.machine = machine
         self.orders = orders
         self.statements: list[Lowered] = []
+        self.densities: dict[Any, float] = {}
         self.views: dict[Var, View] = {}
         self._copies: dict[Any, View] = {}
         self._parts: dict[View, tuple[View, View]] = {}

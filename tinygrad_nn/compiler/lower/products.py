@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,15 @@ from ...autograd.ops import Shape
 from ...autograd.ops.windows import Window
 from ...transforms.trace import Step
 from ..ir import Product
-from ..passes.tiling import best_tile
+from ..passes.tiling import best_tile, skipping_tile
 from ..views import View, constant, temporary
 from .context import Lowering, Rule, UnsupportedError, fastest_axis
 
 _CYCLES_TO_MOVE = 0.45  # for each element of a transposition
 _CACHED_BYTES = 2**18  # to transpose more waits on an outer cache, or on another core's
 _MOST_UNTILED = 2**16  # products; for more, NumPy wins back the cost of calling it
+_LEAST_GAIN = 20_000  # cycles, for which skipping zeros is worth its longer code
+_RISK = 2  # how many times as long it may take if there are none
 _BATCH_LAST = (1, 2, 3, 0)
 _LONG, _BLOCK = 1024, 512  # terms in one lane: a longer float32 sum is taken in blocks
 
@@ -28,15 +31,16 @@ def _floats(context: Lowering, step: Step, *operands: View) -> list[View]:
     return [context.cast(operand, step.out.dtype) for operand in operands]
 
 
-def _emit(context: Lowering, *views: View, accumulates: bool = False) -> None:
+def _emit(context: Lowering, *views: View, **settings: Any) -> None:
     shape = np.broadcast_shapes(*(view.shape for view in views))
     target, *operands = (view.broadcast(shape) for view in views)
-    context.statements.append(Product(target, tuple(operands), accumulates))
+    context.statements.append(Product(target, tuple(operands), **settings))
 
 
 def _sum_products(
-    context: Lowering, target: View, *operands: View, lanes: int = 1, most: int = _LONG
-) -> None:
+    context: Lowering, target: View, *operands: View, lanes: int = 1, most: int = _LONG,
+    density: float = 1,
+) -> None:  # fmt: skip
     """Emit a product whose sums, spread over so many lanes, keep their accuracy at any length."""
     shape = np.broadcast_shapes(*(view.shape for view in operands))
     summed = [axis for axis, size in enumerate(shape) if target.shape[axis] < size]
@@ -44,7 +48,7 @@ def _sum_products(
     # The blocks' totals may take no more room than an operand does.
     is_thin = terms // _BLOCK * target.size <= max(view.size for view in operands)
     if terms <= most or target.dtype.itemsize > 4 or not is_thin:
-        _emit(context, target, *operands)
+        _emit(context, target, *operands, density=density)
         return
     axis = summed[0]
     size = max(shape[axis] * _BLOCK // terms, 1)
@@ -52,10 +56,11 @@ def _sum_products(
     order = (0, *(k + 1 for k in target.storage_order()))
     totals = temporary((count + (rest > 0), *target.shape), target.dtype, order)
     blocks = [_in_blocks(view, axis, count, size) for view in operands]
-    _sum_products(context, totals.sliced(0, slice(count)), *blocks, lanes=lanes, most=_BLOCK)
+    whole = totals.sliced(0, slice(count))
+    _sum_products(context, whole, *blocks, lanes=lanes, most=_BLOCK, density=density)
     if rest:
         ends = [view.sliced(axis, slice(-rest, None)) for view in operands]
-        _emit(context, totals.sliced(0, slice(count, None)), *ends)
+        _emit(context, totals.sliced(0, slice(count, None)), *ends, density=density)
     context.assign("add", target, totals, reduces=True)
 
 
@@ -81,7 +86,7 @@ def _matmul(context: Lowering, step: Step, *operands: View) -> View | None:
     shape = np.broadcast_shapes(a.shape, b.shape)
     order = context.orders.of(step.out) if len(step.out.shape) == k else None
     if is_float and a.strides[m] and b.strides[n] and min(shape[m:]) > 1:
-        out = _tiled(context, a, b, order)
+        out = _tiled(context, a, b, order, [context.densities.get(x, 1) for x in step.arguments])
     else:  # each element is used once, so a fused loop is as quick as any tile
         order = (*order, k) if order and shape[k] == 1 else None
         out = context.reduce("add", context.map("multiply", a.dtype, a, b, order=order), [k])
@@ -94,27 +99,46 @@ def _moves(view: View) -> int:
     return view.size * (1 if is_cached else 4)
 
 
-def _tiled(context: Lowering, a: View, b: View, order: Shape | None) -> View:
+def _tiled(
+    context: Lowering, a: View, b: View, order: Shape | None, densities: list[float]
+) -> View:
     """Run vectors along whichever of m, n and k is cheapest, counting the transpositions."""
-    shape = np.broadcast_shapes(a.shape, b.shape)
+    shape, machine = np.broadcast_shapes(a.shape, b.shape), context.machine
     *batch, m, n, k = range(len(shape))
     out_shape = (*shape[:k], 1)
-    wanted = order and fastest_axis(temporary(shape[:k], a.dtype, order))
+    wanted = fastest_axis(temporary(shape[:k], a.dtype, order)) if order else None
+    roles = {n: (a, b, densities[0]), m: (b, a, densities[1])}
 
-    def cycles(axis: int) -> float:
+    def cycles(axis: int, density: float = 1, skips: bool = False) -> float:
         rows, columns = (shape[n], shape[m]) if axis == m else shape[m:k]
-        cost, _ = best_tile(rows, columns, 1, shape[k], axis == k, a.dtype, context.machine)
-        strided = [view for view in (a, b) if not context.is_contiguous_along(view, axis)]
-        moved = sum(_moves(view) * context.share_of_turn(view) for view in strided)
+        if skips:
+            cost, _ = skipping_tile(rows, columns, shape[k], density, a.dtype, machine)
+            left, right, _ = roles[axis]
+            moved: float = sum(x.size for x, y in ((left, k), (right, axis)) if x.strides[y] != 1)
+        else:
+            cost, _ = best_tile(rows, columns, 1, shape[k], axis == k, a.dtype, machine)
+            strided = [view for view in (a, b) if not context.is_contiguous_along(view, axis)]
+            moved = sum(_moves(view) * context.share_of_turn(view) for view in strided)
         moved += math.prod(out_shape) * (axis != k and wanted not in (None, axis))
-        return cost * math.prod(shape[:m]) + moved * _CYCLES_TO_MOVE
+        # Skipping pays only on arrays too large for the nearest cache, which are slower to move.
+        return cost * math.prod(shape[:m]) + moved * _CYCLES_TO_MOVE * (1 + skips)
 
-    axis = min((n, m, k), key=cycles)
-    a, b = (context.contiguous_along(view, axis, always=True) for view in (a, b))
+    costs = {(axis, 1.0): cycles(axis) for axis in (n, m, k)}
+    usual = min(costs.values())
+    for axis, (_, _, density) in roles.items():
+        # A guess may be wrong. With shorter vectors, each sum would wait for its loads.
+        if density < 1 and machine.vector_bytes > 16 and cycles(axis, 1, True) < _RISK * usual:
+            costs[axis, density] = cycles(axis, density, True) + _LEAST_GAIN
+    axis, density = min(costs, key=costs.__getitem__)
+    if density < 1:
+        a, b, _ = roles[axis]
+    else:
+        a, b = (context.contiguous_along(view, axis, always=True) for view in (a, b))
     is_transposed = axis == m or (axis == k and wanted == m)
     out = temporary(out_shape, a.dtype, (*batch, k, *((n, m) if is_transposed else (m, n))))
-    _sum_products(context, out, a, b, lanes=context.machine.lanes(a.dtype) if axis == k else 1)
-    return out
+    lanes = machine.lanes(a.dtype) if axis == k else 1
+    _sum_products(context, out, a, b, lanes=lanes, density=density)
+    return context.contiguous_along(out, wanted) if density < 1 else out
 
 
 def _slide(context: Lowering, step: Step, signal: View, kernel: View, margins: Shape) -> View:

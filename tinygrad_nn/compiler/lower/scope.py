@@ -10,12 +10,14 @@ from ..ir import Control
 from ..machine import Machine
 from ..views import Buffer, View, temporary
 from .context import INDEX, Lowering
+from .densities import densities
 from .orders import Orders
 
 
 class Scope(Lowering):
     def __init__(self, machine: Machine, trace: Trace) -> None:
         super().__init__(machine, Orders(trace))
+        self.densities = densities(trace)
         self.overwritten: set[Buffer] = set()  # the call arrays that the program writes to
         self.tapes: dict[Var, View] = {}  # the stacks that grow
         self.stacks: set[Buffer] = set()  # those that the loops of this scope fill

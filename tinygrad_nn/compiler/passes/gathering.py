@@ -61,13 +61,15 @@ def _distant_take(statement: Statement) -> Assign | None:
 def _joined(product: Product, take: Assign) -> Gathering | None:
     """The two as one, if just what is taken is an operand, with its rows along the sums."""
     shape = product.target.shape
-    if len(shape) != 3 or product.has_panel:
+    if len(shape) != 3 or (product.has_panel and not product.skips):
         return None
-    left, right = product.operands
-    for rows, other, axes in ((left, right, (None, 0, 1)), (right, left, (0, None, 1))):
+    left, right = product.operands[:2]
+    roles = (left, right, (None, 0, 1)), (right, left, (0, None, 1))
+    for rows, other, axes in roles[: 1 if product.skips else 2]:
         taken: list[View] = [view.axes(axes) for view in (take.target, *take.operands)]
-        is_near = other.unbroadcast().size * other.dtype.itemsize <= _MOST_OTHER_BYTES
+        size = other.unbroadcast().size * other.dtype.itemsize
+        is_near = product.skips or size <= _MOST_OTHER_BYTES
         if rows.unbroadcast() == taken[0] and other.buffer is not rows.buffer and is_near:
-            operands = left, right, *(view._replace(shape=shape) for view in taken[1:])
+            operands = *product.operands, *(view._replace(shape=shape) for view in taken[1:])
             return Gathering(*product._replace(operands=operands))
     return None

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import Parallel, Product, Statement, Tile, with_fewest_axes, with_views
+from ..ir import Parallel, Product, Statement, Tile, Transpose, with_fewest_axes, with_views
 from ..machine import Machine
 from ..views import temporary
 
@@ -20,6 +20,9 @@ _GATHERED = 8  # how much slower a product is whose vectors are not contiguous
 _MOST_DEPTH = 1024  # a longer sum is cut up, so that what its tiles share stays in the cache
 _NEAR_BYTES = 2**14  # half of a core's first cache
 _SHARING_ROWS = 48  # fewer do not repay a copy
+_MOST_SKIPPING_VECTORS, _MOST_SKIPPING_TERMS = 17, 64  # each term has a bit of one word
+_SURPRISE = 22  # cycles that are lost where a row's terms end
+_PANEL_CYCLES = 16  # to fetch a vector from afar, with no sums to hide the wait
 
 
 @functools.lru_cache(4096)
@@ -48,6 +51,23 @@ def best_tile(
     return min(options)
 
 
+@functools.lru_cache(1024)
+def skipping_tile(
+    rows: int, columns: int, depth: int, density: float, dtype: np.dtype[Any], machine: Machine
+) -> tuple[float, Tile]:
+    """The same for a product that skips zeros, and so takes one row at a time."""
+    lanes = machine.lanes(dtype)
+    vectors, options = -(-columns // lanes), []
+    for wide in range(1, min(vectors, machine.registers - 3, _MOST_SKIPPING_VECTORS) + 1):
+        fitting = 2 * _NEAR_BYTES // (wide * machine.vector_bytes) // 8 * 8
+        terms = min(depth, fitting, _MOST_SKIPPING_TERMS)
+        panels, step = -(-depth // terms), max(0.55 * wide, _LATENCY) + 0.75
+        row = panels * (_SURPRISE + wide) + depth * density * step
+        cycles = -(-vectors // wide) * (rows * row + panels * terms * wide * _PANEL_CYCLES)
+        options.append((cycles, Tile(1, wide, lanes, False, terms=terms)))
+    return min(options)
+
+
 def planned(product: Product, machine: Machine) -> tuple[float, Product]:
     """The cycles of a product's best tiling, and the product with its axes in that order."""
     order, product = product.target.storage_order(), product._replace(operands=product.operands[:2])
@@ -62,20 +82,24 @@ def _plans(product: Product, machine: Machine) -> Iterator[tuple[float, Product]
     target, shape = product.target, product.target.shape
     *axes, no_row, no_column, no_sum = range(len(shape))
     kept = [axis for axis in axes if target.strides[axis]]
-    for left, right in (product.operands, product.operands[::-1]):
+    skips = product.skips
+    for left, right in [product.operands] + [product.operands[::-1]] * (not skips):
         summed = [axis for axis in axes if axis not in kept] or [no_sum]
         summed.sort(key=lambda axis: -abs(right.strides[axis]))
         depth, runs = shape[summed[-1]], math.prod(shape[axis] for axis in summed[:-1])
-        is_contiguous = left.strides[summed[-1]] == 1 == right.strides[summed[-1]]
+        may_dot = not skips and left.strides[summed[-1]] == 1 == right.strides[summed[-1]]
         rows = [axis for axis in kept if not right.strides[axis]] or [no_row]
         columns = [axis for axis in kept if not left.strides[axis] and axis not in rows]
         for row, column, is_dot in itertools.product(
-            rows, columns or [no_column], (False, True)[: 1 + is_contiguous]
+            rows, columns or [no_column], (False, True)[: 1 + may_dot]
         ):
-            sizes = (shape[row], shape[column], runs, depth)
-            cycles, tile = best_tile(*sizes, is_dot, target.dtype, machine)
-            if not is_dot and shape[column] > 1:
-                cycles *= 1 if right.strides[column] == 1 == target.strides[column] else _GATHERED
+            sizes, kind = (shape[row], shape[column]), (target.dtype, machine)
+            if skips:
+                cycles, tile = skipping_tile(*sizes, depth, product.density, *kind)
+            else:
+                cycles, tile = best_tile(*sizes, runs, depth, is_dot, *kind)
+            has_vectors = target.strides[column] == 1 and (skips or right.strides[column] == 1)
+            cycles *= 1 if is_dot or has_vectors or shape[column] == 1 else _GATHERED
             outer = [axis for axis in kept if axis not in (row, column)]
             order = [*outer, column, row, *summed]
             plan = Product(
@@ -83,6 +107,7 @@ def _plans(product: Product, machine: Machine) -> Iterator[tuple[float, Product]
                 (left.axes(order), right.axes(order)),
                 product.accumulates,
                 tile._replace(outer=len(outer)),
+                product.density,
             )
             yield cycles * math.prod(shape[axis] for axis in outer), plan
 
@@ -98,17 +123,31 @@ def _in_blocks(product: Product) -> Iterator[Product]:
 
 
 def _with_panel(product: Product, machine: Machine) -> Product:
-    """Add room for a panel, if many tiles share vectors that lie far apart in memory."""
+    """Add room for a panel, to skip zeros, or if many tiles share vectors that lie far apart."""
     tile, right = product.tile, product.operands[1]
     assert tile is not None
     rows, depth, *others = right.shape[tile.outer + 1 :]
     width, stride = tile.width, abs(right.strides[-1])
     is_spread = stride > width and depth * stride * right.dtype.itemsize > _NEAR_BYTES
+    is_shared = is_spread and rows >= _SHARING_ROWS and not (tile.is_dot or others)
     # With more registers, a vector serves enough sums to hide the wait for the next.
-    if machine.registers > 16 or tile.is_dot or others or rows < _SHARING_ROWS or not is_spread:
+    if not tile.terms and (machine.registers > 16 or not is_shared):
         return product
-    panel = temporary((depth, width), right.dtype).axes([*[None] * tile.outer, 1, None, 0])
-    return product._replace(operands=(*product.operands, panel))
+    panel = temporary((tile.terms or depth, width), right.dtype)
+    return product._replace(
+        operands=(*product.operands, panel.axes([*[None] * tile.outer, 1, None, 0]))
+    )
+
+
+def _tiled(product: Product, machine: Machine) -> Iterator[Statement]:
+    _, product = planned(product, machine)
+    left, right = product.operands
+    if product.skips and left.strides[-1] not in (0, 1):  # its zeros are sought a vector at a time
+        copy = temporary(left.unbroadcast().shape, left.dtype)
+        yield Transpose(copy, (left.unbroadcast(),))
+        product = product._replace(operands=(copy.broadcast(left.shape), right))
+    for block in [product] if product.skips else _in_blocks(product):
+        yield _with_panel(block, machine)
 
 
 def tile(statements: Sequence[Statement], machine: Machine) -> list[Statement]:
@@ -119,8 +158,7 @@ def tile(statements: Sequence[Statement], machine: Machine) -> list[Statement]:
             runs: Any = (tuple(tile(run, machine)) for run in statement.runs)
             tiled.append(Parallel(tuple(runs)))
         elif isinstance(statement, Product):
-            blocks = _in_blocks(planned(statement, machine)[1])
-            tiled += (_with_panel(block, machine) for block in blocks)
+            tiled += _tiled(statement, machine)
         else:
             tiled.append(statement)
     return tiled
