@@ -26,8 +26,9 @@ from ..views import Buffer, View, dense, temporary
 from .phases import in_phases
 from .tiling import planned
 
-_LEAST_PROGRAM_CYCLES = 400_000  # a shorter program is over before a sleeping thread wakes
-_LARGE_CYCLES = 12_000  # a statement that gains from threads by itself
+_LEAST_PROGRAM_CYCLES = 120_000  # a shorter program gains less than the threads spend on meeting
+_DOUBLING_BYTES = 2**18  # of weights and inputs, which take as long again to reach each core
+_LARGE_CYCLES = 4_000  # a statement that gains from threads by itself
 _LEAST_PIECE_CYCLES = 16  # small ones are cut too, so that each core keeps its own data
 _ALIGNMENT = 16  # elements, so that two threads seldom write to one cache line
 _SHORT_AXIS = 1024
@@ -40,13 +41,20 @@ def split(statements: Sequence[Statement], machine: Machine, threads: int) -> li
     total = sum(spent for _, spent in runs)
     shared = sum(spent for cost, spent in runs if cost >= _LARGE_CYCLES)
     # If most of the work stays on one core, moving the rest of the data costs more than it gains.
-    if total < _LEAST_PROGRAM_CYCLES or shared < total / 2:
+    if total < _least_cycles(statements) or shared < total / 2:
         return list(statements)
     cut: list[tuple[Sequence[Statement], float]] = []
     for parts, cost in _halved(statements, costs, machine):
         count = min(threads, int(cost // _LEAST_PIECE_CYCLES))
         cut.append(([x for part in parts for x in _cut(part, machine, count // len(parts))], cost))
     return in_phases(cut, threads) if threads > 1 else [x for pieces, _ in cut for x in pieces]
+
+
+def _least_cycles(statements: Sequence[Statement]) -> float:
+    """What a product reads from outside the program, each core has to fetch on each call."""
+    read = {x.buffer for s in statements if isinstance(s, Product) for x in s.operands}
+    size = sum(x.size * x.dtype.itemsize for x in read if x.call_array is not None)
+    return _LEAST_PROGRAM_CYCLES * (1 + min(size / _DOUBLING_BYTES, 2.5))
 
 
 def cycles(statement: Statement, machine: Machine) -> float:
