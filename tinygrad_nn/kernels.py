@@ -10,19 +10,21 @@ from .autograd.fast import large
 
 
 @functools.cache
-def _runner(module: str) -> Callable[..., Any] | None:
+def _runner(module: str, name: str) -> Callable[..., Any] | None:
     if "free-threading" in sys.version:  # native code counts on that lock
         return None
     try:
-        return importlib.import_module(f".compiler.eager.{module}", __package__).run  # type: ignore[no-any-return]
+        return getattr(importlib.import_module(f".compiler.eager.{module}", __package__), name)  # type: ignore[no-any-return]
     except ImportError:  # without the jit extra, NumPy does it all
         return None
 
 
-def _run(module: str, *args: Any) -> Any:
-    run = _runner(module)
+def _run(module: str, name: str, *args: Any) -> Any:
+    run = _runner(module, name)
     return run and run(*args)
 
 
-large.kernels, large.fuse = functools.partial(_run, "calls"), functools.partial(_run, "fused")
-large.multiply = functools.partial(_run, "products")
+large.kernels = functools.partial(_run, "calls", "run")
+large.prepare = functools.partial(_run, "calls", "prepare")
+large.fuse = functools.partial(_run, "fused", "run")
+large.multiply = functools.partial(_run, "products", "run")

@@ -77,7 +77,8 @@ PANELS = {
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("case", PANELS)
-def test_products_that_copy_a_panel(narrower, case, dtype):
+def test_products_that_copy_a_panel(narrower, case, dtype, monkeypatch):
+    monkeypatch.setattr(machine, "thread_count", lambda: 1)  # a piece may be too small for one
     function, *shapes = PANELS[case]
     calls = [[normal(*shape, dtype=dtype, seed=k) / 4 for shape in shapes] for k in (0, 1)]
     assert "panel" in assert_as_eager(function, *calls).inspect(*calls[0]).kernels

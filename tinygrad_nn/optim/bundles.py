@@ -17,13 +17,13 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..autograd.fast.large import in_one_pass
 from ..autograd.fast.tools import LARGE
 from ..autograd.modes import current_mode
 from ..autograd.ops import COMPLEX, Array, Shape, astype, from_parts
 from ..autograd.tensor import Tensor
 from ..nn.atomic import Change
 from ..nn.checks import bare
+from .updating import Fill, by_kernel, unshared, with_momentum
 
 
 class Group(Protocol):
@@ -57,15 +57,8 @@ def by_element(update: _Update) -> _Update:
     return update
 
 
-def with_momentum(options: dict[str, Any], momentum: Any) -> dict[str, Any]:
-    """Settings with another momentum, which for Adam is the first of the betas."""
-    if "betas" in options:
-        return options | {"betas": (momentum, options["betas"][1])}
-    return options | {"momentum": momentum}
-
-
-def changes_in(group: Group, update: Update) -> list[Change]:
-    """The next values of a group's parameters, and of their state."""
+def changes_in(group: Group, update: Update, fills: list[Fill]) -> list[Change]:
+    """The next values of a group's parameters, and of their state, once `fills` have run."""
     is_watched = current_mode().interpreter is not None
     is_ours = not is_watched and update in BY_ELEMENT
     if len(group.params) != len(group.states):
@@ -78,6 +71,7 @@ def changes_in(group: Group, update: Update) -> list[Change]:
     last: _Cut = _last_cuts.get(id(group), {}) if is_ours else {}
     cut: _Cut = {}
     for members in _members(group, is_watched, may_join=is_ours):
+        spent = unshared(members[0][2]) if is_ours and members[0][1].size > _MOST_JOINED else []
         p, g, state = _joined(members, last)
         if g.dtype is not dtype:
             dtype, rule, real = g.dtype, update, g.dtype
@@ -86,7 +80,8 @@ def changes_in(group: Group, update: Update) -> list[Change]:
             lr = cast(rate, real)
             if group.momentum is not None:
                 options = with_momentum(options, astype(bare(group.momentum), real))
-        found = _in_one_pass(rule, p, g, state, lr, group) if is_ours and g.size >= LARGE else None
+        is_large = is_ours and g.size >= LARGE
+        found = _by_kernel(rule, p, g, state, lr, group, spent, fills) if is_large else None
         value, new = found or rule(p, g, state, lr, options)
         _check_alike(p, value)
         for name in new:
@@ -113,22 +108,11 @@ def _descent(group: Group) -> list[Change]:
     return changes
 
 
-def _in_one_pass(
-    update: Update, p: Array, g: Array, state: dict[str, Array], lr: Array, group: Group
+def _by_kernel(
+    update: Update, p: Array, g: Array, state: dict[str, Array], lr: Array, group: Group, *rest: Any
 ) -> tuple[Array, dict[str, Array]] | None:
-    """What the rule gives, if the compiler has a kernel for it."""
     moving = [] if group.momentum is None else [astype(group.momentum._value, lr.dtype)]
-    settings = update, tuple(state), tuple(group.options.items())
-    found = in_one_pass(_on_operands, [p, g, lr, *state.values(), *moving], settings)
-    return found and (found[0], dict(zip(state, found[1:], strict=True)))
-
-
-def _on_operands(p: Array, g: Array, lr: Array, *rest: Any) -> tuple[Array, ...]:
-    *values, update, names, items = rest
-    state, options = dict(zip(names, values, strict=False)), dict(items)
-    options = with_momentum(options, values[-1]) if len(values) > len(names) else options
-    value, new = update(p, g, state, lr, options)
-    return value, *(state | new).values()
+    return by_kernel((update, tuple(group.options.items())), [p, g, lr, *moving], state, *rest)
 
 
 def _on_parts(

@@ -19,10 +19,10 @@ from ..autograd.tensor import Tensor, TensorLike, as_tensor
 from ..nn.atomic import Change, set_all
 from ..nn.checks import bare, number, one_of, whole
 from ..nn.state import check_is_state, matched, snapshot
-from .bundles import with_momentum
 from .labels import Labels, as_entries, labels_for, take_labels
 from .optimizer import Optimizer, ParamGroup
 from .saving import checked_rate
+from .updating import with_momentum
 
 PerGroup: TypeAlias = float | Sequence[float]
 

@@ -10,13 +10,14 @@ from ..autograd import ops
 from ..autograd.modes import current_mode, is_tracing
 from ..autograd.ops import Array
 from ..autograd.tensor import Tensor
-from ..nn.atomic import set_all, uninterrupted
+from ..nn.atomic import uninterrupted
 from ..nn.checks import bare, number, one_of
 from ..nn.module import Module, Parameters
 from ..nn.parameter import clear_gradients, is_parameter
 from ..nn.utils import check_all_frozen
 from . import saving
-from .bundles import changes_in, with_momentum
+from .bundles import changes_in
+from .updating import Fill, commit, with_momentum
 
 Options: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Array]
@@ -185,11 +186,12 @@ class Optimizer:
         loss = None if closure is None else closure()
         # Nothing is written until every update is known, so an error leaves no half step.
         changes = []
+        fills: list[Fill] = []
         for group in self.param_groups:
-            changes += changes_in(group, self.update)
+            changes += changes_in(group, self.update, fills)
         if not changes:
             check_all_frozen(self.parameters(), "the optimizer's step")
-        set_all(changes)
+        commit(changes, fills)
         return loss
 
     def parameters(self) -> list[Tensor]:

@@ -25,6 +25,10 @@ def kernels(formula: Callable[..., Any], operands: Sequence[Any], settings: Any)
     """The engine never imports the compiler, so the package puts the real one here."""
 
 
+def prepare(formula: Callable[..., Any], operands: Any, settings: Any, spent: Any) -> Any:
+    """Likewise."""
+
+
 def fuse(formula: Callable[..., Any], args: Sequence[Any]) -> Any:
     """Likewise."""
 

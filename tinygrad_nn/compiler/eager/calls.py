@@ -36,14 +36,29 @@ threads = functools.cache(thread_count)
 
 def run(formula: Callable[..., Any], operands: Sequence[Any], settings: Any) -> Array:
     """`formula(*operands, *settings)`, or None if there is no kernel for it."""
+    call = _call_on(formula, operands, settings)
+    return call and call(operands)
+
+
+def prepare(
+    formula: Callable[..., Any], operands: Sequence[Any], settings: Any, spent: dict[int, int]
+) -> tuple[Any, Callable[[], int]] | None:
+    """The same with the results unfilled, and a native function that fills them.
+
+    `spent` has, for some of the results, the number of an operand that it may overwrite.
+    """
+    call = _call_on(formula, operands, settings)
+    return None if call is None else call.prepared(operands, spent)
+
+
+def _call_on(formula: Callable[..., Any], operands: Sequence[Any], settings: Any) -> _Call | None:
     if _ARRAYS.issuperset(kinds := set(map(type, operands))):
         layouts: Any = tuple(map(_layout_of, operands))
     elif kinds <= _ARRAYS | _NUMBERS:
         layouts = tuple([type(x) if type(x) in _NUMBERS else _layout_of(x) for x in operands])
     else:
         return None
-    call = _call_for(formula, layouts, settings)
-    return call and call(operands)
+    return _call_for(formula, layouts, settings)
 
 
 @functools.lru_cache(_MOST_SHAPES)
@@ -185,6 +200,18 @@ class _Call:
         for k in self._unusual:
             made[k] = self._seen(made[k])[()]
         return _laid_out(made, self._pattern.layout)
+
+    def prepared(self, operands: Sequence[Any], spent: dict[int, int]) -> tuple[Any, Any]:
+        used, may_share = self._pattern.used, self._pattern.may_share
+        given = [*map(self._dense, map(operands.__getitem__, used), self._operands), *self._counts]
+        made = []
+        for k, (shape, dtype) in enumerate(self._made):
+            place = used.index(spent[k]) if spent.get(k) in used else -1
+            is_free = (place, len(given) + k) in may_share and given[place].dtype is dtype
+            is_free = is_free and self._is_dense and given[place].shape == shape
+            made.append(operands[spent[k]] if is_free else np.empty(shape, dtype))
+        results = [self._seen(x) if k in self._unusual else x for k, x in enumerate(made)]
+        return _laid_out(results, self._pattern.layout), functools.partial(self._run, given + made)
 
     def _dense(self, x: Any, like: StandIn) -> Array:
         """An operand as the runtime takes it: each element once, in the order of the loops."""

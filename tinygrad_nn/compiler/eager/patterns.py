@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -78,6 +80,7 @@ class Pattern(NamedTuple):
     results: list[Var]
     layout: Any  # of the results: a position, or a tuple of layouts
     passes: list[Pass]
+    may_share: set[tuple[int, int]]  # an operand's call array, and a result's that may overwrite it
 
 
 def real(number: int, lengths: Mapping[int, int]) -> int:
@@ -181,7 +184,25 @@ def _compiled(
         if buffer.constant is None and not buffer.in_registers:
             buffer.call_array = places.index(buffer.call_array)
     passes = [_pass(loop, scratch=len(places) - 1) for loop in loops]
-    return Pattern(used, list(counts), outputs, layout, passes)  # type: ignore[arg-type]
+    return Pattern(used, list(counts), outputs, layout, passes, _may_share(loops))  # type: ignore[arg-type]
+
+
+def _may_share(loops: list[Any]) -> set[tuple[int, int]]:
+    """Call arrays that are walked alike, where one is last read before the other is first set."""
+    steps = [step for x in loops for step in (x.assigns if isinstance(x, Loop) else [x])]
+    walks: dict[Any, set[Any]] = defaultdict(set)
+    read: dict[Any, int] = {}
+    written: dict[Any, int] = {}
+    for position, step in enumerate(steps):
+        for view in views_of(step):
+            walks[view.buffer.call_array].add(view[1:] if isinstance(step, Assign) else view)
+        read |= {view.buffer.call_array: position for view in step.operands}
+        written.setdefault(step.target.buffer.call_array, position)
+    return {
+        (old, new)
+        for old, new in itertools.product(read, written)
+        if read[old] <= written[new] and len(walks[old] | walks[new]) == 1
+    }
 
 
 def _numbered(results: Any, found: list[Var]) -> Any:

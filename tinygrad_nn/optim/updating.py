@@ -1,0 +1,83 @@
+"""Large updates as kernels, which write over the optimizer's old state where nothing else has it.
+
+New arrays for each step would nearly double the memory that passes through the caches. A step is
+still all or nothing: a kernel that overwrites is only prepared, and runs once all are known.
+"""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from operator import call
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..autograd.fast import large
+from ..autograd.fast.registry import IS_ON
+from ..autograd.ops import Array
+from ..autograd.tensor import Tensor
+from ..nn.atomic import Change, set_all, uninterrupted
+
+Fill: TypeAlias = Callable[[], int]  # native code that writes an update's results
+
+
+def with_momentum(options: dict[str, Any], momentum: Any) -> dict[str, Any]:
+    """Settings with another momentum, which for Adam is the first of the betas."""
+    if "betas" in options:
+        return options | {"betas": (momentum, options["betas"][1])}
+    return options | {"momentum": momentum}
+
+
+def unshared(state: dict[str, Tensor]) -> list[str]:
+    """The names of the arrays that only their tensors can see."""
+    return [name for name, tensor in state.items() if _is_alone(tensor)]
+
+
+def _is_alone(tensor: Tensor) -> bool:
+    if type(tensor._value) is not np.ndarray or sys.getrefcount(tensor._value) > 2:
+        return False
+    flags, is_watched = tensor._value.flags, weakref.getweakrefcount(tensor._value)
+    return flags.owndata and flags.carray and not is_watched
+
+
+def by_kernel(
+    settings: Any, given: list[Array], state: dict[str, Array], spent: list[str], fills: list[Fill]
+) -> tuple[Array, dict[str, Array]] | None:
+    """What a rule gives, if there is a kernel for it. With `spent` state, `fills` must yet run.
+
+    `settings` are the rule and its options, and `given` its p, g, lr and any moving momentum.
+    """
+    operands, settings = [*state.values(), *given], (*settings, tuple(state))
+    if not spent:
+        found = large.in_one_pass(_on_operands, operands, settings)
+    else:
+        places = {k + 1: k for k, name in enumerate(state) if name in spent}
+        if found := IS_ON.get() and large.prepare(_on_operands, operands, settings, places):
+            found, fill = found
+            fills.append(fill)
+    return (found[0], dict(zip(state, found[1:], strict=True))) if found else None
+
+
+def _on_operands(*given: Any) -> tuple[Array, ...]:
+    *values, update, items, names = given
+    state, options = dict(zip(names, values, strict=False)), dict(items)
+    p, g, lr, *moving = values[len(names) :]
+    value, new = update(p, g, state, lr, with_momentum(options, *moving) if moving else options)
+    return value, *(state | new).values()
+
+
+def commit(changes: list[Change], fills: list[Fill]) -> None:
+    """Run the prepared kernels, and give each tensor its value: all of that, or none."""
+    if fills:
+        _fill_and_set(map(call, fills), changes)
+    else:
+        set_all(changes)
+
+
+@uninterrupted
+def _fill_and_set(running: Iterator[int], changes: list[Change]) -> None:
+    has_failed = any(running)  # no Python runs in between, and a second try finds none left
+    assert not has_failed
+    set_all([(tensor, value if value.ndim else value[()]) for tensor, value in changes])
