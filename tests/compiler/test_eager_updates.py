@@ -66,6 +66,15 @@ def test_what_is_held_stays_as_it_was(hold):
     np.testing.assert_equal([np.array(x) for x in read()], before)
 
 
+def test_a_live_view_follows_the_state():
+    opt = started()
+    state = next(x for x in opt.buffers() if x.ndim)
+    view = state.T[1:]
+    for _ in range(3):
+        opt.step()
+        np.testing.assert_array_equal(view.numpy(), state.numpy().T[1:])
+
+
 def test_a_weak_reference_never_sees_new_values():
     opt = started()
     reference = weakref.ref(next(x for x in opt.buffers() if x.ndim)._value)

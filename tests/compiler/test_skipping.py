@@ -70,6 +70,17 @@ def test_a_gradient_skips_the_units_that_were_off():
 
 
 @pytest.mark.usefixtures("always")
+def test_a_long_python_loop_skips_in_each_stretch():
+    def function(h, w):
+        for _ in range(700):
+            h = tn.relu(h.T).T @ w + 1
+        return h
+
+    arrays = normal(9, 20), normal(20, 20) / 20
+    assert "llvm.cttz" in assert_as_eager(function, arrays).inspect(*arrays).llvm
+
+
+@pytest.mark.usefixtures("always")
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("bad", [np.inf, -np.inf, np.nan])
 def test_0_times_inf_or_nan_is_still_nan(bad):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import string
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from .joining import concatenate
 from .picking import diagonal
 
 _SHORT_ROW = 4
+_LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"  # `string` is slow to import
 
 
 def matmul(a: TensorLike, b: TensorLike) -> Tensor:
@@ -124,7 +124,7 @@ def _plan(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, l
     # NumPy checks the subscripts. Its default memory limit would ask for three-way products.
     path = np.einsum_path(subscripts, *stand_ins, optimize=("greedy", 2**62))[0][1:]
     left, arrow, result = subscripts.replace(" ", "").partition("->")
-    spare = "".join(letter for letter in string.ascii_letters if letter not in subscripts)
+    spare = "".join(letter for letter in _LETTERS.swapcase() if letter not in subscripts)
     terms = left.split(",")
     hidden = [
         len(shape) - len(term.replace("...", "")) for term, shape in zip(terms, shapes, strict=True)
@@ -180,7 +180,7 @@ def _contract(a: Tensor, of_a: str, b: Tensor, of_b: str, needed: str) -> tuple[
 
 def _letters(labels: Any) -> str:
     """A list of numbers as subscripts. Capitals come first, as they do in a result's order."""
-    letters = dict(enumerate(string.ascii_uppercase + string.ascii_lowercase)) | {...: "..."}
+    letters = dict(enumerate(_LETTERS)) | {...: "..."}
     try:
         return "".join(letters[k if k is ... else operator.index(k)] for k in labels)
     except (KeyError, TypeError):

@@ -20,7 +20,7 @@ from ..machine import host, thread_count
 from ..passes.memory import size_class
 from ..passes.split import parts_of
 from ..runtime.native import READ, runtime
-from ..runtime.program import canonical, header, shared
+from ..runtime.program import canonical, header, record_of, shared
 from ..views import Buffer
 from .patterns import PRIMES, Pass, Pattern, StandIn, pattern_for, real, start_of, stored_axes
 
@@ -181,7 +181,7 @@ class _Call:
                 start *= buffer.dtype.itemsize
                 words += [buffer.call_array + 1, self._start_of(buffer) + start]
         words += [*map(len, block), *map(self._real, loop.strides)]
-        return [self._code[id(loop)].address, 2 + len(words), *words]
+        return record_of(self._code[id(loop)], *words)
 
     def _start_of(self, buffer: Buffer) -> int:
         if buffer.call_array == self._scratch_array and buffer not in self._starts:

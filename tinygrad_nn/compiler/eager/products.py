@@ -24,7 +24,7 @@ from ..llvm.codegen import MachineCode, machine_code, template_of
 from ..machine import Machine, host
 from ..passes.memory import aligned_array
 from ..runtime.native import READ, STRIDED, runtime
-from ..runtime.program import canonical, header, shared
+from ..runtime.program import canonical, header, record_of, shared
 from ..views import Buffer, View
 from .calls import threads
 
@@ -145,7 +145,7 @@ class _Plan(NamedTuple):
         (left, right, out), has_panel = self.strides, self.form != _DOTS
         block = [*block[:_COLUMN], columns, *block[_ROW:]]
         height = min(len(block[_ROW]), _HEIGHTS[-1])
-        return _record(
+        return record_of(
             _multiplier(self.form, height, width, self.dtype, self.machine),
             *self._place(_LEFT, block, left),
             *self._place(_RIGHT, block, right),
@@ -160,7 +160,7 @@ class _Plan(NamedTuple):
 
     def addition(self, block: list[range]) -> list[int]:
         out = self.strides[_OUT]
-        return _record(
+        return record_of(
             _adder(self.dtype, self.machine),
             *self._place(_OUT, block, out),
             *self._place(_BIAS, block, (0, 0, 1, 0, 0)),
@@ -170,10 +170,6 @@ class _Plan(NamedTuple):
 
     def _place(self, array: int, block: list[range], strides: Shape) -> tuple[int, int]:
         return array + 1, sum(map(mul, [x.start for x in block], strides)) * self.dtype.itemsize
-
-
-def _record(code: MachineCode, *words: int) -> list[int]:
-    return [code.address, 2 + len(words), *words]
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from ...transforms.trace import CallArray, Trace, all_steps
 from ..capture.tracer import DRAWS
 from ..errors import JitError, refusal
 from ..ir import Call, Grow, Native, Parallel, Plan, Repeat, Statement, Turn
-from ..llvm.codegen import Template, machine_code, template_of
+from ..llvm.codegen import MachineCode, Template, machine_code, template_of
 from ..locks import fork_safe_lock
 from ..lower import lower
 from ..machine import Machine
@@ -133,7 +133,7 @@ class Program:
                 words.append(self._addresses[buffer] + start)
             else:
                 words += [buffer.call_array + 1, start]
-        return [self._code[template].address, 2 + len(words), *words]
+        return record_of(self._code[template], *words)
 
     def _pattern(self, plan: Plan, kernels: list[tuple[Template, list[View]]]) -> Any:
         """A plan's records: a fixed part of each word, and which of an operand's words to add."""
@@ -219,6 +219,11 @@ def header(arrays: Sequence[tuple[ops.Shape, np.dtype[Any], int]], slots: int) -
         words += [id(canonical(dtype)), usage, len(shape), *shape]
     words[1] = len(words)
     return words
+
+
+def record_of(code: MachineCode, *words: int) -> list[int]:
+    """The record that runs a kernel on these words."""
+    return [code.address, 2 + len(words), *words]
 
 
 def shared(pieces: list[list[int]]) -> list[int]:
