@@ -17,7 +17,7 @@ def _table(heads, rows):
 
 
 def _figure(number):
-    return "" if number is None else f"{number:,.0f}" if number >= 100 else f"{number:#.3g}"
+    return "" if number is None else f"{number:,.0f}" if number >= 99.95 else f"{number:#.3g}"
 
 
 def _microseconds(seconds):
@@ -142,7 +142,8 @@ def _steps(data):
 
 - The scalar workload takes {scalar["eager"]:.0f} ms, and {scalar["micrograd"]:.0f} ms in micrograd.
 - The machine's measured peak is {data["peak"] / 1e9:.0f} GFLOP/s. Counting only its products, \
-compiled wide reaches {shares["wide"]:.0%} of that, and lenet {shares["lenet"]:.0%}.
+with any terms that they skip, compiled wide reaches {shares["wide"]:.0%} of that, \
+and lenet {shares["lenet"]:.0%}.
 - A process that trains wide peaks at {megabytes["eager"]:.0f} MB eagerly, \
 {megabytes["tn.jit"]:.0f} MB compiled, and {megabytes["PyTorch"]:.0f} MB in PyTorch.
 - Importing takes {data["import"]["tinygrad_nn"] * 1e3:.0f} ms, of which NumPy is \
