@@ -32,7 +32,7 @@ class Tensor(Methods):
     """
 
     __slots__ = ("__weakref__", "_node", "_source", "_value")
-    _value: Array  # never changed in place, so a node can keep it without a copy
+    _value: Array  # never changed while anything else holds it, so a node needs no copy
     _node: Node | None  # None for a constant with no name
     _source: Any  # where a view's value comes from; see writes/views.py
 
