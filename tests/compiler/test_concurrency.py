@@ -125,8 +125,11 @@ def work():
     return np.allclose(square(x).numpy(), x @ x) and threads() == 2
 
 machine.thread_count = lambda: 3
-square, x = tn.jit(lambda x: x @ x), np.random.default_rng(0).random((200, 200))
 others, at_fork = len(os.listdir("/proc/self/task")), []
+square, x = tn.jit(lambda x: x @ x), np.random.default_rng(0).random((200, 200))
+square(x)
+for _ in range(1000):  # Linux counts a thread that has compiled for a moment after it is joined
+    time.sleep(0.01 * (threads() > 2))
 os.register_at_fork(after_in_parent=lambda: at_fork.append(threads()))
 with warnings.catch_warnings(record=True, action="always") as caught:
     for turn in range(10):
