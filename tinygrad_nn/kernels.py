@@ -1,30 +1,36 @@
 """Joins the engine to the compiler's kernels for large arrays, which load on first use."""
 
-import functools
 import importlib
 import sys
-from collections.abc import Callable
 from typing import Any
 
-from .autograd.fast import large
+from .autograd.fast.large import compiler
 
 
-@functools.cache
-def _runner(module: str, name: str) -> Callable[..., Any] | None:
+def _without_kernels(*_: Any) -> None:
+    """NumPy does it all."""
+
+
+def _loaded(module: str, name: str) -> Any:
     if "free-threading" in sys.version:  # native code counts on that lock
-        return None
+        return _without_kernels
     try:
-        return getattr(importlib.import_module(f".compiler.eager.{module}", __package__), name)  # type: ignore[no-any-return]
-    except ImportError:  # without the jit extra, NumPy does it all
-        return None
+        return getattr(importlib.import_module(f".compiler.eager.{module}", __package__), name)
+    except ImportError:  # of the jit extra
+        return _without_kernels
 
 
-def _run(module: str, name: str, *args: Any) -> Any:
-    run = _runner(module, name)
-    return run and run(*args)
+def _join(hook: str, module: str, name: str) -> None:
+    def first_call(*args: Any) -> Any:
+        run = _loaded(module, name)
+        if getattr(compiler, hook) is first_call:
+            setattr(compiler, hook, run)
+        return run(*args)
+
+    setattr(compiler, hook, first_call)
 
 
-large.kernels = functools.partial(_run, "calls", "run")
-large.prepare = functools.partial(_run, "calls", "prepare")
-large.fuse = functools.partial(_run, "fused", "run")
-large.multiply = functools.partial(_run, "products", "run")
+_join("kernels", "calls", "run")
+_join("prepare", "calls", "prepare")
+_join("fuse", "fused", "run")
+_join("multiply", "products", "run")

@@ -1,16 +1,16 @@
 import pytest
 
-from tinygrad_nn.autograd.fast import large
+from tinygrad_nn.autograd.fast.large import compiler
 
 
 def _results_of(name, monkeypatch):
-    found, run = [], getattr(large, name)
+    found, run = [], getattr(compiler, name)
 
     def noted(*args):
         found.append((out := run(*args)) is not None)
         return out
 
-    monkeypatch.setattr(large, name, noted)
+    monkeypatch.setattr(compiler, name, noted)
     return found
 
 

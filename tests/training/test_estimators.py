@@ -273,7 +273,9 @@ def test_data_that_needs_no_copy_is_left_as_it_is(blobs, jit, size):
 
 def test_a_short_prediction_compiles_nothing(blobs, monkeypatch):
     fitted, asked = tn.MLPClassifier(tol=1, random_state=0).fit(*blobs), []
-    monkeypatch.setattr("tinygrad_nn.autograd.fast.large.kernels", lambda *args: asked.append(1))
+    monkeypatch.setattr(
+        "tinygrad_nn.autograd.fast.large.compiler.kernels", lambda *args: asked.append(1)
+    )
     fitted.predict(np.zeros((2000, 4)))
     assert not asked
     fitted.predict(np.zeros((25_000, 4)))

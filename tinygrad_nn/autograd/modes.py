@@ -65,7 +65,7 @@ def is_tracing() -> bool:
 
 def is_replayed() -> bool:
     """Whether the ops will run again without the Python that calls them, as under `jit`."""
-    return any(interpreter.replayed for interpreter in interpreters())
+    return current_mode().interpreter is not None and any(x.replayed for x in interpreters())
 
 
 def interpreters() -> list[Any]:

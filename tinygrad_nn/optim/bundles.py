@@ -23,7 +23,7 @@ from ..autograd.ops import COMPLEX, Array, Shape, astype, from_parts
 from ..autograd.tensor import Tensor
 from ..nn.atomic import Change
 from ..nn.checks import bare
-from .updating import Fill, by_kernel, unshared, with_momentum
+from .updating import Fill, are_alone, by_kernel, unshared, with_momentum
 
 
 class Group(Protocol):
@@ -71,7 +71,7 @@ def changes_in(group: Group, update: Update, fills: list[Fill]) -> list[Change]:
     last: _Cut = _last_cuts.get(id(group), {}) if is_ours else {}
     cut: _Cut = {}
     for members in _members(group, is_watched, may_join=is_ours):
-        spent = unshared(members[0][2]) if is_ours and members[0][1].size > _MOST_JOINED else []
+        spent = _spent(members, last) if is_ours else []
         p, g, state = _joined(members, last)
         if g.dtype is not dtype:
             dtype, rule, real = g.dtype, update, g.dtype
@@ -81,12 +81,12 @@ def changes_in(group: Group, update: Update, fills: list[Fill]) -> list[Change]:
             if group.momentum is not None:
                 options = with_momentum(options, astype(bare(group.momentum), real))
         is_large = is_ours and g.size >= LARGE
-        found = _by_kernel(rule, p, g, state, lr, group, spent, fills) if is_large else None
+        found = by_kernel(rule, group, [p, g, lr], state, spent, fills) if is_large else None
         value, new = found or rule(p, g, state, lr, options)
         _check_alike(p, value)
         for name in new:
             _check_alike(state[name], new[name])
-        changes += _parted(members, value, new, cut)
+        changes += _parted(members, value, new, last, cut)
     if cut or last:
         if id(group) not in _last_cuts:
             weakref.finalize(group, _last_cuts.pop, id(group), None)
@@ -108,11 +108,14 @@ def _descent(group: Group) -> list[Change]:
     return changes
 
 
-def _by_kernel(
-    update: Update, p: Array, g: Array, state: dict[str, Array], lr: Array, group: Group, *rest: Any
-) -> tuple[Array, dict[str, Array]] | None:
-    moving = [] if group.momentum is None else [astype(group.momentum._value, lr.dtype)]
-    return by_kernel((update, tuple(group.options.items())), [p, g, lr, *moving], state, *rest)
+def _spent(members: list[_Member], last: _Cut) -> list[str]:
+    """The names of the large state that nothing else can see, and so may be overwritten."""
+    p, g, state = members[0]
+    if len(members) == 1:
+        return unshared(state) if g.size > _MOST_JOINED else []
+    if (cut := last.get(id(p._value))) is None or cut[1].size < LARGE:
+        return []
+    return [name for name, x in state.items() if (cut := last.get(id(x._value))) and are_alone(cut)]
 
 
 def _on_parts(
@@ -169,7 +172,9 @@ def _join(tensors: Iterable[Tensor], cut: _Cut) -> Array:
     return vector if is_same else np.concatenate(arrays, None)
 
 
-def _parted(members: list[_Member], value: Array, new: dict[str, Array], cut: _Cut) -> list[Change]:
+def _parted(
+    members: list[_Member], value: Array, new: dict[str, Array], last: _Cut, cut: _Cut
+) -> list[Change]:
     if len(members) == 1:
         p, _, state = members[0]
         return [(p, value), *[(state[name], new[name]) for name in new]]
@@ -179,6 +184,9 @@ def _parted(members: list[_Member], value: Array, new: dict[str, Array], cut: _C
     for name, vector in ((None, value), *new.items()):
         if name == "step":
             parts = [vector] * len(members)
+        elif name and (old := last.get(key := id(states[0][name]._value))) and old[1] is vector:
+            cut[key] = old  # it is overwritten, so its parts stay
+            continue
         else:
             parts = [vector[at].reshape(shape) if shape else vector[at] for at, shape in places]
             cut[id(parts[0])] = parts, vector

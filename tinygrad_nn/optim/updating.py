@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from operator import call
 from typing import Any, TypeAlias
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from ..autograd.fast import large
 from ..autograd.fast.registry import IS_ON
-from ..autograd.ops import Array
+from ..autograd.ops import Array, astype
 from ..autograd.tensor import Tensor
 from ..nn.atomic import Change, set_all, uninterrupted
 
@@ -36,25 +36,37 @@ def unshared(state: dict[str, Tensor]) -> list[str]:
 
 
 def _is_alone(tensor: Tensor) -> bool:
-    if type(tensor._value) is not np.ndarray or sys.getrefcount(tensor._value) > 2:
+    is_array = type(tensor._value) is np.ndarray
+    return is_array and sys.getrefcount(tensor._value) == 2 and _is_private(tensor._value)
+
+
+def are_alone(cut: tuple[Sequence[Array], Array]) -> bool:
+    """Whether a vector is seen only through its parts, and each part only by its tensor."""
+    parts = cut[0]  # the counts include the cut's own reference, and that of the call
+    if sys.getrefcount(cut[1]) != len(parts) + 2 or set(map(type, parts)) != {np.ndarray}:
         return False
-    flags, is_watched = tensor._value.flags, weakref.getweakrefcount(tensor._value)
-    return flags.owndata and flags.carray and not is_watched
+    is_watched = any(map(weakref.getweakrefcount, parts))
+    return max(map(sys.getrefcount, parts)) == 3 and _is_private(cut[1]) and not is_watched
+
+
+def _is_private(array: Array) -> bool:
+    return array.flags.owndata and array.flags.carray and not weakref.getweakrefcount(array)
 
 
 def by_kernel(
-    settings: Any, given: list[Array], state: dict[str, Array], spent: list[str], fills: list[Fill]
-) -> tuple[Array, dict[str, Array]] | None:
-    """What a rule gives, if there is a kernel for it. With `spent` state, `fills` must yet run.
-
-    `settings` are the rule and its options, and `given` its p, g, lr and any moving momentum.
-    """
-    operands, settings = [*state.values(), *given], (*settings, tuple(state))
+    rule: Any, group: Any, given: list[Array], state: dict[str, Array], spent: list[str],
+    fills: list[Fill],
+) -> tuple[Array, dict[str, Array]] | None:  # fmt: skip
+    """What a rule gives for p, g and lr, if it has a kernel. `spent` state waits for `fills`."""
+    moving = [] if group.momentum is None else [astype(group.momentum._value, given[-1].dtype)]
+    operands = [*state.values(), *given, *moving]
+    settings = rule, tuple(group.options.items()), tuple(state)
     if not spent:
         found = large.in_one_pass(_on_operands, operands, settings)
     else:
         places = {k + 1: k for k, name in enumerate(state) if name in spent}
-        if found := IS_ON.get() and large.prepare(_on_operands, operands, settings, places):
+        found = IS_ON.get() and large.compiler.prepare(_on_operands, operands, settings, places)
+        if found:
             found, fill = found
             fills.append(fill)
     return (found[0], dict(zip(state, found[1:], strict=True))) if found else None

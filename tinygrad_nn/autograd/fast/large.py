@@ -21,20 +21,16 @@ _ARRAYS = (ndarray, Dropped)
 _Result = TypeVar("_Result")
 
 
-def kernels(formula: Callable[..., Any], operands: Sequence[Any], settings: Any) -> Array:
-    """The engine never imports the compiler, so the package puts the real one here."""
+class Compiler:
+    """The engine never imports the compiler, so the package fills these in. Each may give None."""
+
+    kernels: Callable[[Callable[..., Any], Sequence[Any], Any], Array]
+    prepare: Callable[[Callable[..., Any], Sequence[Any], Any, dict[int, int]], Any]
+    fuse: Callable[[Callable[..., Any], Sequence[Any]], Any]
+    multiply: Callable[[Array, Array, Array, Array], Array]
 
 
-def prepare(formula: Callable[..., Any], operands: Any, settings: Any, spent: Any) -> Any:
-    """Likewise."""
-
-
-def fuse(formula: Callable[..., Any], args: Sequence[Any]) -> Any:
-    """Likewise."""
-
-
-def multiply(a: Array, b: Array, bias: Array, out: Array) -> Array:
-    """Likewise."""
+compiler = Compiler()
 
 
 def fusable(formula: Callable[..., _Result]) -> Callable[..., _Result]:
@@ -49,7 +45,8 @@ def fusable(formula: Callable[..., _Result]) -> Callable[..., _Result]:
         if current_mode().interpreter is None and IS_ON.get():
             for x in args:
                 if isinstance(x, Operand) and x._value.size >= LARGE:
-                    return formula(*args) if (out := fuse(formula, args)) is None else out
+                    out = compiler.fuse(formula, args)
+                    return formula(*args) if out is None else out
         return formula(*args)
 
     return call
@@ -60,7 +57,7 @@ def in_one_pass(formula: Callable[..., Any], operands: Sequence[Any], settings: 
 
     Besides the laws of a rule, the formula may not branch on a length.
     """
-    return kernels(formula, operands, settings) if IS_ON.get() else None
+    return compiler.kernels(formula, operands, settings) if IS_ON.get() else None
 
 
 def by_kernel(op: Op, *args: Any, otherwise: Any = None) -> Array:

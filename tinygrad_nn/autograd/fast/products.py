@@ -14,7 +14,7 @@ from ..op import Array, Op, Operand, Shape, declare
 from ..ops import SHORT
 from ..tensor import Tensor, apply, record
 from ..writes.views import View
-from . import large
+from .large import compiler
 from .registry import IS_ON, PLAIN_RULES, quick_forward, quick_rule
 from .sums import sum_of_rows
 from .tools import SMALL, filled
@@ -26,16 +26,19 @@ _SHALLOW = 32
 _MIDDLING, _VAST = 2**19, 2**26
 
 
-def _suits_kernels(a: Array, b: Array) -> bool:
-    if a.ndim < 2 or (work := max(a.size * b.shape[-1], a.shape[-2] * b.size)) < _MIDDLING:
+@functools.lru_cache(256)
+def _suits_kernels(left: Shape, right: Shape, kind: str) -> bool:
+    if min(len(left), len(right)) < 2 or kind not in "fd":
         return False
-    is_vast = work > _VAST and a.shape[-2] * a.shape[-1] * b.shape[-1] >= _MIDDLING
-    return b.ndim > 1 and a.dtype.char in "fd" and not is_vast and IS_ON.get()
+    work = max(math.prod(left) * right[-1], left[-2] * math.prod(right))
+    is_vast = work > _VAST and left[-2] * left[-1] * right[-1] >= _MIDDLING
+    return work >= _MIDDLING and not is_vast
 
 
 def product_by_kernel(a: Array, b: Array, bias: Array = None, out: Array = None) -> Array:
     """a @ b + bias, or None if it is better left to NumPy."""
-    return large.multiply(a, b, bias, out) if _suits_kernels(a, b) else None
+    is_suited = _suits_kernels(a.shape, b.shape, a.dtype.char) and IS_ON.get()
+    return compiler.multiply(a, b, bias, out) if is_suited else None
 
 
 def _in_blocks(a: Array, b: Array) -> Array:
@@ -55,22 +58,30 @@ def _in_blocks(a: Array, b: Array) -> Array:
 
 @quick_forward(ops.matmul)
 def _matmul(a: Array, b: Array) -> Array:
-    if a.ndim == 2 == b.ndim and a.shape[1] == len(b) <= LONG and a.size > 1 < b.size:
-        if len(a) * b.size < _MIDDLING or (z := product_by_kernel(a, b)) is None:
-            return a.dot(b)  # with [[0]], dot drops NaNs
+    left, right = a.shape, b.shape
+    rank = len(right)
+    if rank == 2:
+        if len(left) == 2 and left[1] == right[0] <= LONG and a.size > 1 < b.size:
+            if left[0] * b.size < _MIDDLING or (z := product_by_kernel(a, b)) is None:
+                return a.dot(b)  # with [[0]], dot drops NaNs
+            return z
+        if len(left) > 2 and 1 < left[-1] == right[0] <= LONG:
+            return _matmul(a.reshape(-1, right[0]), b).reshape(left[:-1] + right[1:])
+    elif 2 < rank == len(left) and left[:-2] == right[:-2] and (depth := left[-1]) == right[-2]:
+        if (work := a.size * right[-1]) >= _MIDDLING and (z := product_by_kernel(a, b)) is not None:
+            return z
+        if depth == 1:  # NumPy would not give these to BLAS, and is slow to broadcast short rows
+            return a * b if work > 8 * SMALL else a.repeat(right[-1], -1) * b.repeat(left[-2], -2)
+        if depth <= LONG:
+            is_worth_copying = _SHALLOW >= depth <= left[-2] and b.size <= 16 * SMALL
+            if is_worth_copying and (strides := b.strides)[-1] > strides[-2]:
+                b = b.copy()  # BLAS is slower on the view
+            return a @ b
+    if (z := product_by_kernel(a, b)) is not None:
         return z
-    if a.ndim > 2 == b.ndim and 1 < a.shape[-1] == len(b) <= LONG:
-        return _matmul(a.reshape(-1, len(b)), b).reshape(a.shape[:-1] + b.shape[1:])
-    are_stacks = 2 < a.ndim == b.ndim and a.shape[:-2] == b.shape[:-2]
-    is_small = are_stacks and a.size * b.shape[-1] < _MIDDLING
-    if not is_small and b.ndim > 1 and (z := product_by_kernel(a, b)) is not None:
-        return z
-    if are_stacks and 1 < a.shape[-1] == b.shape[-2] <= LONG:
-        is_turned = b.strides[-1] > b.strides[-2] and b.size <= 16 * SMALL
-        is_worth_copying = is_turned and a.shape[-1] <= min(a.shape[-2], _SHALLOW)
-        return a @ (b.copy() if is_worth_copying else b)  # BLAS is slower on the view
     is_long = a.ndim and b.ndim and LONG < a.shape[-1] == b.shape[-min(b.ndim, 2)]
-    if is_long and a.dtype == b.dtype and (a.dtype == np.float32 or _suits_kernels(a, b)):
+    kind = a.dtype.char if is_long and a.dtype == b.dtype else None
+    if kind == "f" or (kind and _suits_kernels(left, right, kind) and IS_ON.get()):
         return _in_blocks(a, b)
     if b.ndim == 2 <= a.ndim and a.shape[-1] == len(b):
         if a.ndim > 2:  # NumPy would make one product for each matrix of the batch
@@ -78,11 +89,6 @@ def _matmul(a: Array, b: Array) -> Array:
             return _matmul(rows, b).reshape(*a.shape[:-1], b.shape[1])
         if a.size > 1 < b.size:
             return a.dot(b)
-    if a.ndim > 1 < b.ndim and a.shape[-1] == 1 == b.shape[-2] and a.shape[:-2] == b.shape[:-2]:
-        # NumPy would not give these outer products to BLAS, and is slow to broadcast short rows.
-        if a.size * b.shape[-1] > 8 * SMALL:
-            return a * b
-        return a.repeat(b.shape[-1], -1) * b.repeat(a.shape[-2], -2)
     return ops.matmul.definition(a, b)
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from itertools import starmap
-from operator import attrgetter
+from itertools import repeat, starmap
+from operator import attrgetter, call, itemgetter
 from typing import Any
 
 import numpy as np
@@ -36,8 +36,8 @@ threads = functools.cache(thread_count)
 
 def run(formula: Callable[..., Any], operands: Sequence[Any], settings: Any) -> Array:
     """`formula(*operands, *settings)`, or None if there is no kernel for it."""
-    call = _call_on(formula, operands, settings)
-    return call and call(operands)
+    found = _call_on(formula, operands, settings)
+    return None if found is None else found.run(operands)
 
 
 def prepare(
@@ -47,8 +47,8 @@ def prepare(
 
     `spent` has, for some of the results, the number of an operand that it may overwrite.
     """
-    call = _call_on(formula, operands, settings)
-    return None if call is None else call.prepared(operands, spent)
+    found = _call_on(formula, operands, settings)
+    return None if found is None else found.prepared(operands, spent)
 
 
 def _call_on(formula: Callable[..., Any], operands: Sequence[Any], settings: Any) -> _Call | None:
@@ -106,10 +106,14 @@ def _cut(block: list[range], axis: int | None, count: int) -> list[list[range]]:
     return [[*block[:axis], block[axis][part], *block[axis + 1 :]] for part in parts]
 
 
-def _laid_out(results: list[Array], layout: Any) -> Any:
+def _picker(layout: Any) -> Callable[[Sequence[Array]], Any]:
+    """A function from a tuple of results, which are numbered in order, to their nested tuples."""
     if type(layout) is int:
-        return results[layout]
-    return tuple([results[k] if type(k) is int else _laid_out(results, k) for k in layout])
+        return itemgetter(layout)
+    if all(type(k) is int for k in layout):
+        return itemgetter(slice(layout[0], layout[-1] + 1) if layout else slice(0))
+    parts = list(map(_picker, layout))
+    return lambda results: tuple(map(call, parts, repeat(results)))
 
 
 class _Call:
@@ -118,7 +122,7 @@ class _Call:
     def __init__(
         self, pattern: Pattern, operands: Sequence[StandIn], order: Shape, lengths: dict[int, int]
     ) -> None:
-        self._pattern, self._order = pattern, order
+        self._pattern, self._order, self._laid_out = pattern, order, _picker(pattern.layout)
         self._real = resized = functools.cache(lambda number: real(number, lengths))
         self._operands = [operands[k] for k in pattern.used]
         is_in_order = order == tuple(range(len(order)))
@@ -189,7 +193,7 @@ class _Call:
             self._scratch_size += size_class(self._real(buffer.size) * buffer.dtype.itemsize)
         return self._starts.get(buffer, 0)
 
-    def __call__(self, operands: Sequence[Any]) -> Array:
+    def run(self, operands: Sequence[Any]) -> Array:
         given = list(map(operands.__getitem__, self._pattern.used))
         for k, dtype in self._numbers:
             given[k] = np.asarray(given[k], dtype)
@@ -199,7 +203,7 @@ class _Call:
             assert not status
         for k in self._unusual:
             made[k] = self._seen(made[k])[()]
-        return _laid_out(made, self._pattern.layout)
+        return self._laid_out(tuple(made))
 
     def prepared(self, operands: Sequence[Any], spent: dict[int, int]) -> tuple[Any, Any]:
         used, may_share = self._pattern.used, self._pattern.may_share
@@ -211,7 +215,7 @@ class _Call:
             is_free = is_free and self._is_dense and given[place].shape == shape
             made.append(operands[spent[k]] if is_free else np.empty(shape, dtype))
         results = [self._seen(x) if k in self._unusual else x for k, x in enumerate(made)]
-        return _laid_out(results, self._pattern.layout), functools.partial(self._run, given + made)
+        return self._laid_out(tuple(results)), functools.partial(self._run, given + made)
 
     def _dense(self, x: Any, like: StandIn) -> Array:
         """An operand as the runtime takes it: each element once, in the order of the loops."""

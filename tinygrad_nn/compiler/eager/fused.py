@@ -29,13 +29,19 @@ _REDUCTIONS = (ops.sum, ops.max, ops.min)
 
 def run(formula: Callable[..., Any], args: Sequence[Any]) -> Any:
     """`formula(*args)`, or None if there is no kernel for it."""
-    tensors = [x for x in args if isinstance(x, Tensor)]
-    settings = formula, tuple([_OPERAND if isinstance(x, Tensor) else x for x in args])
-    values, nodes = [x._value for x in tensors], [x._node for x in tensors]
+    values, nodes, fixed, sources = [], [], [], {}
+    for x in args:
+        if isinstance(x, Tensor):
+            values.append(value := x._value)
+            nodes.append(parent := x._node)
+            if parent is not None and parent.requires_grad:
+                sources[parent] = value
+            x = _OPERAND
+        fixed.append(x)
+    settings = formula, tuple(fixed)
     if (found := in_one_pass(_forward, values, settings)) is None:
         return None
     (out, *asides), reduced, selections = found
-    sources = {k: x for k, x in zip(nodes, values, strict=True) if k and k.requires_grad}
     result = wrap(out)
     if sources and current_mode().recording:
         piece = _Fused(settings, values, nodes, sources, (out, *reduced))
@@ -112,7 +118,7 @@ class _Fused(bundles.Piece):
     def pull(self, given: bundles.Parcel) -> dict[int, Array]:
         shares = None
         if given.results and current_mode().interpreter is None:
-            numbers = dict(zip(self._sources, range(len(self._sources)), strict=True))
+            numbers = {node: k for k, node in enumerate(self._sources)}
             settings = *self._settings, tuple(map(numbers.get, self._nodes))
             operands = [given.results[0], *self._values, *self._kept]
             shares = in_one_pass(_backward, operands, settings)

@@ -31,13 +31,15 @@ def scaled_dot_product_attention(
     """
     q = as_float(query)
     k, v = as_tensor(key, q.dtype), as_tensor(value, q.dtype)
-    if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
+    queries, keys, values = shapes = q.shape, k.shape, v.shape
+    if min(map(len, shapes)) < 2 or queries[-1] != keys[-1] or keys[-2] != values[-2]:
         raise ValueError(
             "attention takes queries (..., L, E), keys (..., S, E) and values (..., S, V), but "
-            f"got {q.shape}, {k.shape} and {v.shape}"
+            f"got {queries}, {keys} and {values}"
         )
     masks = [] if attn_mask is None else [as_mask("attn_mask", attn_mask)]
-    return dropout(attention_weights(q, k, masks, is_causal, scale), dropout_p) @ v
+    weights = attention_weights(q, k, masks, is_causal, scale)
+    return (weights if dropout_p == 0 else dropout(weights, dropout_p)) @ v
 
 
 def as_mask(name: str, data: TensorLike) -> Tensor:
