@@ -391,3 +391,25 @@ def test_an_index_list_may_hold_elements():
 def test_a_product_that_does_not_fit_names_an_elements_shapes(other):
     with pytest.raises(ValueError, match=r"cannot multiply shapes \(2, 3\)"):
         tn.vmap(lambda x: x @ other(x))(np.ones((4, 2, 3)))
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_a_copy_passes_a_gradient_only_if_it_was_recorded(is_recorded):
+    def f(row):
+        copy = row.copy() if is_recorded else tn.no_grad()(row.copy)()
+        return (copy * row).sum()
+
+    x = tn.Value([[1.0, 2.0], [3.0, 4.0]])
+    tn.vmap(f)(x).sum().backward()
+    np.testing.assert_array_equal(x.grad, x.numpy() * (1 + is_recorded))
+
+
+@pytest.mark.parametrize("is_mapped", [True, False])
+@pytest.mark.parametrize("other", [(), (3,), (1, 3), (3, 1), (3, 3), (3, 3, 3), (3, 1, 1)])
+def test_the_batch_is_never_taken_for_an_axis_of_an_operand(other, is_mapped):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(3, 3, 3)), rng.normal(size=(3, *other))
+    pairs = list(zip(x, y if is_mapped else [y[0]] * 3, strict=True))
+    for f in (lambda a, b: a - b, lambda a, b: b / a, lambda a, b: (a * b).mean(0)):
+        found = tn.vmap(f, (0, 0 if is_mapped else None))(x, y if is_mapped else tn.Tensor(y[0]))
+        np.testing.assert_allclose(found.numpy(), [f(a, b) for a, b in pairs])

@@ -28,6 +28,7 @@ class Interpreter:
     tracing = False  # values stand for others too, so all arithmetic must be done on tensors
     inspects = False  # it looks at each node, so no graph may be dropped
     replayed = False  # the ops will run again, without the Python that called them
+    ignores_passes = False  # to it, a backward pass is only more ops
 
     def call(self, function: Callable[..., _Result], *args: Any, **changes: Any) -> _Result:
         """Call a function with this as the innermost interpreter, and other changes of mode."""

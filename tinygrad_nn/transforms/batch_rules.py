@@ -322,6 +322,7 @@ def _with_settings(change: Callable[..., Sequence[Any]]) -> Rule:
 # The commonest ops whose axes only move past the batch's, each with the change to its settings.
 MOVED_AXES: dict[Op, Callable[..., Sequence[Any]]] = {
     ops.sum: _later,
+    ops.mean: _later,
     ops.transpose: _after_batch,
 }
 _along_axes = _with_settings(_later)

@@ -62,6 +62,7 @@ class Batched(ops.Standin):
 
 _ESCAPED = "this tensor was made inside vmap, for one element of a batch. Return it to use it"
 _PLAIN = frozenset((Tensor, bool, int, float, tuple, slice))  # no view, and no draft
+_SIMPLE = frozenset((ops.matmul, *batch_rules.MOVED_AXES))
 
 
 class BatchedValueError(HiddenValueError):
@@ -69,7 +70,7 @@ class BatchedValueError(HiddenValueError):
 
 
 class Batching(Interpreter):
-    tracing = True
+    tracing = ignores_passes = True
 
     def __init__(self, size: int) -> None:
         self.size, self.start = size, next_number()
@@ -101,44 +102,41 @@ class Batching(Interpreter):
         return whole if x.requires_grad else whole.detach()
 
     def take(self, op: Op, args: tuple[Any, ...]) -> Tensor:
-        if self.outer is None and _PLAIN.issuperset(map(type, args)):  # nothing to touch or update
-            is_simple = op.elementwise or op is ops.matmul or op in batch_rules.MOVED_AXES
-            out = self._directly(op, args) if is_simple and self._recording else None
-            return self.apply(op, list(args)) if out is None else out
-        return super().take(op, args)
+        if self.outer is not None or not _PLAIN.issuperset(map(type, args)):
+            return super().take(op, args)  # there may be something to touch or to update
+        is_simple = op.elementwise or op in _SIMPLE
+        out = self._directly(op, args) if is_simple and self._recording else None
+        return self.apply(op, list(args)) if out is None else out
 
     def _directly(self, op: Op, args: tuple[Any, ...]) -> Tensor | None:
-        """The commonest cases in one go. Every tensor is mapped, and none needs another shape."""
-        own: list[Any] = []
-        wholes: list[Any] = []
-        own_parents: list[Node | None] = []
-        parents: list[Node | None] = []
-        shape, are_alike = None, True
-        for x in args:
+        """The commonest cases in one go: those in which no tensor needs another shape."""
+        own, wholes = [*args], [*args]
+        own_parents: list[Node | None] = [None] * len(args)
+        parents = own_parents.copy()
+        rank, shared_rank = (2 if op is ops.matmul else -1), None
+        for k, x in enumerate(args):
             if type(x) is Tensor:
-                value = x._value
-                if type(value) is not Batched or value.owner is not self:
+                own[k] = value = x._value
+                own_parents[k] = x._node
+                if type(value) is Batched:
+                    if value.owner is not self or 0 <= rank != value.ndim:
+                        return None
+                    rank, x = value.ndim, value.whole
+                elif shared_rank is None and op.elementwise and type(value) is not ops.Results:
+                    shared_rank = value.ndim
+                else:
                     return None
-                if shape is not None and shape != value.shape:
-                    are_alike = False
-                shape = value.shape
-                own.append(value)
-                own_parents.append(x._node)
-                wholes.append(value.whole._value)
-                parents.append(value.whole._node)
-            else:
-                own.append(x)
-                wholes.append(x)
-                own_parents.append(None)
-                parents.append(None)
-        if op is ops.matmul:
-            left, right = getattr(own[0], "shape", ()), getattr(own[1], "shape", ())
-            are_alike = len(left) == 2 == len(right) and left[1:] == right[:1]
-        if shape is None or not are_alike:
+                wholes[k], parents[k] = x._value, x._node
+        if rank < (shared_rank or 0):
             return None
+        if op is ops.identity and wholes[0].flags.c_contiguous and current_mode().recording:
+            return record(op, own, own_parents, own[0])  # only the element needs a new node
         if op in batch_rules.MOVED_AXES:
             wholes[1:] = batch_rules.MOVED_AXES[op](*wholes[1:])
-        whole = record(op, wholes, parents, op.forward(*wholes))
+        try:
+            whole = record(op, wholes, parents, op.forward(*wholes))
+        except ValueError:  # the rule's message names the shapes of one element
+            return None
         return record(op, own, own_parents, Batched(whole, self))
 
     def apply(self, op: Op, args: list[Any]) -> Tensor:

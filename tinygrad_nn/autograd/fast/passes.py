@@ -92,9 +92,7 @@ def gradients(nodes: list[Node], seed: Array, wanted: Any = None) -> dict[Node, 
 @quick_function(unselected)
 def holds_nan(g: Array) -> bool:
     """Whether any element is NaN. A complex infinity counts too."""
-    return cmath.isnan(
-        sum_of_squares(g) if type(g) is ndarray and g.size > LARGE else np.vdot(g, g)
-    )
+    return cmath.isnan(sum_of_squares(g) if type(g) is ndarray else np.vdot(g, g))
 
 
 def _is_small_product(op: Op, g: Array, inputs: Any) -> bool:
@@ -109,7 +107,8 @@ def _is_small_product(op: Op, g: Array, inputs: Any) -> bool:
 @quick_function(passes)
 def gradients_as_tensors(nodes: list[Node], seed: Tensor, wanted: Any = None) -> dict[Node, Array]:
     """What the plain pass gives. Most graphs need none of its masks, limits or watchers."""
-    if current_mode().interpreter is None:
+    interpreter = current_mode().interpreter
+    if interpreter is None or (interpreter.outer is None and interpreter.ignores_passes):
         for node in nodes:
             op = node.op
             if op is not None and (op.selects or op.variadic or op.on_matrices or op is ops.result):
