@@ -117,6 +117,6 @@ def _describe(statement: Native | Call) -> str:
         form = "dot products" if tile.is_dot else "vectors"
         panel = ", from a copied panel" if statement.has_panel else ""
         rows = ", on rows that it gathers" if isinstance(statement, Gathering) else ""
-        rows += ", skipping zeros" * statement.skips
+        rows += ", skipping zeros" * statement.skips + ", without dead units" * statement.sifts
         return f"product over {shape} in tiles of {tile.rows} × {tile.columns} {form}{panel}{rows}"
     return f"transposition of {shape}"

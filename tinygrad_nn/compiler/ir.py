@@ -65,7 +65,8 @@ class Product(NamedTuple):
 
     Once tiled it may have a third operand, the panel: room for a dense copy of the part of `right`
     that one column of tiles reads. With a `density` below 1, which is a guess at the share of
-    `left` that is not 0, it skips the rest.
+    `left` that is not 0, it skips the rest. One that `sifts` leaves out each term for which all of
+    `right` is 0.
     """
 
     target: View
@@ -73,6 +74,7 @@ class Product(NamedTuple):
     accumulates: bool = False
     tile: Tile | None = None
     density: float = 1.0
+    sifts: bool = False
 
     @property
     def skips(self) -> bool:

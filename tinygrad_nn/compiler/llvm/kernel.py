@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..machine import Machine
-from ..views import View
+from ..views import Buffer, View, dense
 from .builder import BOOL, BYTE, INT32, INT64, Builder, DType, Value, type_name
 
 Index: TypeAlias = Value | int
@@ -48,6 +49,7 @@ class Kernel(Builder):
         self.machine = machine
         self.has_short_sums = False  # whatever lengths come with a call, they are such
         self.status = self.constant(0, INT32)
+        self._load = "load"
         self._pointers: dict[object, str] = {}
         self._positions = positions = map(str, itertools.count(2))
         for parameter in (p for p in parameters if not p.in_registers):
@@ -73,6 +75,12 @@ class Kernel(Builder):
         head = f"define i32 @{name}(ptr %record, ptr %call_arrays) #0 {{"
         return "\n".join([head, *self.lines, f"  ret {self.status}", "}"])
 
+    def on_stack(self, dtype: DType, size: int) -> View:
+        """A vector of the kernel's own, made outside any loop. On Windows it must be under 4 KB."""
+        buffer = Buffer(dtype, size)
+        self._pointers[buffer] = self.emit(f"alloca {type_name(dtype, 1)}, i32 {size}")
+        return dense(buffer, (size,))
+
     def address(self, view: View, position: Position, *shifts: Index) -> str:
         """The address of an element, moved by further numbers of elements."""
         pointer, element = self._pointers[view.buffer], type_name(_in_memory(view.dtype), 1)
@@ -91,7 +99,7 @@ class Kernel(Builder):
         is_scalar = lanes.width == 1 or (stride == 0 and offsets is None)
         value = self.constant(0, dtype, 1 if is_scalar else lanes.width)
         if is_scalar or (stride == 1 and lanes.mask is None and offsets is None):
-            text = f"load {value.type}, ptr {address}, align {dtype.alignment}"
+            text = f"{self._load} {value.type}, ptr {address}, align {dtype.alignment}"
         else:
             names = ("load", "gather")
             function, arguments, types = self._masked(names, view, address, lanes, offsets)
@@ -100,6 +108,13 @@ class Kernel(Builder):
             )
         loaded = Value(self, self.emit(text), dtype, value.lanes).cast(view.dtype)
         return loaded.splat(lanes.width) if is_scalar else loaded
+
+    @contextmanager
+    def loads_in_order(self) -> Iterator[None]:
+        """A block whose loads LLVM may not move past each other."""
+        self._load = "load volatile"
+        yield
+        self._load = "load"
 
     def store(self, view: View, address: str, lanes: Lanes, value: Value) -> None:
         """Write a vector that starts at `address`."""

@@ -9,6 +9,7 @@ from ..ir import Gathering, Product, Tile, Transpose
 from ..machine import CACHE_LINE
 from .builder import INT32, INT64, Value
 from .kernel import Carried, Index, Kernel, Lanes, Position, at_most
+from .sifting import Sieve
 from .transposes import emit_transpose
 
 
@@ -17,15 +18,19 @@ def emit_product(code: Kernel, product: Product) -> None:
     tile, shape = product.tile, product.target.shape
     assert tile is not None
     column, row = tile.outer, tile.outer + 1
+    sieve = Sieve(code, product) if product.sifts else None
 
     def over_tiles(position: Position, _: Carried) -> Carried:
+        if sieve:
+            sieve.fill(position)
+
         def over_rows(left_edge: Index, stale_columns: Index) -> None:
             if product.has_panel:
                 fill_panel(code, product, tile, {**position, column: left_edge}, shape[-1])
 
             def one_tile(top_edge: Index, stale_rows: Index) -> None:
                 corner = {**position, column: left_edge, row: top_edge}
-                _TileCode(code, product, tile, corner).emit(stale_rows, stale_columns)
+                _TileCode(code, product, tile, corner).emit(stale_rows, stale_columns, sieve)
 
             code.over_blocks(shape[row], tile.rows, one_tile)
 
@@ -113,11 +118,15 @@ class _TileCode:
         self.step = 1 if tile.is_dot else tile.lanes  # elements from one column to the next
         self.columns = tile_columns(code, product, tile)
 
-    def emit(self, stale_rows: Index, stale_columns: Index) -> None:
+    def emit(self, stale_rows: Index, stale_columns: Index, sieve: Sieve | None = None) -> None:
         code, tile, shape = self.code, self.tile, self.shape
         *summed, last = range(self.row + 1, len(shape))
 
         def innermost(position: Position, sums: Carried) -> Carried:
+            if sieve:
+                return sieve.over_terms(
+                    lambda k, s: self._multiply_add({**position, last: k}, s), sums
+                )
             if not tile.is_dot:
                 return code.over_axes(shape, [last], position, self._multiply_add, sums)
             return code.over_vectors(

@@ -21,6 +21,7 @@ _CACHED_BYTES = 2**18  # to transpose more waits on an outer cache, or on anothe
 _MOST_UNTILED = 2**16  # products; for more, NumPy wins back the cost of calling it
 _LEAST_GAIN = 20_000  # cycles, for which skipping zeros is worth its longer code
 _RISK = 2  # how many times as long it may take if there are none
+_LEAST_SIFTED = 2**21  # multiplications
 _BATCH_LAST = (1, 2, 3, 0)
 _LONG, _BLOCK = 1024, 512  # terms in one lane: a longer float32 sum is taken in blocks
 
@@ -39,7 +40,7 @@ def _emit(context: Lowering, *views: View, **settings: Any) -> None:
 
 def _sum_products(
     context: Lowering, target: View, *operands: View, lanes: int = 1, most: int = _LONG,
-    density: float = 1,
+    **settings: Any,
 ) -> None:  # fmt: skip
     """Emit a product whose sums, spread over so many lanes, keep their accuracy at any length."""
     shape = np.broadcast_shapes(*(view.shape for view in operands))
@@ -48,7 +49,7 @@ def _sum_products(
     # The blocks' totals may take no more room than an operand does.
     is_thin = terms // _BLOCK * target.size <= max(view.size for view in operands)
     if terms <= most or target.dtype.itemsize > 4 or not is_thin:
-        _emit(context, target, *operands, density=density)
+        _emit(context, target, *operands, **settings)
         return
     axis = summed[0]
     size = max(shape[axis] * _BLOCK // terms, 1)
@@ -57,10 +58,10 @@ def _sum_products(
     totals = temporary((count + (rest > 0), *target.shape), target.dtype, order)
     blocks = [_in_blocks(view, axis, count, size) for view in operands]
     whole = totals.sliced(0, slice(count))
-    _sum_products(context, whole, *blocks, lanes=lanes, most=_BLOCK, density=density)
+    _sum_products(context, whole, *blocks, lanes=lanes, most=_BLOCK, **settings)
     if rest:
         ends = [view.sliced(axis, slice(-rest, None)) for view in operands]
-        _emit(context, totals.sliced(0, slice(count, None)), *ends, density=density)
+        _emit(context, totals.sliced(0, slice(count, None)), *ends, **settings)
     context.assign("add", target, totals, reduces=True)
 
 
@@ -99,46 +100,64 @@ def _moves(view: View) -> int:
     return view.size * (1 if is_cached else 4)
 
 
+def _cheapest(
+    context: Lowering, a: View, b: View, wanted: int | None, densities: list[float]
+) -> tuple[int, float]:
+    """Which of m, n and k the vectors run along, and the density if the product skips zeros."""
+    shape, machine = np.broadcast_shapes(a.shape, b.shape), context.machine
+    m, n, k = range(len(shape))[-3:]
+
+    def sizes(axis: int) -> Shape:
+        return shape[n if axis == m else m], shape[m if axis == m else n]
+
+    def total(axis: int, cycles: float, moved: float, slowness: int = 1) -> float:
+        moved += math.prod(shape[:k]) * (axis != k and wanted not in (None, axis))
+        return cycles * math.prod(shape[:m]) + moved * _CYCLES_TO_MOVE * slowness
+
+    def dense(axis: int) -> float:
+        cycles, _ = best_tile(*sizes(axis), 1, shape[k], axis == k, a.dtype, machine)
+        strided = [view for view in (a, b) if not context.is_contiguous_along(view, axis)]
+        return total(axis, cycles, sum(_moves(x) * context.share_of_turn(x) for x in strided))
+
+    def skipping(axis: int, left: View, right: View, density: float) -> float:
+        cycles, _ = skipping_tile(*sizes(axis), shape[k], density, a.dtype, machine)
+        moved = sum(x.size for x, along in ((left, k), (right, axis)) if x.strides[along] != 1)
+        # Skipping pays only on arrays too large for the nearest cache, which are slower to move.
+        return total(axis, cycles, moved, 2)
+
+    costs = {(axis, 1.0): dense(axis) for axis in (n, m, k)}
+    most = _RISK * min(costs.values())
+    for role, density in zip(((n, a, b), (m, b, a)), densities, strict=True):
+        # A guess may be wrong. With shorter vectors, each sum would wait for its loads.
+        if density < 1 and machine.vector_bytes > 16 and skipping(*role, 1) < most:
+            costs[role[0], density] = skipping(*role, density) + _LEAST_GAIN
+    return min(costs, key=costs.__getitem__)
+
+
 def _tiled(
     context: Lowering, a: View, b: View, order: Shape | None, densities: list[float]
 ) -> View:
-    """Run vectors along whichever of m, n and k is cheapest, counting the transpositions."""
+    """A product in the cheapest form, counting the transpositions."""
     shape, machine = np.broadcast_shapes(a.shape, b.shape), context.machine
     *batch, m, n, k = range(len(shape))
-    out_shape = (*shape[:k], 1)
     wanted = fastest_axis(temporary(shape[:k], a.dtype, order)) if order else None
-    roles = {n: (a, b, densities[0]), m: (b, a, densities[1])}
-
-    def cycles(axis: int, density: float = 1, skips: bool = False) -> float:
-        rows, columns = (shape[n], shape[m]) if axis == m else shape[m:k]
-        if skips:
-            cost, _ = skipping_tile(rows, columns, shape[k], density, a.dtype, machine)
-            left, right, _ = roles[axis]
-            moved: float = sum(x.size for x, y in ((left, k), (right, axis)) if x.strides[y] != 1)
-        else:
-            cost, _ = best_tile(rows, columns, 1, shape[k], axis == k, a.dtype, machine)
-            strided = [view for view in (a, b) if not context.is_contiguous_along(view, axis)]
-            moved = sum(_moves(view) * context.share_of_turn(view) for view in strided)
-        moved += math.prod(out_shape) * (axis != k and wanted not in (None, axis))
-        # Skipping pays only on arrays too large for the nearest cache, which are slower to move.
-        return cost * math.prod(shape[:m]) + moved * _CYCLES_TO_MOVE * (1 + skips)
-
-    costs = {(axis, 1.0): cycles(axis) for axis in (n, m, k)}
-    usual = min(costs.values())
-    for axis, (_, _, density) in roles.items():
-        # A guess may be wrong. With shorter vectors, each sum would wait for its loads.
-        if density < 1 and machine.vector_bytes > 16 and cycles(axis, 1, True) < _RISK * usual:
-            costs[axis, density] = cycles(axis, density, True) + _LEAST_GAIN
-    axis, density = min(costs, key=costs.__getitem__)
-    if density < 1:
-        a, b, _ = roles[axis]
-    else:
+    axis, density = _cheapest(context, a, b, wanted, densities)
+    sifts = density == 1 and axis != k and densities[axis == n] < 1 and machine.vector_bytes > 16
+    sifts = sifts and _is_worth_sifting(shape[m + n - axis], shape[axis], shape[k])
+    if axis == m and (density < 1 or sifts):
+        a, b = b, a
+    if density == 1:
         a, b = (context.contiguous_along(view, axis, always=True) for view in (a, b))
     is_transposed = axis == m or (axis == k and wanted == m)
-    out = temporary(out_shape, a.dtype, (*batch, k, *((n, m) if is_transposed else (m, n))))
+    out = temporary((*shape[:k], 1), a.dtype, (*batch, k, *((n, m) if is_transposed else (m, n))))
     lanes = machine.lanes(a.dtype) if axis == k else 1
-    _sum_products(context, out, a, b, lanes=lanes, density=density)
+    _sum_products(context, out, a, b, lanes=lanes, density=density, sifts=sifts)
     return context.contiguous_along(out, wanted) if density < 1 else out
+
+
+def _is_worth_sifting(rows: int, columns: int, depth: int) -> bool:
+    """Many rows must share the search, and in a vast batch every unit is on for some sample."""
+    return rows >= 128 and 16 <= columns <= 256 and rows * columns * depth >= _LEAST_SIFTED
 
 
 def _slide(context: Lowering, step: Step, signal: View, kernel: View, margins: Shape) -> View:

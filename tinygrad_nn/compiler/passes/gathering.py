@@ -12,7 +12,7 @@ from typing import Any
 from ..ir import Assign, Gathering, Loop, Parallel, Product, Statement, Transpose, views_of
 from ..views import View
 
-_CACHED_BYTES = 2**24  # a smaller array may stay in the last cache
+_CACHED_BYTES = 2**22  # the rows of a smaller array arrive quickly enough
 _LEAST_ROW_BYTES = 512  # of shorter rows, the loop has several on the way at once
 _MOST_OTHER_BYTES = 2**19  # the other operand is read again for each few rows
 _REACH = 8  # statements before a product
@@ -71,5 +71,5 @@ def _joined(product: Product, take: Assign) -> Gathering | None:
         is_near = product.skips or size <= _MOST_OTHER_BYTES
         if rows.unbroadcast() == taken[0] and other.buffer is not rows.buffer and is_near:
             operands = *product.operands, *(view._replace(shape=shape) for view in taken[1:])
-            return Gathering(*product._replace(operands=operands))
+            return Gathering(*product._replace(operands=operands, sifts=False))
     return None

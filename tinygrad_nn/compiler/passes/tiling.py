@@ -88,6 +88,7 @@ def _plans(product: Product, machine: Machine) -> Iterator[tuple[float, Product]
         summed.sort(key=lambda axis: -abs(right.strides[axis]))
         depth, runs = shape[summed[-1]], math.prod(shape[axis] for axis in summed[:-1])
         may_dot = not skips and left.strides[summed[-1]] == 1 == right.strides[summed[-1]]
+        may_sift = product.sifts and right is product.operands[1] and len(summed) == 1
         rows = [axis for axis in kept if not right.strides[axis]] or [no_row]
         columns = [axis for axis in kept if not left.strides[axis] and axis not in rows]
         for row, column, is_dot in itertools.product(
@@ -108,6 +109,7 @@ def _plans(product: Product, machine: Machine) -> Iterator[tuple[float, Product]
                 product.accumulates,
                 tile._replace(outer=len(outer)),
                 product.density,
+                may_sift and not is_dot,
             )
             yield cycles * math.prod(shape[axis] for axis in outer), plan
 
