@@ -46,10 +46,10 @@ def _in_new_processes(workloads):
         processes = {name: stack.enter_context(Process()) for name in names}
         for work in workloads:
             runs = _agreeing(processes, _engines_for(work), work)
-            times = medians(runs, 0.05 if work.is_small else 0.1, 3)
+            times = medians(runs, 0.05 if work.is_small else 0.1, 7)
             is_dense = work.is_small and getattr(work, "kind", "") == "dense"
             if is_dense and "tn.jit" in runs:
-                times |= medians(_agreeing(processes, LOOP_ENGINES, work), 1.0, 3, FIT_BATCHES)
+                times |= medians(_agreeing(processes, LOOP_ENGINES, work), 1.0, 5, FIT_BATCHES)
             print(work.name, {k: f"{t * 1e6:.1f}" for k, t in times.items()}, flush=True)
             yield work.name, times
 
