@@ -17,6 +17,7 @@ from .op import Array, Op
 from .ops import Patches, add_shares, unbroadcast
 
 next_number = itertools.count().__next__
+_number_of = attrgetter("number")
 
 
 class Node:
@@ -77,7 +78,7 @@ def history(roots: Iterable[Node], since: int = 0) -> list[Node]:
                 if parent.requires_grad and parent.number >= since:
                     found.append(parent)
     # A node is always newer than its parents, so this is a topological order.
-    found.sort(key=attrgetter("number"), reverse=True)
+    found.sort(key=_number_of, reverse=True)
     return found
 
 

@@ -37,7 +37,7 @@ class Mode:
 MODE = ContextVar("mode", default=Mode(True, None, 0))  # noqa: B039 (never mutated)
 current_mode = MODE.get
 SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
-current_scope = SCOPE.get
+current_scope, set_scope = SCOPE.get, SCOPE.set
 
 
 def call_in_mode(function: Callable[..., _Result], *args: Any, **changes: Any) -> _Result:

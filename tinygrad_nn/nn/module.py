@@ -13,7 +13,7 @@ from weakref import ref
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..autograd.modes import SCOPE, current_mode, current_scope
+from ..autograd.modes import current_mode, current_scope, set_scope
 from ..autograd.tensor import Tensor, TensorLike
 from . import describe
 from .checks import one_of, parameter_dtype
@@ -60,11 +60,11 @@ class Module(Holder):
         # Ops note the scope they ran in, so that drawings and errors can name the layer.
         outer = current_scope()
         try:
-            SCOPE.set((ref(self), type(self), outer))
+            set_scope((ref(self), type(self), outer))
             result = self.forward(*args, **kwargs) if kwargs else self.forward(*args)
-            SCOPE.set(outer)
+            set_scope(outer)
         except BaseException:  # Ctrl-C could come at the start of a `finally`
-            SCOPE.set(outer)
+            set_scope(outer)
             raise
         return result
 

@@ -16,6 +16,7 @@ from operator import attrgetter, is_, itemgetter
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
+from numpy import ndarray
 
 from ..autograd.fast.tools import LARGE
 from ..autograd.modes import current_mode
@@ -99,7 +100,7 @@ def _descent(group: Group) -> list[Change]:
     changes, dtype = [], None
     for p in group.params:
         if (node := p._node) is not None and (g := node.grad) is not None:
-            if type(g) is not np.ndarray and isinstance(g, Tensor):
+            if type(g) is not ndarray and isinstance(g, Tensor):
                 g = g._value
             if g.dtype is not dtype:
                 dtype = g.dtype
@@ -142,7 +143,7 @@ def _members(group: Group, is_watched: bool, may_join: bool) -> Iterable[list[_M
         g = p.grad if is_watched else None if p._node is None else p._node.grad
         if g is None:
             continue
-        if type(g) is not np.ndarray and isinstance(g, Tensor):
+        if type(g) is not ndarray and isinstance(g, Tensor):
             g = g.detach() if is_watched else g._value
         key: Any = p
         if may_join and g.size <= _MOST_JOINED:

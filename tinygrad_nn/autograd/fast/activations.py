@@ -1,7 +1,7 @@
 """Quick forms of the sigmoid, ReLU, gates and tanh."""
 
 import numpy as np
-from numpy import ndarray
+from numpy import exp, maximum, ndarray
 
 from .. import ops
 from ..op import Array, Op, elementwise
@@ -17,11 +17,11 @@ _MINUS_TWO = Constants(-2)
 @quick_forward(ops.sigmoid)
 def _sigmoid(z: Array) -> Array:
     if type(z) is not ndarray:
-        return 1 / (1 + QUIET.copy().run(np.exp, -z))
+        return 1 / (1 + QUIET.copy().run(exp, -z))
     if z.size >= LARGE or not z.ndim:
         return by_kernel(ops.sigmoid, z)
     one = ONE[z.dtype]
-    return one / (one + QUIET.copy().run(np.exp, -z))
+    return one / (one + QUIET.copy().run(exp, -z))
 
 
 @quick_rule(ops.sigmoid)
@@ -35,7 +35,7 @@ def _sigmoid_rule(g: Array, out: Array, z: Array) -> Array:
 def _relu(z: Array) -> Array:
     """Against a lone 0, np.maximum takes one element at a time."""
     if type(z) is ndarray and z.size < LARGE and z.dtype.kind == "f":
-        return np.maximum(z, filled(0, z.shape, z.dtype))
+        return maximum(z, filled(0, z.shape, z.dtype))
     if isinstance(z, np.floating):
         return type(z)(0) if z <= 0 else z
     return by_kernel(ops.relu, z)

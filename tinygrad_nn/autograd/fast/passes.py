@@ -33,7 +33,8 @@ class _Turns:
         self.xs: list[Array] = []
 
     def share(self) -> Array:
-        g, x = np.concatenate(self.gs), np.concatenate(self.xs)
+        g = np.concatenate(self.gs)
+        x = np.concatenate(self.xs) if self.position == 1 else None  # a bias's rule reads no x
         share = self.op.rules[self.position](g, None, x, *self.inputs[1:])
         return unbroadcast(share, self.inputs[self.position])
 
@@ -59,8 +60,8 @@ def gradients(nodes: list[Node], seed: Array, wanted: Any = None) -> dict[Node, 
             continue
         if op.selects:
             selects = True
-        inputs, rules, out, position = node.inputs, op.rules, node.value, -1
-        arity = 0 if op.variadic else len(inputs)
+        inputs, rules, out = node.inputs, op.rules, node.value
+        arity, position = 0 if op.variadic else len(inputs), -1
         for parent in node.parents:
             position += 1
             if parent not in grads:
