@@ -58,6 +58,48 @@ def test_every_op_gives_the_same_without_them(record, dtype):
     assert_same_without_quick_forms(record.function, record.draw(dtype))
 
 
+@pytest.mark.parametrize("product", [lambda x, w, b: x @ w.T + b, F.linear], ids=["@", "linear"])
+@pytest.mark.parametrize("kinds", ["ff", "dd", "fd", "df", "ee"])
+@pytest.mark.parametrize("corners", [(0.5, 2), (0, np.nan), (np.inf, 0)])
+def test_a_small_product_passes_on_the_same_shares(product, kinds, corners):
+    def shares(*data):
+        leaves = [Value(a.astype(kinds[k > 0])) for k, a in enumerate(data[:3])]
+        with np.errstate(invalid="ignore"):
+            (product(*leaves) + product(*leaves)).backward(data[3])
+        return [leaf.grad.numpy() for leaf in leaves]
+
+    rng = np.random.default_rng(0)
+    for rows, nin, nout in itertools.product([1, 3], repeat=3):
+        shapes = [(rows, nin), (nout, nin), (nout,), (rows, nout)]
+        x, w, b, g = (rng.integers(-2, 3, shape).astype(float) for shape in shapes)
+        x[0, 0] = w[0, 0] = corners[0]
+        g[0, 0] = corners[1]
+        quick = shares(x, w, b, g)
+        with plain_forms():
+            for found, expected in zip(quick, shares(x, w, b, g), strict=True):
+                np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize(("op", "position"), registry.ONE_OP_RULES, ids=str)
+def test_a_rule_that_is_said_to_be_one_op_is_that_op(op, position):
+    single, pick = registry.ONE_OP_RULES[op, position]
+    args = [Value(a) for a in np.random.default_rng(0).normal(size=(2 + len(op.rules), 3, 3))]
+    node = op.rules[position](*args)._node
+    assert node.op is single and node.parents == tuple(x._node for x in pick(args))
+
+
+@pytest.mark.parametrize("take", [lambda t: t[-2], lambda t: [*t][1]])
+def test_a_row_of_a_constant_stays_in_step_with_it(take):
+    whole, weight = Tensor(np.zeros((3, 2))), Value(2.0)
+    row = take(whole)
+    row += 1
+    assert whole.tolist() == [[0, 0], [1, 1], [0, 0]]
+    row = take(whole)
+    whole *= weight
+    row.sum().backward()
+    assert row.tolist() == [2, 2] and weight.grad == 2
+
+
 @given(st.data(), st.sampled_from("efd"), st.sampled_from("CF"), st.booleans())
 def test_the_sum_over_any_axes(data, dtype, order, keepdims):
     shape = data.draw(arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=3))

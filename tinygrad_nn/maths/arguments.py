@@ -12,7 +12,7 @@ from ..autograd.modes import is_tracing
 from ..autograd.op import Shape
 from ..autograd.safety.hints import about_call
 from ..autograd.tensor import Tensor, TensorLike, apply, as_tensor
-from ..autograd.writes.views import view
+from ..autograd.writes import views
 
 Axes: TypeAlias = int | Sequence[int] | None
 _Function = TypeVar("_Function", bound=Callable[..., Tensor])
@@ -117,6 +117,6 @@ def index_parts(index: Any) -> tuple[tuple[Any, ...], bool]:
 def getitem(x: Tensor, index: Any) -> Tensor:
     """Carry out `x[index]`."""
     if type(index) is int:
-        return view(ops.getitem, x, index)
+        return views.row(x, index)
     parts, fancy = index_parts(index)
-    return apply(ops.getitem, x, *parts) if fancy else view(ops.getitem, x, *parts)
+    return apply(ops.getitem, x, *parts) if fancy else views.view(ops.getitem, x, *parts)

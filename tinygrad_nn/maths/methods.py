@@ -16,10 +16,9 @@ from ..autograd.op import Op, Operand
 from ..autograd.safety import hints
 from ..autograd.safety.values import Values
 from ..autograd.tensor import Tensor, TensorLike, as_tensor, combine
-from ..autograd.writes import assignment
+from ..autograd.writes import assignment, views
 from ..autograd.writes.bare import FrozenArray
 from ..autograd.writes.leaves import InGraph
-from ..autograd.writes.views import view
 from . import (
     complex_numbers,
     joining,
@@ -205,7 +204,7 @@ class Methods(Values, InGraph, Operand):
         assignment.set_item(self, index_parts(index)[0], value)
 
     def __iter__(self: Any) -> Iterator[Tensor]:
-        return (view(ops.getitem, self, k) for k in range(len(self)))
+        return (views.row(self, k) for k in range(len(self)))
 
     def __contains__(self: Any, value: TensorLike) -> bool:
         return bool(reductions.any(self == value))

@@ -15,6 +15,7 @@ from . import (
     norms,
     passes,
     products,
+    rows,
     spectra,
     sums,
     windows,
@@ -22,8 +23,8 @@ from . import (
 from .registry import plain_forms
 
 __all__ = [
-    "activations", "choices", "costs", "norms", "passes", "plain_forms", "products", "spectra",
-    "sums", "windows",
+    "activations", "choices", "costs", "norms", "passes", "plain_forms", "products", "rows",
+    "spectra", "sums", "windows",
 ]  # fmt: skip
 
 # Last, since these go before the others.

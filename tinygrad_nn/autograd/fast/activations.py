@@ -8,7 +8,7 @@ from ..op import Array, Op, elementwise
 from ..tensor import Tensor, apply
 from .choices import only_where
 from .large import by_kernel, share_by_kernel
-from .registry import PLAIN_RULES, quick_forward, quick_rule, unless_extreme
+from .registry import PLAIN_RULES, quick_forward, quick_rule, rule_is_one_op, unless_extreme
 from .tools import LARGE, ONE, QUIET, ZERO, Constants, filled, is_plainly_finite
 
 _MINUS_TWO = Constants(-2)
@@ -64,17 +64,20 @@ through_tanh: Op = elementwise(
     "through_tanh",
     lambda g, out: (1 - out * out) * g,
     lambda h, _, g, out: through_tanh(h, out),
-    lambda h, _, g, out: tanh_bend(h, g, out),
+    lambda h, _, g, out: _bend(h, g, out),
     composite=True,
 )
 tanh_bend: Op = elementwise(
     "tanh_bend",
     lambda a, b, out: a * b * out * -2,
-    lambda g, _, a, b, out: tanh_bend(g, b, out),
-    lambda g, _, a, b, out: tanh_bend(g, a, out),
-    lambda g, _, a, b, out: tanh_bend(g, a, b),
+    lambda g, _, a, b, out: _bend(g, b, out),
+    lambda g, _, a, b, out: _bend(g, a, out),
+    lambda g, _, a, b, out: _bend(g, a, b),
     composite=True,
 )
+rule_is_one_op(ops.tanh, 0, through_tanh, 0, 1)
+rule_is_one_op(through_tanh, 0, through_tanh, 0, 3)
+rule_is_one_op(through_tanh, 1, tanh_bend, 0, 2, 3)
 
 
 @quick_rule(ops.tanh)
@@ -96,13 +99,14 @@ def _through_tanh_by_g(h: Array, _: Array, g: Array, out: Array) -> Array:
     return _tanh_rule(h, out, None)
 
 
-@quick_rule(through_tanh, 1)
-def _through_tanh_by_out(h: Array, _: Array, g: Array, out: Array) -> Array:
-    return (_tanh_bend if type(h) is type(out) is ndarray else tanh_bend)(h, g, out)
-
-
 @quick_forward(tanh_bend)
 def _tanh_bend(a: Array, b: Array, out: Array) -> Array:
-    if out.size < LARGE:
-        return a * b * out * _MINUS_TWO[out.dtype]
-    return by_kernel(tanh_bend, a, b, out)
+    if out.size >= LARGE:
+        return by_kernel(tanh_bend, a, b, out)
+    product = a * b * out
+    product *= _MINUS_TWO[out.dtype]
+    return product
+
+
+def _bend(a: Array, b: Array, c: Array) -> Array:
+    return (_tanh_bend if type(a) is type(b) is type(c) is ndarray else tanh_bend)(a, b, c)

@@ -16,11 +16,13 @@ from ..modes import current_mode
 from ..op import Array, Op, Shape
 from ..ops import Patches, add_shares, unbroadcast
 from ..safety import unselected
-from ..tensor import Tensor, as_tensor, wrap
-from .registry import PLAIN_FUNCTIONS, quick_function
+from ..tensor import Tensor, as_tensor, record, wrap
+from .products import ones_if_small
+from .registry import ONE_OP_RULES, PLAIN_FUNCTIONS, quick_function
 from .tools import LARGE, sum_of_squares
 
 _LONG = 48  # nodes; a shorter graph has few turns
+_PRODUCTS = (ops.linear, ops.matmul)
 _quietly = np.errstate(all="ignore")(graph.backpropagate)
 
 
@@ -48,6 +50,7 @@ def gradients(nodes: list[Node], seed: Array, wanted: Any = None) -> dict[Node, 
     grads: dict[Any, Array] = dict.fromkeys(nodes)
     grads[nodes[0]], count, selects = seed, len(nodes), False
     waiting: dict[Any, _Turns] = {}
+    at_once = _PRODUCTS if count <= _LONG else ()
     for node in nodes:
         g = grads[node]
         if waiting and node in waiting:
@@ -57,6 +60,8 @@ def gradients(nodes: list[Node], seed: Array, wanted: Any = None) -> dict[Node, 
         if wanted is not None and node not in wanted:
             del grads[node]
         if (op := node.op) is None:
+            continue
+        if op in at_once and _has_passed_on(node, g, grads):
             continue
         if op.selects:
             selects = True
@@ -90,6 +95,23 @@ def gradients(nodes: list[Node], seed: Array, wanted: Any = None) -> dict[Node, 
     return passes.careful_gradients(nodes, seed) if is_spoilt else grads
 
 
+def _has_passed_on(node: Node, g: Array, grads: dict[Any, Array]) -> bool:
+    """Give a product's parents all their shares, if it is so small that each is one `dot`."""
+    inputs, parents, dtype = node.inputs, node.parents, g.dtype
+    x, w = inputs[0], inputs[1]
+    if not x.dtype is w.dtype is dtype or (ones := ones_if_small(x.shape, g.shape, dtype)) is None:
+        return False
+    if node.op is ops.linear:
+        products: Any = (parents[0], g, w), (parents[1], g.T, x), (parents[2], ones, g)
+    else:
+        products = (parents[0], g, w.T), (parents[1], x.T, g)
+    for parent, left, right in products:
+        if parent in grads:
+            share, total = left.dot(right), grads[parent]
+            grads[parent] = share if total is None else add_shares(total, share, _LONG)
+    return True
+
+
 @quick_function(unselected)
 def holds_nan(g: Array) -> bool:
     """Whether any element is NaN. A complex infinity counts too."""
@@ -98,7 +120,7 @@ def holds_nan(g: Array) -> bool:
 
 def _is_small_product(op: Op, g: Array, inputs: Any) -> bool:
     """Whether the shares of all inputs but the first are sums over rows, and mostly overhead."""
-    if (op is not ops.linear and op is not ops.matmul) or type(g) is not ndarray:
+    if op not in _PRODUCTS or type(g) is not ndarray:
         return False
     x, weight, *bias = inputs
     is_plain = x.ndim == 2 == weight.ndim and all(getattr(b, "ndim", 1) == 1 for b in bias)
@@ -115,7 +137,8 @@ def gradients_as_tensors(nodes: list[Node], seed: Tensor, wanted: Any = None) ->
             if op is not None and (op.selects or op.variadic or op.on_matrices or op is ops.result):
                 break
         else:
-            return _quietly(nodes, seed, _pull_on_tensors, wanted)
+            pull = _pull_and_record if interpreter is None else _pull_on_tensors
+            return _quietly(nodes, seed, pull, wanted)
     return PLAIN_FUNCTIONS[gradients_as_tensors](nodes, seed, wanted)  # type: ignore[no-any-return]
 
 
@@ -124,5 +147,17 @@ def _pull_on_tensors(node: Node, position: int, g: Array) -> Array:
     g = g if type(g) is Tensor else as_tensor(g)
     share = node.op.rules[position](g, wrap(node.value, node), *inputs)
     value, seen = share._value if type(share) is Tensor else share, node.inputs[position]
+    is_alike = value.shape == seen.shape and value.dtype is seen.dtype
+    return share if is_alike else unbroadcast(share, seen)
+
+
+def _pull_and_record(node: Node, position: int, g: Array) -> Array:
+    """The same if nothing watches. A rule that is one op then needs no tensors for its inputs."""
+    if type(g) is not Tensor or (found := ONE_OP_RULES.get((node.op, position))) is None:
+        return _pull_on_tensors(node, position, g)
+    op, pick = found
+    inputs, seen = pick((g._value, node.value, *node.inputs)), node.inputs[position]
+    value = op.forward(*inputs)
+    share = record(op, inputs, pick((g._node, node, *node.parents)), value)
     is_alike = value.shape == seen.shape and value.dtype is seen.dtype
     return share if is_alike else unbroadcast(share, seen)

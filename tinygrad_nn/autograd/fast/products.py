@@ -15,7 +15,7 @@ from ..ops import SHORT
 from ..tensor import Tensor, apply, record
 from ..writes.views import View
 from .large import compiler
-from .registry import IS_ON, PLAIN_RULES, quick_forward, quick_rule
+from .registry import IS_ON, PLAIN_RULES, quick_forward, quick_rule, rule_is_one_op
 from .sums import sum_of_rows
 from .tools import SMALL, filled
 
@@ -161,6 +161,9 @@ def _linear_by_input(g: Array, out: Array, x: Array, weight: Array, bias: Array)
     )
 
 
+rule_is_one_op(ops.linear, 0, ops.matmul, 0, 3)
+
+
 @quick_rule(ops.linear, 1)
 def _linear_by_weight(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
     if type(g) is ndarray and g.ndim == 2:
@@ -188,6 +191,16 @@ def _linear_by_bias(g: Array, out: Array, x: Array, weight: Array, bias: Array) 
 def _ones_to_add_rows(shape: Shape, dtype: np.dtype[Any]) -> Array:
     is_short = len(shape) == 2 and 1 < math.prod(shape) <= SMALL and shape[0] <= SHORT
     return filled(1, shape[0], dtype) if is_short and dtype.itemsize > 2 else None
+
+
+@functools.lru_cache(256)
+def ones_if_small(given: Shape, result: Shape, dtype: np.dtype[Any]) -> Array:
+    """Ones that add up a product's rows, if each of its shares is a plain `dot`, or else None."""
+    if len(given) != 2 or len(result) != 2:
+        return None
+    (rows, nin), nout = given, result[1]
+    is_plain = rows * nin > 1 < nin * nout and nout <= LONG and rows * nin * nout < _MIDDLING
+    return _ones_to_add_rows(result, dtype) if is_plain else None
 
 
 _solved: dict[tuple[int, int], Array] = {}  # by the ids of a gradient and a matrix, while both live

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from operator import itemgetter
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from .tools import STRICT
 _Form = TypeVar("_Form", bound=Callable[..., Any])
 PLAIN_RULES: dict[Op, tuple[Any, ...]] = {}
 PLAIN_FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+ONE_OP_RULES: dict[tuple[Op, int], tuple[Op, Callable[..., Any]]] = {}
 _HOMES: dict[Any, ModuleType] = {}
 IS_ON = ContextVar("kernels", default=True)  # those for large arrays; not while the compiler traces
 
@@ -62,6 +64,11 @@ def quick_rule(op: Op, position: int = 0) -> Callable[[_Form], _Form]:
         return form
 
     return register
+
+
+def rule_is_one_op(op: Op, position: int, single: Op, *places: int) -> None:
+    """Note that a rule gives `single` of those of its arguments, (g, out, *inputs), at `places`."""
+    ONE_OP_RULES[op, position] = single, itemgetter(*places)
 
 
 def quick_function(module: ModuleType) -> Callable[[_Form], _Form]:

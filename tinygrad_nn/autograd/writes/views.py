@@ -119,6 +119,11 @@ def view(op: Op, base: Tensor, *settings: Any) -> Tensor:
     return viewing(source)
 
 
+def row(tensor: Tensor, index: int) -> Tensor:
+    """`tensor[index]`."""
+    return view(ops.getitem, tensor, index)
+
+
 def viewing(source: Source) -> Tensor:
     """A view that is found when it is first used."""
     out = object.__new__(View)
