@@ -213,6 +213,15 @@ def test_a_convolution_of_a_large_batch(kernel, settings, dtype):
     assert_same_without_quick_forms(lambda x, w: F.conv2d(x, w, **settings).sin(), inputs)
 
 
+@DTYPES
+def test_a_convolution_of_images_whose_size_is_a_power_of_two(dtype):
+    rng = np.random.default_rng(0)
+    inputs = [rng.normal(size=shape).astype(dtype) for shape in [(67, 2, 16, 16), (3, 2, 3, 3)]]
+    assert_same_without_quick_forms(lambda x, w: F.conv2d(x, w), inputs)
+    y = rng.normal(size=(67, 3, 14, 14)).astype(dtype)
+    assert_same_without_quick_forms(lambda y, w: F.conv_transpose2d(y, w), [y, inputs[1]])
+
+
 @pytest.mark.parametrize("batch", [2, 200])
 @pytest.mark.parametrize("channels", [3, 130])
 def test_a_flattened_convolution_is_a_view_at_any_size(batch, channels):

@@ -22,6 +22,8 @@ from .tools import LARGE, is_plainly_finite
 
 _BY_ROW, _BATCH_FIRST = (2, 1, 3, 0), (3, 0, 1, 2)
 _WIDE = 256  # elements in a row of results, from which a product for each row pays
+# Samples that lie a multiple of so many bytes apart compete in the cache, which holds only a few.
+_SAME_SETS, _FEW = 1024, 32
 
 
 def _suits(a: Array, b: Array, window: Window) -> bool:
@@ -41,10 +43,21 @@ def _bands(rows: Array, height: int, stride: int) -> Array:
     return as_strided(rows, shape, (stride * rows[0].nbytes, width * size, size), writeable=False)
 
 
+def _samples_together(x: Array) -> Array:
+    """Images, whose last axis is the sample, stored with that axis innermost."""
+    if x.strides[3] == x.itemsize:
+        return x
+    if x.strides[3] % _SAME_SETS:
+        return x.copy()
+    out = np.empty(x.shape, x.dtype)
+    for start in range(0, x.shape[3], _FEW):
+        out[..., start : start + _FEW] = x[..., start : start + _FEW]
+    return out
+
+
 def _under_kernel(x: Array, window: Window) -> Array:
     """For each row of results, a matrix with the pixels under the kernel in each column."""
-    x = x.transpose(_BY_ROW)
-    x = x if x.strides[3] == x.itemsize else x.copy()
+    x = _samples_together(x.transpose(_BY_ROW))
     rows = np.empty((*x.shape[:2], window.kernel[1], window.output[1], x.shape[3]), x.dtype)
     for k, columns in enumerate(_columns(window)):
         rows[:, :, k] = x[:, :, columns]
@@ -69,7 +82,8 @@ def _convolve(x: Array, weight: Array, window: Window) -> Array:
 def _convolve_to_weight(g: Array, x: Array, window: Window) -> Array:
     if not _suits(g, x, window):
         return ops.convolve_to_weight.definition(g, x, window)
-    rows = np.ascontiguousarray(np.moveaxis(g, 0, -1)).reshape(*g.shape[1:3], -1).swapaxes(0, 1)
+    rows = np.ascontiguousarray(_samples_together(np.moveaxis(g, 0, -1)))
+    rows = rows.reshape(*g.shape[1:3], -1).swapaxes(0, 1)
     total = ops.sum.forward(ops.matmul.forward(rows, _under_kernel(x, window).mT), (0,), False)
     return total.reshape(len(total), window.kernel[0], x.shape[1], -1).swapaxes(1, 2).copy()
 

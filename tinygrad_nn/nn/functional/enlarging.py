@@ -77,7 +77,8 @@ def transposed(
     out = shaped_like(parts[0] if groups == 1 else maths.concatenate(parts, 1), x, rank)
     if any(beyond := [max(end - n, 0) for end, n in zip(ends, full, strict=True)]):
         out = maths.pad(out, [(0, n) for n in [0] * (x.ndim - rank) + beyond])
-    out = out[(..., *map(slice, cut, ends))]
+    if any(cut):
+        out = out[(..., *map(slice, cut, ends))]
     if bias is None:
         return out.copy()
     bias = shaped("the bias", bias, (weight.shape[1] * groups,), weight.dtype)
