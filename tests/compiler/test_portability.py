@@ -18,6 +18,7 @@ from tests.compiler.workout import arrays, workout
 from tinygrad_nn.compiler import machine
 from tinygrad_nn.compiler.llvm import codegen, elementary, functions, library
 from tinygrad_nn.compiler.llvm.library import target_for
+from tinygrad_nn.compiler.passes import split
 from tinygrad_nn.compiler.passes.tiling import best_tile
 from tinygrad_nn.compiler.runtime import native, threads
 
@@ -33,6 +34,16 @@ OTHERS = {
     "old x86 linux": machine.Machine("x86_64-unknown-linux-gnu", "x86-64", "+sse2"),
     "x86 windows": machine.Machine("x86_64-pc-windows-msvc", "x86-64-v3", "+avx2,+fma"),
 }
+SET_UPS = ["one thread", "three threads", "avx2"]
+
+
+def set_up(name, monkeypatch):
+    """Compile for one of `SET_UPS`, with even a small product counted as large."""
+    monkeypatch.setattr(machine, "thread_count", lambda: 3 if name == "three threads" else 1)
+    if name == "avx2":
+        monkeypatch.setattr(machine, "host", lambda: NARROWER["avx2"])
+    monkeypatch.setattr(split, "_LEAST_PROGRAM_CYCLES", 0)
+    monkeypatch.setattr(split, "_LARGE_CYCLES", 0)
 
 
 def assembly(text, target):

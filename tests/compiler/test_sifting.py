@@ -6,24 +6,19 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tests.compiler.test_portability import NARROWER
+from tests.compiler.test_portability import SET_UPS, set_up
 from tests.compiler.tools import assert_as_eager, normal, with_gradients
 from tinygrad_nn.autograd.trees import leaves
 from tinygrad_nn.compiler import machine
 from tinygrad_nn.compiler.llvm import codegen, sifting
 from tinygrad_nn.compiler.lower import products
-from tinygrad_nn.compiler.passes import split
 
 pytestmark = pytest.mark.skipif(machine.host().vector_bytes < 32, reason="needs AVX2")
 
 
-@pytest.fixture(params=["one thread", "three threads", "avx2"])
+@pytest.fixture(params=SET_UPS)
 def always(request, monkeypatch):
-    monkeypatch.setattr(machine, "thread_count", lambda: 1 + 2 * (request.param == "three threads"))
-    if request.param == "avx2":
-        monkeypatch.setattr(machine, "host", lambda: NARROWER["avx2"])
-    monkeypatch.setattr(split, "_LEAST_PROGRAM_CYCLES", 0)
-    monkeypatch.setattr(split, "_LARGE_CYCLES", 0)
+    set_up(request.param, monkeypatch)
     monkeypatch.setattr(products, "_RISK", 0)
     monkeypatch.setattr(products, "_is_worth_sifting", lambda *_: True)
 
