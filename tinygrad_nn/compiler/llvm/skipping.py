@@ -16,6 +16,7 @@ from .kernel import Carried, Index, Kernel, Lanes, Position
 from .products import fill_panel, tile_columns
 
 _MOST_ROWS = 256  # that share a panel, so that their sums stay in the second cache until the next
+_MOST_ASKED_BYTES = 2**19  # weights that fit in a core's cache are in that of their last writer
 
 
 def emit_skipping(code: Kernel, product: Product) -> None:
@@ -62,6 +63,7 @@ class _PanelCode:
         every = code.constant(-1, INT64)
         fresh = (every << stale) & (2**terms - 1)
         forced = self._is_unbounded().choose(every, 0)
+        next_panel = self._next_panel()
 
         def bits_of(k: Index) -> Carried:
             bits = self._present(code.constant(self.rows - 1, INT64).intrinsic("smin", k))
@@ -70,10 +72,34 @@ class _PanelCode:
         # The next row's bits are found early, since the end of this row's cannot be foreseen.
         def one_row(k: Index, bits: Carried) -> Carried:
             following = bits_of(k + 1)
+            if next_panel:
+                self._ask_for_panel(next_panel, k)
             self._add_terms(self._at(k), bits[0])
             return following
 
         code.loop(self.rows, 1, one_row, bits_of(0))
+
+    def _next_panel(self) -> Position | None:
+        """Where the next panel starts, if that is worth asking for early."""
+        right, corner = self.product.operands[1], self.corner
+        is_small = right.unbroadcast().size * right.dtype.itemsize <= _MOST_ASKED_BYTES
+        if not is_small or right.strides[self.term] != 1:
+            return None
+        return {**corner, self.term: corner[self.term] + self.tile.terms}
+
+    def _ask_for_panel(self, corner: Position, row: Index) -> None:
+        """Each row asks for a few of a panel's columns, which are too short to be foreseen."""
+        code, right = self.code, self.product.operands[1]
+        columns = min(self.tile.width, right.shape[self.column])
+        share, line = -(-columns // self.rows), CACHE_LINE // right.dtype.itemsize
+
+        def one_column(k: Index, _: Carried) -> Carried:
+            shift = (row * share + k) * right.strides[self.column]
+            for term in range(0, self.tile.terms + line - 1, line):
+                code.prefetch(code.address(right, corner, shift, term))
+            return ()
+
+        code.only_if(row * share < columns, (), lambda: code.loop(share, 1, one_column, ()))
 
     def _at(self, row: Index) -> Position:
         return {**self.corner, self.row: self.corner[self.row] + row}

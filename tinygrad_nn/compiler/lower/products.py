@@ -17,7 +17,8 @@ from ..views import View, constant, temporary
 from .context import Lowering, Rule, UnsupportedError, fastest_axis
 
 _CYCLES_TO_MOVE = 0.45  # for each element of a transposition
-_CACHED_BYTES = 2**18  # to transpose more waits on an outer cache, or on another core's
+# To transpose more than these waits on an outer cache, or on another core's.
+_NEAR_BYTES, _CACHED_BYTES = 2**15, 2**18
 _MOST_UNTILED = 2**16  # products; for more, NumPy wins back the cost of calling it
 _LEAST_GAIN = 20_000  # cycles, for which skipping zeros is worth its longer code
 _RISK = 2  # how many times as long it may take if there are none
@@ -96,8 +97,8 @@ def _matmul(context: Lowering, step: Step, *operands: View) -> View | None:
 
 def _moves(view: View) -> int:
     """The work of transposing an operand, in elements of a small one."""
-    is_cached = view.unbroadcast().size * view.dtype.itemsize <= _CACHED_BYTES
-    return view.size * (1 if is_cached else 4)
+    size = view.unbroadcast().size * view.dtype.itemsize
+    return view.size * (1 if size <= _NEAR_BYTES else 2 if size <= _CACHED_BYTES else 4)
 
 
 def _cheapest(
