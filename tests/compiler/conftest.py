@@ -1,6 +1,7 @@
 import pytest
 
 from tinygrad_nn.autograd.fast.large import compiler
+from tinygrad_nn.compiler.passes import phases, split
 
 
 def _results_of(name, monkeypatch):
@@ -24,3 +25,11 @@ def kernel_results(monkeypatch):
 def products_taken(monkeypatch):
     """The same for each matrix product."""
     return _results_of("multiply", monkeypatch)
+
+
+@pytest.fixture
+def finely_cut(monkeypatch):
+    """Even a small program is shared among the threads."""
+    monkeypatch.setattr(split, "_LEAST_PROGRAM_CYCLES", 0)
+    monkeypatch.setattr(split, "_LARGE_CYCLES", 0)
+    monkeypatch.setattr(phases, "_LEAST_PHASE_CYCLES", 0)

@@ -25,7 +25,7 @@ from tests.compiler.workout import arrays, workout
 from tests.lacking import IS_EMULATED
 from tinygrad_nn.compiler import machine
 from tinygrad_nn.compiler.capture.recording import Recording
-from tinygrad_nn.compiler.passes import phases, split
+from tinygrad_nn.compiler.passes import split
 
 SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -39,13 +39,11 @@ def double(x):
     return x * 2
 
 
+@pytest.mark.usefixtures("finely_cut")
 @pytest.mark.parametrize("threads", [2, 5])
 def test_every_kind_of_kernel_can_be_split(monkeypatch, threads):
     monkeypatch.setattr(machine, "thread_count", lambda: threads)
-    monkeypatch.setattr(split, "_LEAST_PROGRAM_CYCLES", 0)
     monkeypatch.setattr(split, "_LEAST_PIECE_CYCLES", 100)
-    monkeypatch.setattr(split, "_LARGE_CYCLES", 0)
-    monkeypatch.setattr(phases, "_LEAST_PHASE_CYCLES", 0)
     calls = [arrays(np.float64, rows=37, seed=seed) for seed in range(3)]
     kernels = assert_as_eager(workout, *calls).inspect(*calls[0]).kernels
     for kind in ("product", "loop", "transposition"):

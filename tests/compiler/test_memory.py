@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tests.compiler.tools import Trainer, assert_same, batch, traces
+from tests.compiler.recurrences import recurrence
+from tests.compiler.tools import Trainer, assert_as_eager, assert_same, batch, traces
 from tests.compiler.workout import arrays, workout
 from tests.lacking import IS_EMULATED
 from tinygrad_nn.compiler import RetraceWarning, function, machine
@@ -78,6 +79,8 @@ def _run_between_guard_pages(at_end, target, overrun=0):
     (variant,) = compiled._variants
     variant.enter.__globals__["empty"] = memory.aligned_array
     assert_same(compiled(*data), expected)
+    recurrent, data_too = recurrence("gated", "all", False, (5, 41, 35, 3), np.float32)
+    assert_as_eager(recurrent, [fenced_copy(array, at_end) for array in data_too])
     for wild in (6, -7, 2**40, -(2**62)):
         data[-1][3] = wild
         with pytest.raises(IndexError):
@@ -113,8 +116,8 @@ def test_buffers_are_reused_once_they_are_dead():
 
     compiled = tn.jit(chain)
     compiled(np.eye(32))
-    blocks = {block.ctypes.data for block in compiled._variants[0].program._memory.values()}
-    assert len(blocks) <= 3
+    blocks = {x.ctypes.data: x.nbytes for x in compiled._variants[0].program._memory.values()}
+    assert sum(blocks.values()) <= 3 * np.eye(32).nbytes
 
 
 def test_memory_is_flat_over_a_million_steps():

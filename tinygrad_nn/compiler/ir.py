@@ -185,7 +185,7 @@ Native: TypeAlias = Loop | Product | Transpose | Draw | Routine | Control
 
 
 class Parallel(NamedTuple):
-    """Runs of statements, which threads can do at the same time."""
+    """Runs of statements, which threads can do at the same time. Each may be one whole loop."""
 
     runs: tuple[tuple[Native, ...], ...]
 
@@ -204,6 +204,31 @@ def views_of(statement: Statement | Assign) -> list[View]:
     if isinstance(statement, Control):
         return list(statement.operands)
     return [*statement.operands, statement.target]
+
+
+def spans_of(statement: Native | Call) -> Iterator[tuple[Buffer, int, int, bool]]:
+    """The first and last element of each buffer that it may touch, and whether it may write."""
+    if not isinstance(statement, Loop | Product | Transpose):
+        yield from ((view.buffer, 0, view.buffer.size - 1, True) for view in views_of(statement))
+        return
+    for part in statement.assigns if isinstance(statement, Loop) else [statement]:
+        function = getattr(part, "function", "")
+        for position, view in enumerate((part.target, *part.operands)):
+            if not view.buffer.in_registers and view.buffer.constant is None:
+                is_indexed = function in PUTS if position == 0 else function == "take"
+                ends = (0, view.buffer.size - 1) if is_indexed and position < 2 else view.ends
+                yield view.buffer, *ends, position == 0
+
+
+def slots_in(statements: Sequence[Statement]) -> Iterator[int]:
+    """The slots that loops use, which come after those of the call's arrays."""
+    for statement in statements:
+        if isinstance(statement, Turn):
+            yield from (move.slot for move in statement.moves)
+        elif isinstance(statement, Grow):
+            yield from (statement.capacity, *(slot for slot, _ in statement.tapes))
+        elif isinstance(statement, Parallel):
+            yield from (slot for run in statement.runs for slot in slots_in(run))
 
 
 def with_views(statement: Any, change: Callable[[View], View]) -> Any:

@@ -51,6 +51,13 @@ class View(NamedTuple):
         constant = self.buffer.constant
         return None if constant is None or any(self.strides) else constant.flat[self.offset]
 
+    @property
+    def ends(self) -> tuple[int, int]:
+        """The first and the last of the buffer's elements that it shows."""
+        reaches = [(size - 1) * stride for size, stride in zip(*self[1:3], strict=True)]
+        back = sum(reach for reach in reaches if reach < 0)
+        return self.offset + back, self.offset + sum(reaches) - back
+
     def on(self, memory: NDArray[Any]) -> NDArray[Any]:
         """The view as a NumPy array, given its buffer's memory."""
         size = self.dtype.itemsize

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import math
 import os
 from collections import defaultdict
@@ -15,12 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...autograd.ops import Shape
-from ..ir import Repeat, Statement, Turn, views_of
+from ..ir import Parallel, Repeat, Statement, Turn, views_of
 from ..machine import CACHE_LINE
 from ..views import Buffer
 
 Memory: TypeAlias = dict[Buffer, NDArray[Any]]
 _SURELY_AVAILABLE = 2**26
+_CACHED_BYTES = 2**21  # a larger buffer has left the caches by the time that it is reused
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _shared_blocks: WeakValueDictionary[int, NDArray[Any]] = WeakValueDictionary()
 
@@ -54,7 +56,7 @@ def allocate(statements: Sequence[Statement], is_private: bool = False) -> Memor
     own = dict.fromkeys(buffer for plan in plans for buffer in plan.own)
     uses = [own, *uses, own]
     last_use = {buffer: number for number, buffers in enumerate(uses) for buffer in buffers}
-    offsets, size = _offsets(uses, last_use)
+    offsets, size = _offsets(uses, last_use, _homes(statements))
     check_room(size, "a compiled function")
     size = size if is_private else 1 << max(size - 1, 0).bit_length()
     block = None if is_private else _shared_blocks.get(size)
@@ -81,6 +83,25 @@ def _keep_through_loops(statements: Sequence[Statement], uses: list[dict[Buffer,
             uses[number].update(dict.fromkeys(older))
 
 
+def is_cached(buffer: Buffer) -> bool:
+    """Whether it is small enough that it matters which core has used it."""
+    return _size_of(buffer) <= _CACHED_BYTES
+
+
+def _homes(statements: Sequence[Statement]) -> dict[Buffer, frozenset[int]]:
+    """The threads that use each small buffer.
+
+    Only buffers that are alike in this share memory, or lie side by side, as a write must first
+    take each line from the caches of other cores.
+    """
+    homes: dict[Buffer, frozenset[int]] = defaultdict(frozenset)
+    for statement in statements:
+        for thread, run in enumerate(statement.runs if isinstance(statement, Parallel) else ()):
+            for buffer in filter(is_cached, {x.buffer for piece in run for x in views_of(piece)}):
+                homes[buffer] |= {thread}
+    return homes
+
+
 def check_room(size: int, what: str) -> None:
     """Raise if so many bytes cannot be had. The system would promise them, and then kill us."""
     if size > _SURELY_AVAILABLE and size > (limit := _memory_size()) * 0.75:
@@ -103,18 +124,26 @@ def _size_of(buffer: Buffer) -> int:
 
 
 def _offsets(
-    uses: Sequence[Iterable[Buffer]], last_use: dict[Buffer, int]
+    uses: Sequence[Iterable[Buffer]],
+    last_use: dict[Buffer, int],
+    homes: dict[Buffer, frozenset[int]],
 ) -> tuple[dict[Buffer, int], int]:
     """Where each temporary starts in one block of bytes, and the size of that block."""
-    offsets: dict[Buffer, int] = {}
-    free: dict[int, list[int]] = defaultdict(list)
-    end = 0
+    offsets: dict[Buffer, int] = {}  # within its home
+    free: dict[tuple[int, frozenset[int]], list[int]] = defaultdict(list)
+    ends: dict[frozenset[int], int] = defaultdict(int)
     for number, buffers in enumerate(uses):
-        temporaries = {b: _size_of(b) for b in buffers if b.is_temporary and not b.in_registers}
-        for buffer, size in temporaries.items():
-            if buffer not in offsets:
-                offsets[buffer], end = (free[size].pop(), end) if free[size] else (end, end + size)
-        for buffer, size in temporaries.items():
+        kinds = {
+            b: (_size_of(b), homes[b]) for b in buffers if b.is_temporary and not b.in_registers
+        }
+        for buffer, (size, home) in kinds.items():
+            if buffer not in offsets and free[size, home]:
+                offsets[buffer] = free[size, home].pop()
+            elif buffer not in offsets:
+                offsets[buffer] = ends[home]
+                ends[home] += size
+        for buffer, kind in kinds.items():
             if last_use[buffer] == number:
-                free[size].append(offsets[buffer])
-    return offsets, end
+                free[kind].append(offsets[buffer])
+    starts = dict(zip(ends, itertools.accumulate(ends.values(), initial=0), strict=False))
+    return {b: starts[homes[b]] + offset for b, offset in offsets.items()}, sum(ends.values())

@@ -11,8 +11,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..ir import PUTS, Loop, Native, Parallel, Product, Statement, Transpose
-from ..views import Buffer, View
+from ..ir import Loop, Native, Parallel, Product, Statement, Transpose, Turn, spans_of
+from ..views import Buffer
+from .own_loops import may_run_apart, with_own_loops
 
 _MOST_BYTES = 2**20  # of new temporaries for each thread, since none is reused within a phase
 _LEAST_PHASE_CYCLES = 3_000  # less work is done before the threads could meet
@@ -40,7 +41,7 @@ class _Stretch:
         return [[] for _ in range(self._threads)]
 
     def add(self, pieces: Sequence[Native], cycles: float) -> None:
-        spans = [list(_spans(piece)) for piece in pieces]
+        spans = [list(spans_of(piece)) for piece in pieces]
         if len(pieces) == 1:  # any thread will do
             starts = [self._earliest(spans[0], thread) for thread in range(self._threads)]
             phase = min(starts)
@@ -69,43 +70,48 @@ class _Stretch:
             default=0,
         )
 
-    def statements(self) -> Iterator[Statement]:
+    def is_one_phase_of(self, turn: Turn) -> bool:
+        """Whether, as a loop's body, it lets each thread take every turn without the others."""
+        if len(self._loads) != 1:
+            return False
+        (loads,) = self._loads.values()
+        return may_run_apart(turn, max(loads)) and _repays_meeting(loads, turn.length or 0)
+
+    def statements(self, turns: int = 1) -> Iterator[Statement]:
         for phase, runs in sorted(self._pieces.items()):
-            loads = self._loads[phase]
-            if sum(loads) - max(loads) < _LEAST_PHASE_CYCLES / 2:
-                yield from (piece for run in runs for piece in run)
-            else:
+            if _repays_meeting(self._loads[phase], turns):
                 yield Parallel(tuple(tuple(run) for run in runs if run))
+            else:
+                yield from (piece for run in runs for piece in run)
+
+
+def _repays_meeting(loads: Sequence[float], turns: int) -> bool:
+    return (sum(loads) - max(loads)) * turns >= _LEAST_PHASE_CYCLES / 2
 
 
 def in_phases(cut: Sequence[tuple[Sequence[Statement], float]], threads: int) -> list[Statement]:
     """A program, given the pieces of each statement and its cycles."""
     statements: list[Statement] = []
-    stretch = _Stretch(threads)
+    stretch, loops_apart = _Stretch(threads), []
     for pieces, cycles in cut:
         can_move = isinstance(pieces[0], Loop | Product | Transpose)
         if not can_move or stretch.size > _MOST_BYTES * threads:
-            statements += stretch.statements()
+            turn = _loop_between(statements, pieces[0])
+            if turn and stretch.is_one_phase_of(turn):
+                loops_apart.append(len(statements) - 1)
+                statements += stretch.statements(turn.length or 0)
+            else:
+                statements += stretch.statements()
             stretch = _Stretch(threads)
         if can_move:
             stretch.add(pieces, cycles)  # type: ignore[arg-type]
         else:
             statements += pieces
-    return [*statements, *stretch.statements()]
+    return with_own_loops([*statements, *stretch.statements()], loops_apart)
 
 
-def _spans(statement: Native) -> Iterator[tuple[Buffer, int, int, bool]]:
-    """The first and last element of each buffer that it may touch, and whether it writes there."""
-    for part in statement.assigns if isinstance(statement, Loop) else [statement]:
-        function = getattr(part, "function", "")
-        for position, view in enumerate((part.target, *part.operands)):  # type: ignore[union-attr]
-            if not view.buffer.in_registers and view.buffer.constant is None:
-                is_indexed = function in PUTS if position == 0 else function == "take"
-                ends = (0, view.buffer.size) if is_indexed and position < 2 else _ends(view)
-                yield view.buffer, *ends, position == 0
-
-
-def _ends(view: View) -> tuple[int, int]:
-    reaches = [(size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True)]
-    back = sum(reach for reach in reaches if reach < 0)
-    return view.offset + back, view.offset + sum(reaches) - back
+def _loop_between(before: Sequence[Statement], after: Statement) -> Turn | None:
+    """The start of a loop, if what stands between these is the whole of its body."""
+    first = before[-1] if before else None
+    is_end = isinstance(after, Turn) and not after.is_first
+    return first if is_end and isinstance(first, Turn) and first.is_first else None

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 
 from ..ir import (
     PUTS,
@@ -17,6 +18,7 @@ from ..ir import (
     Statement,
     Transpose,
     Turn,
+    spans_of,
     views_of,
     with_turns,
     with_views,
@@ -44,9 +46,14 @@ def split(statements: Sequence[Statement], machine: Machine, threads: int) -> li
     if total < _least_cycles(statements) or shared < total / 2:
         return list(statements)
     cut: list[tuple[Sequence[Statement], float]] = []
+    borders: dict[Buffer, list[int]] = {}
     for parts, cost in _halved(statements, costs, machine):
         count = min(threads, int(cost // _LEAST_PIECE_CYCLES))
-        cut.append(([x for part in parts for x in _cut(part, machine, count // len(parts))], cost))
+        pieces = _cut_alike(parts, borders, count) or [
+            piece for part in parts for piece in _cut(part, machine, count // len(parts))
+        ]
+        borders |= _borders(pieces)
+        cut.append((pieces, cost))
     return in_phases(cut, threads) if threads > 1 else [x for pieces, _ in cut for x in pieces]
 
 
@@ -85,9 +92,7 @@ def parts_of(size: int, count: int, is_dense: bool) -> list[slice]:
     return [slice(start, start + width) for start in range(0, size, width)]
 
 
-def _pieces(statement: Native, targets: Sequence[View], axis: int, count: int) -> list[Native]:
-    is_dense = any(abs(target.strides[axis]) == 1 for target in targets)
-    parts = parts_of(targets[0].shape[axis], count, is_dense)
+def _pieces(statement: Native, axis: int, parts: Sequence[slice]) -> list[Native]:
     return [with_views(statement, lambda v: v.sliced(axis, p)) for p in parts]  # noqa: B023
 
 
@@ -166,18 +171,61 @@ def _by_rows(statement: Statement) -> tuple[list[Statement], dict[Buffer, View]]
     return (pieces, rooms) if len(parts) > 1 else None
 
 
+def _borders(pieces: Sequence[Statement]) -> dict[Buffer, list[int]]:
+    """Where each piece's part of a buffer starts, for those that they fill one after another."""
+    spans: dict[Buffer, set[tuple[int, int]]] = defaultdict(set)
+    for piece in pieces if len(pieces) > 1 else ():
+        for buffer, first, last, _ in spans_of(piece):  # type: ignore[arg-type]
+            spans[buffer].add((first, last + 1))
+    found = {}
+    for buffer, each in spans.items():
+        starts, ends = zip(*sorted(each), strict=True)
+        if len(each) == len(pieces) and (*starts, buffer.size) == (0, *ends):
+            found[buffer] = [0, *ends]
+    return found
+
+
+def _cut_alike(
+    parts: Sequence[Statement], borders: dict[Buffer, list[int]], count: int
+) -> Sequence[Statement]:
+    """A flat loop has lost its rows, so it is cut where one of its operands was."""
+    loop, *others = parts
+    if others or not isinstance(loop, Loop) or len(loop.shape) > 1:
+        return []
+    if any(x.reduces or not x.target.strides[0] for x in loop.assigns):
+        return []
+    for view in views_of(loop):
+        edges = borders.get(view.buffer, [])
+        if len(edges) == count + 1 and view == dense(view.buffer, (view.buffer.size,)):
+            pieces = _pieces(loop, 0, [slice(*ends) for ends in pairwise(edges)])
+            return pieces if _rounds_alike(loop, pieces) else []
+    return []
+
+
+def _rounds_alike(whole: Native, pieces: Sequence[Native]) -> bool:
+    """A formula for one element at a time is not rounded as that for a vector is."""
+    lengths = [x.shape[-1] for x in (whole, *pieces) if isinstance(x, Loop)]
+    return len({length == 1 for length in lengths}) < 2
+
+
 def _cut(statement: Statement, machine: Machine, count: int) -> Sequence[Statement]:
     if count < 2 or not isinstance(statement, Loop | Product | Transpose):
         return [statement]
     writers = statement.assigns if isinstance(statement, Loop) else (statement,)
     targets = [writer.target for writer in writers]
     may_overlap = isinstance(statement, Product) and statement.accumulates
+
+    def parts(axis: int) -> list[slice]:
+        is_dense = any(abs(target.strides[axis]) == 1 for target in targets)
+        return parts_of(targets[0].shape[axis], count, is_dense)
+
     options = [
-        _pieces(statement, targets, axis, count)
+        _pieces(statement, axis, parts(axis))
         for axis in targets[0].storage_order()
         if all(target.strides[axis] for target in targets)
         and (not may_overlap or _is_separate(targets[0], axis))
     ]
+    options = [pieces for pieces in options if _rounds_alike(statement, pieces)]
     # The slowest axis keeps each thread's part of an array in one stretch, so it is favoured.
     costs = [cycles(option[0], machine) * 1.25**k for k, option in enumerate(options)]
     return options[costs.index(min(costs))] if options else [statement]

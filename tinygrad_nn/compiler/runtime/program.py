@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, chain, islice
 from typing import Any
 
@@ -13,7 +13,7 @@ from ...autograd import ops
 from ...transforms.trace import CallArray, Trace, all_steps
 from ..capture.tracer import DRAWS
 from ..errors import JitError, refusal
-from ..ir import Call, Grow, Native, Parallel, Plan, Repeat, Statement, Turn
+from ..ir import Call, Grow, Native, Parallel, Plan, Repeat, Statement, Turn, slots_in, with_turns
 from ..llvm.codegen import MachineCode, Template, machine_code, template_of
 from ..locks import fork_safe_lock
 from ..lower import lower
@@ -21,6 +21,7 @@ from ..machine import Machine
 from ..passes.fuse import fuse
 from ..passes.gathering import gather
 from ..passes.memory import allocate
+from ..passes.parting import parted
 from ..passes.split import cycles, split
 from ..passes.tiling import tile
 from ..views import View
@@ -35,7 +36,9 @@ LOCK = fork_safe_lock()
 
 def plan(trace: Trace, machine: Machine, threads: int) -> list[Statement]:
     """Every pass, from a trace to statements that are ready for code."""
-    return gather(tile(split(fuse(lower(trace, machine)), machine, threads), machine))
+    statements = split(fuse(lower(trace, machine)), machine, threads)
+
+    return gather(tile(parted(statements), machine))
 
 
 def kernels_in(statement: Statement) -> tuple[Native, ...]:
@@ -70,7 +73,7 @@ class Program:
         self._grows: dict[int, tuple[Grow, Any, int]] = {}  # with its count of rows, and the next
         self._jumps: dict[int, int] = {}
 
-        slots = max([len(self.call_arrays), *(slot + 1 for slot in _slots(statements))])
+        slots = max([len(self.call_arrays), *(slot + 1 for slot in slots_in(statements))])
         usage = {False: READ, True: OVERWRITTEN}
         kinds = [(x.var.shape, x.var.dtype, usage[is_overwritten(x)]) for x in self.call_arrays]
         words = header(kinds, slots)
@@ -104,14 +107,15 @@ class Program:
                 records = [[0, 2]]
             if isinstance(statement, Parallel):
                 each = iter(records)
-                words += shared([[*chain(*islice(each, len(run)))] for run in statement.runs])
+                words += shared([_piece(run, [*islice(each, len(run))]) for run in statement.runs])
             else:
                 words += records[0]
             if loops:
                 parts = (
                     statement.runs[0] if isinstance(statement, Parallel) else kernels_in(statement)
                 )
-                loops[-1][2] += _RECORD_CYCLES + int(sum(cycles(x, machine) for x in parts))
+                spent = sum(cycles(x, machine) * turns for x, turns in with_turns(parts))
+                loops[-1][2] += _RECORD_CYCLES + int(spent)
             if isinstance(statement, Grow):
                 (rows,) = statement.operands
                 self._grows[position] = statement, rows.on(self._memory[rows.buffer]), len(words)
@@ -204,14 +208,6 @@ def canonical(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(dtype.name)
 
 
-def _slots(statements: list[Statement]) -> Iterator[int]:
-    for statement in statements:
-        if isinstance(statement, Turn):
-            yield from (move.slot for move in statement.moves)
-        elif isinstance(statement, Grow):
-            yield from (statement.capacity, *(slot for slot, _ in statement.tapes))
-
-
 def header(arrays: Sequence[tuple[ops.Shape, np.dtype[Any], int]], slots: int) -> list[int]:
     """A table up to its first record, given each call array and how it is used."""
     words = [len(arrays), 0, 0, HEADER + 1 + slots, 0, *[0] * slots]
@@ -224,6 +220,17 @@ def header(arrays: Sequence[tuple[ops.Shape, np.dtype[Any], int]], slots: int) -
 def record_of(code: MachineCode, *words: int) -> list[int]:
     """The record that runs a kernel on these words."""
     return [code.address, 2 + len(words), *words]
+
+
+def _piece(run: Sequence[Native], records: list[list[int]]) -> list[int]:
+    """One thread's records. Those of a loop's two ends get a last word: how far they jump."""
+    if not isinstance(run[0], Turn):
+        return [*chain(*records)]
+    first, last = (
+        [kernel, length + 1, *rest] for kernel, length, *rest in (records[0], records[-1])
+    )
+    body = [*chain(*records[1:-1])]
+    return [*first, first[1] + len(body) + last[1], *body, *last, -len(body)]
 
 
 def shared(pieces: list[list[int]]) -> list[int]:

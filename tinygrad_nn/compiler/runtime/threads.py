@@ -1,8 +1,8 @@
 """Worker threads for the pieces of large statements.
 
-The caller publishes a record of pieces, and then takes pieces itself like any worker, so it never
-waits for one to wake. A worker spins for a moment after its last piece, and then sleeps on a lock.
-The caller holds the GIL, so there is one caller at a time.
+The caller publishes a record of pieces, runs the first, and then takes others like any worker, so
+it never waits for one to wake. A worker spins for a moment after its last piece, and then sleeps on
+a lock. The caller holds the GIL, so there is one caller at a time.
 
 ARM reorders what x86 does not, so the order rests on these pairs of a release and an acquire:
 
@@ -24,12 +24,16 @@ import time
 
 from ..cpython import c_function, constant, keep_forever
 from ..llvm.library import Library, started
+from ..llvm.turns import JUMP
 from ..machine import host
 
 MOST_THREADS = 256
 _SPINS_BETWEEN_YIELDS = 200
 _SPINS = 20_000  # about half a millisecond
 _ABSENT, _AWAKE, _ASLEEP = range(3)
+_UNCLAIMED, _UNFINISHED, _JOB, _CALL_ARRAYS = (
+    f"getelementptr (i64, ptr @board, i64 {word})" for word in range(4)
+)
 
 
 class _Worker(ctypes.Structure):
@@ -51,10 +55,8 @@ def _text() -> str:
     relax = pauses.get(architecture, "llvm.donothing()")
     return f"""
 %Worker = type {{ptr, i64, i32}}
-@unclaimed = global i64 0, align 64
-@unfinished = global i64 0, align 64
-@job = global ptr null, align 64
-@job_call_arrays = global ptr null
+; All that a job changes is in one cache line, since each line takes time to pass between cores.
+@board = global [8 x i64] zeroinitializer, align 64
 @worker_count = global i64 0, align 64
 @is_dismissed = global i64 0
 @workers = global [{MOST_THREADS} x %Worker] zeroinitializer
@@ -75,39 +77,51 @@ done:
   ret i64 %more
 }}
 
-; Runs one piece, if any is left. The job cannot change while a claimed piece is unfinished.
-define internal i1 @help() {{
+; Runs a piece's records. That of a loop's turn ends with how far it may jump.
+define internal void @run(ptr %job, ptr %call_arrays, i64 %piece) {{
 start:
-  br label %look
-look:
-  %left = load atomic i64, ptr @unclaimed monotonic, align 8
-  %is_any = icmp sgt i64 %left, 0
-  br i1 %is_any, label %claim, label %idle
-claim:
-  %piece = sub i64 %left, 1
-  %attempt = cmpxchg ptr @unclaimed, i64 %left, i64 %piece acq_rel monotonic
-  %is_mine = extractvalue {{i64, i1}} %attempt, 1
-  br i1 %is_mine, label %run, label %look
-run:
-  %job = load ptr, ptr @job
-  %call_arrays = load ptr, ptr @job_call_arrays
   %starts = getelementptr i64, ptr %job, i64 3
   %start.at = getelementptr i64, ptr %starts, i64 %piece
   %from = load i64, ptr %start.at
   %first = getelementptr i64, ptr %job, i64 %from
   br label %each_record
 each_record:
-  %record = phi ptr [%first, %run], [%next, %each_record]
+  %record = phi ptr [%first, %start], [%next, %each_record]
   %kernel = load ptr, ptr %record
-  call i32 %kernel(ptr %record, ptr %call_arrays)
+  %status = call i32 %kernel(ptr %record, ptr %call_arrays)
   %length.at = getelementptr i64, ptr %record, i64 1
   %length = load i64, ptr %length.at
-  %next = getelementptr i64, ptr %record, i64 %length
+  %end = getelementptr i64, ptr %record, i64 %length
+  %jump.at = getelementptr i64, ptr %end, i64 -1
+  %jump = load i64, ptr %jump.at
+  %is_jump = icmp eq i32 %status, {JUMP}
+  %step = select i1 %is_jump, i64 %jump, i64 %length
+  %next = getelementptr i64, ptr %record, i64 %step
   %following = load ptr, ptr %next
   %is_last = icmp eq ptr %following, null
   br i1 %is_last, label %finish, label %each_record
 finish:
-  atomicrmw sub ptr @unfinished, i64 1 release
+  ret void
+}}
+
+; Runs one piece, if any is left. The job cannot change while a claimed piece is unfinished.
+define internal i1 @help() {{
+start:
+  br label %look
+look:
+  %left = load atomic i64, ptr {_UNCLAIMED} monotonic, align 8
+  %is_any = icmp sgt i64 %left, 0
+  br i1 %is_any, label %claim, label %idle
+claim:
+  %piece = sub i64 %left, 1
+  %attempt = cmpxchg ptr {_UNCLAIMED}, i64 %left, i64 %piece acq_rel monotonic
+  %is_mine = extractvalue {{i64, i1}} %attempt, 1
+  br i1 %is_mine, label %run, label %look
+run:
+  %job = load ptr, ptr {_JOB}
+  %call_arrays = load ptr, ptr {_CALL_ARRAYS}
+  call void @run(ptr %job, ptr %call_arrays, i64 %piece)
+  atomicrmw sub ptr {_UNFINISHED}, i64 1 release
   ret i1 true
 idle:
   ret i1 false
@@ -161,10 +175,11 @@ start:
   %count.at = getelementptr i64, ptr %record, i64 2
   %count = load i64, ptr %count.at
   %workers = load i64, ptr @worker_count
-  store ptr %record, ptr @job
-  store ptr %call_arrays, ptr @job_call_arrays
-  store atomic i64 %count, ptr @unfinished monotonic, align 8
-  store atomic i64 %count, ptr @unclaimed release, align 8
+  %others = sub i64 %count, 1
+  store ptr %record, ptr {_JOB}
+  store ptr %call_arrays, ptr {_CALL_ARRAYS}
+  store atomic i64 %others, ptr {_UNFINISHED} monotonic, align 8
+  store atomic i64 %others, ptr {_UNCLAIMED} release, align 8
   br label %each_worker
 each_worker:
   %number = phi i64 [0, %start], [%next, %look], [%next, %hire]
@@ -172,7 +187,7 @@ each_worker:
   %exists = icmp slt i64 %number, %workers
   %is_needed = icmp slt i64 %next, %count
   %is_left = and i1 %exists, %is_needed
-  br i1 %is_left, label %look, label %work
+  br i1 %is_left, label %look, label %own
 look:
   %worker = getelementptr %Worker, ptr @workers, i64 %number
   %is_there = call i1 @wake(ptr %worker)
@@ -180,12 +195,15 @@ look:
 hire:
   call void @hire(ptr %worker)
   br label %each_worker
+own:
+  call void @run(ptr %record, ptr %call_arrays, i64 %others)
+  br label %work
 work:
   %helped = call i1 @help()
   br i1 %helped, label %work, label %wait
 wait:
   %spins = phi i64 [0, %work], [%more, %rest]
-  %unfinished = load atomic i64, ptr @unfinished acquire, align 8
+  %unfinished = load atomic i64, ptr {_UNFINISHED} acquire, align 8
   %is_done = icmp eq i64 %unfinished, 0
   br i1 %is_done, label %done, label %rest
 rest:
