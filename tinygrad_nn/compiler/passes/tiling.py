@@ -6,13 +6,13 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..ir import Parallel, Product, Statement, Tile, Transpose, with_fewest_axes, with_views
 from ..machine import Machine
-from ..views import temporary
+from ..views import View, temporary
 
 _LATENCY = 4  # cycles before a sum can take its next product
 _CODE_SIZE = 15  # cycles that are worth losing for each sum less to compile
@@ -70,7 +70,27 @@ def skipping_tile(
 
 def planned(product: Product, machine: Machine) -> tuple[float, Product]:
     """The cycles of a product's best tiling, and the product with its axes in that order."""
-    order, product = product.target.storage_order(), product._replace(operands=product.operands[:2])
+    views: Any = product.target, *product.operands[:2]
+    target, *operands = (View(_Role(k, x.dtype), *x[1:3]) for k, x in enumerate(views))  # type: ignore[arg-type]
+    cycles, plan = _planned(product._replace(target=target, operands=tuple(operands)), machine)
+
+    def real(view: Any) -> View:
+        buffer, _, _, offset = views[view.buffer.number]
+        return View(buffer, view.shape, view.strides, offset)
+
+    return cycles, with_views(plan, real)
+
+
+class _Role(NamedTuple):
+    """Stands for a buffer, so that products of one form are planned once."""
+
+    number: int
+    dtype: np.dtype[Any]
+
+
+@functools.lru_cache(1024)
+def _planned(product: Product, machine: Machine) -> tuple[float, Product]:
+    order = product.target.storage_order()
     merged = with_fewest_axes(with_views(product, lambda view: view.axes(order)))
     # Two spare axes stand in for rows or columns where a product has none, and one for the sum.
     rank = len(merged.target.shape)
