@@ -149,7 +149,8 @@ def test_the_thread_pool_orders_its_memory_on_aarch64(monkeypatch, name):
     monkeypatch.setattr(threads, "host", lambda: OTHERS[name])
     code = assembly(threads._text(), OTHERS[name])
     instructions = set(re.findall(r"^\t(\w+)", code, re.MULTILINE))
-    assert {"stlr", "casal", "ldaddl", "isb"} <= instructions and {"ldar", "ldapr"} & instructions
+    assert {"stlr", "casal", "ldaddl", "isb"} <= instructions
+    assert {"ldar", "ldapr", "ldapur"} & instructions  # a load that acquires, in its three forms
 
 
 @pytest.mark.parametrize("name", OTHERS)
