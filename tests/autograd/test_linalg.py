@@ -250,6 +250,16 @@ def test_values_that_are_well_apart_take_less_work(name):
     assert tools.work(job(turned(1, 2, 3, 4))) < tools.work(job(turned(1, 1, 3, 4))) / 2
 
 
+@pytest.mark.parametrize("steps", [0, 2, 40, 1e6])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("values", [tn.eigvalsh, tn.svdvals])
+def test_a_loss_of_the_values_alone_on_either_side_of_a_tie(values, dtype, steps):
+    near = turned(1, 1 + steps * float(np.finfo(dtype).eps), 3, 4)
+    a = np.stack([near, turned(1, 2, 3, 5)]).astype(dtype)
+    slope = tn.grad(lambda a: (values((a + a.mT) / 2) ** 3).sum())(a)
+    assert_close(slope, 3 * a @ a, 500 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("triangle", "LU")
 def test_eigenvectors_have_numpys_signs(triangle):
     assert_close(tn.eigh(G, triangle)[1], np.linalg.eigh(G, triangle)[1], 1e-14)

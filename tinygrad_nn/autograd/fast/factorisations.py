@@ -1,4 +1,4 @@
-"""Quick forms for large triangular systems, and for spectra so well apart as to need no care."""
+"""Quick forms for large triangular systems, and for spectra with no ties, which need no care."""
 
 import numpy as np
 
@@ -7,7 +7,6 @@ from ..op import Array, Op
 from .registry import PLAIN_RULES, quick_forward, quick_rule
 from .tools import QUIET, is_plainly_finite
 
-_APART = 1e-5  # of the largest value, and far more than float32 loses in rounding
 _BLOCK = 64  # rows
 
 
@@ -46,12 +45,13 @@ def _solve_upper(a: Array, b: Array) -> Array:
 
 
 def are_plainly_apart(op: Op, values: Array) -> bool:
-    """True only for plain values of eigh or svd, with no two near, and no singular value near 0."""
+    """True only for plain values of eigh or svd, with no two tied, and no singular value of 0."""
     if type(values) is not np.ndarray or op is ops.eig or not values.size:
         return False
-    least = _APART * abs(values).max(-1, keepdims=True)
-    gaps = abs(values[..., 1:] - values[..., :-1])  # they are sorted
-    return bool((gaps > least).all() and (op is ops.eigh or (values > least).all()))
+    row = values[..., None, :]
+    gaps = row[..., 1:] - row[..., :-1]  # they are sorted
+    gaps = gaps if op is ops.eigh else np.concatenate([gaps, row[..., -1:]], -1)
+    return not ops.is_zero_beside(gaps, row).any()
 
 
 def _is_easy(op: Op, out: Array, a: Array) -> bool:
@@ -70,7 +70,8 @@ def _eigh_rule(g: Array, out: Array, a: Array, was_upper: bool) -> Array:
     if not _is_easy(ops.eigh, out, a):
         return PLAIN_RULES[ops.eigh][0](g, out, a, was_upper)
     w, v = out[:2]
-    return ops.to_lower_triangle(v @ _over_gaps(v.mT @ g[1], w, g[0]) @ v.mT)
+    left = v @ _over_gaps(v.mT @ g[1], w, g[0]) if g[1].any() else v * g[0][..., None, :]
+    return ops.to_lower_triangle(left @ v.mT)
 
 
 @quick_rule(ops.svd)
@@ -78,6 +79,8 @@ def _svd_rule(g: Array, out: Array, a: Array, full: bool) -> Array:
     if not _is_easy(ops.svd, out, a):
         return PLAIN_RULES[ops.svd][0](g, out, a, full)
     (s, u, v), (gs, gu, gv) = out[:3], g[:3]
+    if not (gu.any() or gv.any()):
+        return u * gs[..., None, :] @ v.mT
     row, left, right = s[..., None, :], u.mT @ gu, v.mT @ gv
     apart = left - right
     share = u @ (_over_gaps(left + right, s, gs) + (apart - apart.mT) / (2 * (row + row.mT))) @ v.mT
