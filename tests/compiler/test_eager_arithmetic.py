@@ -132,6 +132,8 @@ def test_functions_of_one_array(name, dtype, kernel_results):
         (np.exp, 89, "overflow encountered in exp"),
         (np.sin, np.inf, "invalid value encountered in sin"),
         (lambda x: x**3, -1e13, "overflow encountered in power"),
+        (lambda x: x**1.5, -1, "invalid value encountered in power"),
+        (lambda x: 10**x, 39, "overflow encountered in power"),
         (lambda x: x**-2, 0, "divide by zero encountered in power"),
     ],
 )
@@ -142,6 +144,45 @@ def test_a_function_of_one_array_still_warns(function, value, message):
         out = function(Tensor(x))
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(out.numpy(), function(x))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("other", [name for name in OTHERS if name != "int"])
+def test_general_powers_take_a_kernel_in_float32(other, dtype, kernel_results):
+    make, has_kernel = OTHERS[other]
+    a, b = (positive(dtype=dtype) - 0.5) / 50 + 1, make()
+    for found, expected in [(Tensor(a) ** b, a**b), (b ** Tensor(a), b**a)]:
+        assert found.dtype == expected.dtype
+        np.testing.assert_allclose(found.numpy(), expected, rtol=2 * np.finfo(found.dtype).eps)
+    assert any(kernel_results) == (has_kernel and expected.dtype == np.float32)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [operator.pow, lambda a, b: a**1.7 * b**-0.3, lambda a, b: 3**a * (a - 1) ** tn.floor(b + 9)],
+)
+def test_the_gradients_of_general_powers_are_the_plain_ones(function, kernel_results):
+    def gradients():
+        a, b = Value(positive() * (np.arange(SHAPE[1]) > 0)), Value(positive(seed=1))
+        out = function(a, b)
+        kernel_results.clear()
+        out.backward(positive(seed=2))
+        return a.grad.numpy(), b.grad.numpy()
+
+    with np.errstate(all="ignore"):
+        found = gradients()
+        assert kernel_results and all(kernel_results)
+        with plain_forms():
+            np.testing.assert_allclose(found, gradients(), rtol=2e-6, atol=1e-7)
+
+
+def test_a_changing_exponent_compiles_once(monkeypatch):
+    (Value(positive()) ** 1.25).backward(positive())
+    monkeypatch.setattr("tinygrad_nn.compiler.eager.calls.machine_code", None)
+    for exponent in (1.3, -0.7):
+        x = Value(positive())
+        (x**exponent).backward(np.ones(SHAPE, np.float32))
+        np.testing.assert_allclose(x.grad.numpy(), exponent * positive() ** (exponent - 1), 1e-6)
 
 
 def test_whole_powers_of_integers_and_of_negative_numbers():

@@ -12,7 +12,12 @@ from llvmlite import binding
 
 import tinygrad_nn as tn
 from tests.compiler import test_complex_arithmetic as in_parts
-from tests.compiler.test_elementary import FUNCTIONS, assert_accurate
+from tests.compiler.test_elementary import (
+    FUNCTIONS,
+    assert_accurate,
+    assert_powers_accurate,
+    samples,
+)
 from tests.compiler.tools import assert_as_eager, normal
 from tests.compiler.workout import arrays, workout
 from tinygrad_nn.compiler import machine
@@ -129,6 +134,10 @@ def test_elementary_functions_are_accurate_at_narrower_widths(narrower, dtype):
         assert_accurate(name, dtype)
 
 
+def test_powers_are_accurate_at_narrower_widths(narrower):
+    assert_powers_accurate(samples(np.float32)[::7, None], [-3, -0.3, 0, 1.7, 12])
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", ["arm linux", "arm macos"])
 def test_every_kind_of_kernel_compiles_for_aarch64(monkeypatch, name, dtype):
@@ -170,7 +179,7 @@ def test_llvm_calls_no_function_that_was_not_looked_for(monkeypatch, name):
         called = re.findall(r"(?:movabsq\t\$|:abs_g0_nc:|\tbl\t_?|adrp\t\w+, _)([a-z_]\w*)", code)
         defined = re.findall(r"^(\w+)\S*:", code, re.MULTILINE)
         assert set(called) - set(defined) <= set(library._c_functions(text))
-        assert function is workout or {"fmod", "powf"} <= set(called)
+        assert function is workout or {"fmodf", "pow"} <= set(called)
 
 
 def test_narrowing_casts_of_short_arrays_do_not_abort_llvm(narrower):

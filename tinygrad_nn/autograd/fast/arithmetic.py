@@ -18,6 +18,7 @@ from .tools import LARGE, ON_ONE_CORE
 
 # A kernel multiplies these out. NumPy calls `pow` for each element, so smaller arrays gain too.
 _WHOLE_POWERS = (-4, -3, -2, 3, 4, 5, 6, 7, 8)
+_SIMPLE_POWERS = (-1, 0, 0.5, 1, 2)  # for which NumPy has a quick pass of its own
 
 
 def _with_doubt(*given: Any) -> tuple[Array, Array]:
@@ -73,15 +74,28 @@ def _is_whole_power(a: Any, b: Any) -> bool:
     return type(a) is ndarray and a.size >= LARGE and type(b) in (int, float) and b in _WHOLE_POWERS
 
 
+def _is_general_power(a: Any, b: Any) -> bool:
+    """Without AVX-512, NumPy calls `pow` for each element. In float64 a kernel would too."""
+    if not ((type(a) is ndarray and a.size >= LARGE) or (type(b) is ndarray and b.size >= LARGE)):
+        return False
+    return np.result_type(a, b) == np.float32 and (np.size(b) != 1 or b not in _SIMPLE_POWERS)
+
+
 @quick_forward(ops.power)
 def _power(a: Any, b: Any) -> Array:
-    return _by_kernel(ops.power, (a,), b) if _is_whole_power(a, b) else a**b
+    if _is_whole_power(a, b):
+        return _by_kernel(ops.power, (a,), b)
+    return _by_kernel(ops.power, (a, b)) if _is_general_power(a, b) else a**b
 
 
 @quick_rule(ops.power)
 def _power_by_base(g: Array, out: Array, a: Array, b: Array) -> Array:
-    plain, is_suited = PLAIN_RULES[ops.power][0], type(g) is ndarray and _is_whole_power(a, b)
-    share = in_one_pass(plain, (g, 0.0, a), (b,)) if is_suited else None
+    plain, share = PLAIN_RULES[ops.power][0], None
+    if type(g) is ndarray and g.size >= LARGE:
+        if _is_whole_power(a, b):
+            share = in_one_pass(plain, (g, 0.0, a), (b,))
+        elif _is_general_power(a, b):
+            share = in_one_pass(plain, (g, 0.0, a, b))
     return plain(g, out, a, b) if share is None else share
 
 
@@ -96,3 +110,4 @@ def register() -> None:
         _forward_of_one(op)
         _rule(op, 0)
     _forward_of_one(ops.absolute)
+    _rule(ops.power, 1)

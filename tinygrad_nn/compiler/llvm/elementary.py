@@ -101,14 +101,18 @@ def tanh(x: Value) -> Value:
     return (t / (t + 2)).intrinsic("copysign", x)
 
 
-def log(x: Value) -> Value:
-    # x = 2ⁿ (1 + f), with 1 + f between √½ and √2.
+def _split_log(x: Value) -> tuple[Value, Value]:
+    """n and f such that x = 2ⁿ (1 + f), with 1 + f between √½ and √2."""
     info = np.finfo(x.dtype)
     is_subnormal = x < float(info.tiny)
     bits = is_subnormal.choose(x * 2.0**info.nmant, x).reinterpreted("i")
     n = (bits - x.like(math.sqrt(0.5)).reinterpreted("i")) >> info.nmant
     f = (bits - (n << info.nmant)).reinterpreted("f") - 1
-    n = is_subnormal.choose(n - info.nmant, n).cast(np.dtype("i4")).cast(x.dtype)
+    return is_subnormal.choose(n - info.nmant, n).cast(np.dtype("i4")).cast(x.dtype), f
+
+
+def log(x: Value) -> Value:
+    n, f = _split_log(x)
     # With s = f / (2 + f), ln(1 + f) = 2 atanh s = f - s (f - 2s²/3 - 2s⁴/5 - ...).
     s = f / (f + 2)
     terms = 4 if x.dtype.itemsize == 4 else 10
@@ -139,6 +143,27 @@ def from_libm(name: str, *operands: Value) -> Value:
         return [code.pure(text, x.dtype, x.lanes)]
 
     return code.loop(x.lanes, 1, one_lane, [x])[0]
+
+
+def power(x: Value, y: Value) -> Value:
+    """For float32, 2 ** (y log₂ |x|) in float64, whose spare digits make exact powers exact."""
+    if x.dtype.itemsize == 8 or x.lanes == 1:
+        return from_libm("pow", x, y)
+    base, half, ln2 = x.intrinsic("fabs"), y.intrinsic("fabs") * 0.5, math.log(2)
+    n, f = _split_log(base)
+    n = base.equals(0).choose(-math.inf, (base < math.inf).choose(n, base))
+    n, f, exponent = (value.cast(np.dtype("f8")) for value in (n, f, y))
+    s = f / (f + 2)
+    exponent *= _fused(s, _polynomial(s * s, [2 / (2 * k + 1) / ln2 for k in range(6)]), n)
+    exponent = _at_least(_at_most(exponent, 200), -200)
+    whole, twos = _rounded(exponent, 1)
+    rest = _polynomial(exponent - whole, [ln2**k / math.factorial(k) for k in range(9)])
+    size = (rest * _power_of_two(twos)).cast(x.dtype)
+    is_odd = (half - half.intrinsic("floor")).equals(0.5)
+    is_unreal = (x < 0) & (x > -math.inf) & y.differs(y.intrinsic("floor"))
+    is_one = y.equals(0) | x.equals(1) | (base.equals(1) & half.equals(math.inf))
+    signed = is_odd.choose(size.intrinsic("copysign", x), size)
+    return is_one.choose(1, is_unreal.choose(math.nan, signed))
 
 
 def sine(quarter_turns: int, x: Value) -> Value:

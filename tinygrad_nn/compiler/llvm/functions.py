@@ -102,7 +102,7 @@ def _intrinsic(name: str) -> Function:
 
 # These are called in the C library, one element at a time.
 IN_LIBM = {
-    "power": "pow", "log2": "log2", "log10": "log10",
+    "log2": "log2", "log10": "log10",
     "tan": "tan", "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2",
     "sinh": "sinh", "cosh": "cosh", "arcsinh": "asinh", "arccosh": "acosh", "arctanh": "atanh",
 }  # fmt: skip
@@ -149,6 +149,7 @@ FUNCTIONS = {
     "log": Function("f", elementary.log),
     "log1p": Function("f", elementary.log1p),
     "logaddexp": Function("f", _logaddexp),
+    "power": Function("f", elementary.power),
     "sin": Function("f", functools.partial(elementary.sine, 0)),
     "cos": Function("f", functools.partial(elementary.sine, 1)),
     "tanh": Function("f", elementary.tanh),

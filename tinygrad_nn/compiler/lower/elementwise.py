@@ -33,7 +33,8 @@ def _apply(context: Lowering, step: Step, *arguments: Any) -> View:
             raise UnsupportedError  # int64 against uint64, which no one dtype holds
     if dtype.kind not in FUNCTIONS[name].kinds:
         raise UnsupportedError
-    if name in IN_LIBM and step.out.size > _MOST_LIBM_CALLS:
+    is_in_libm = name in IN_LIBM or (name == "power" and dtype.itemsize == 8)
+    if is_in_libm and step.out.size > _MOST_LIBM_CALLS:
         raise UnsupportedError
     return _map(context, step, name, *(context.cast(x, dtype) for x in arguments))
 
