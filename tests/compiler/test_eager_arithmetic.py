@@ -8,7 +8,7 @@ import pytest
 
 import tinygrad_nn as tn
 from tinygrad_nn import Tensor, Value
-from tinygrad_nn.autograd.fast import plain_forms
+from tinygrad_nn.autograd.fast import arithmetic, plain_forms
 
 SHAPE = (515, 517)
 OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv]
@@ -16,6 +16,11 @@ OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv]
 
 def positive(shape=SHAPE, dtype=np.float32, seed=0):
     return (np.random.default_rng(seed).random(shape) + 0.5).astype(dtype)
+
+
+@pytest.fixture
+def scalar_power(monkeypatch):
+    monkeypatch.setattr(arithmetic, "_numpy_has_vector_power", lambda: False)
 
 
 # The other operand, and whether a kernel takes it.
@@ -137,7 +142,7 @@ def test_functions_of_one_array(name, dtype, kernel_results):
         (lambda x: x**-2, 0, "divide by zero encountered in power"),
     ],
 )
-def test_a_function_of_one_array_still_warns(function, value, message):
+def test_a_function_of_one_array_still_warns(function, value, message, scalar_power):
     x = positive()
     x[-1, -1] = value
     with pytest.warns(RuntimeWarning, match=message):
@@ -148,7 +153,7 @@ def test_a_function_of_one_array_still_warns(function, value, message):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("other", [name for name in OTHERS if name != "int"])
-def test_general_powers_take_a_kernel_in_float32(other, dtype, kernel_results):
+def test_general_powers_take_a_kernel_in_float32(other, dtype, kernel_results, scalar_power):
     make, has_kernel = OTHERS[other]
     a, b = (positive(dtype=dtype) - 0.5) / 50 + 1, make()
     for found, expected in [(Tensor(a) ** b, a**b), (b ** Tensor(a), b**a)]:
@@ -176,7 +181,13 @@ def test_the_gradients_of_general_powers_are_the_plain_ones(function, kernel_res
             np.testing.assert_allclose(found, gradients(), rtol=2e-6, atol=1e-7)
 
 
-def test_a_changing_exponent_compiles_once(monkeypatch):
+def test_numpy_keeps_a_power_that_it_has_vectors_for(monkeypatch, kernel_results):
+    monkeypatch.setattr(arithmetic, "_numpy_has_vector_power", lambda: True)
+    np.testing.assert_array_equal((Tensor(positive()) ** 1.7).numpy(), positive() ** 1.7)
+    assert not kernel_results
+
+
+def test_a_changing_exponent_compiles_once(monkeypatch, scalar_power):
     (Value(positive()) ** 1.25).backward(positive())
     monkeypatch.setattr("tinygrad_nn.compiler.eager.calls.machine_code", None)
     for exponent in (1.3, -0.7):

@@ -4,11 +4,13 @@ That pass is as good as a kernel's, but it has one core. Between two kernels it 
 other core's part of an array over, which can take longer than the arithmetic.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
+from numpy.lib.introspect import opt_func_info
 
 from .. import ops
 from ..op import Array, Op
@@ -75,17 +77,25 @@ def _is_whole_power(a: Any, b: Any) -> bool:
 
 
 def _is_general_power(a: Any, b: Any) -> bool:
-    """Without AVX-512, NumPy calls `pow` for each element. In float64 a kernel would too."""
+    """In float64, a kernel would call `pow` for each element."""
     if not ((type(a) is ndarray and a.size >= LARGE) or (type(b) is ndarray and b.size >= LARGE)):
         return False
     return np.result_type(a, b) == np.float32 and (np.size(b) != 1 or b not in _SIMPLE_POWERS)
+
+
+@functools.cache
+def _numpy_has_vector_power() -> bool:
+    """It has with AVX-512, and that is quicker than a kernel."""
+    loops = opt_func_info("^power$", "float32").get("power", {}).values()
+    return any(not loop["current"].startswith("baseline") for loop in loops)
 
 
 @quick_forward(ops.power)
 def _power(a: Any, b: Any) -> Array:
     if _is_whole_power(a, b):
         return _by_kernel(ops.power, (a,), b)
-    return _by_kernel(ops.power, (a, b)) if _is_general_power(a, b) else a**b
+    is_quicker = _is_general_power(a, b) and not _numpy_has_vector_power()
+    return _by_kernel(ops.power, (a, b)) if is_quicker else a**b
 
 
 @quick_rule(ops.power)
